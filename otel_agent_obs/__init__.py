@@ -47,47 +47,46 @@ __all__ = [
 if TYPE_CHECKING:
     from otel_agent_obs._assessment.records import Action, Contract, Snapshot, Verdict
     from otel_agent_obs._assessment.rule import assess
+    from otel_agent_obs._checks.check import aobserve, check, observe
+    from otel_agent_obs._checks.core import Unverified
     from otel_agent_obs._export.configure import configure, flush, shutdown
-    from otel_agent_obs._export.projection import ProjectionProcessor
-    from otel_agent_obs._gate import (
-        ApprovalPending,
-        Ask,
-        Decision,
-        Denied,
-        Deny,
-        Gate,
-        LimitReached,
-        Request,
-        StateMachine,
-        Store,
-        no_blind_retry,
-    )
-    from otel_agent_obs._scopes.check import Unverified, aobserve, check, observe
+    from otel_agent_obs._export.projection_processor import ProjectionProcessor
+    from otel_agent_obs._gate.gate import Gate
+    from otel_agent_obs._gate.hooks import ApprovalPending, Ask, Decision, Denied, Deny, Request
+    from otel_agent_obs._gate.retry import no_blind_retry
+    from otel_agent_obs._machine.machine import LimitReached, StateMachine
+    from otel_agent_obs._models.model import model
     from otel_agent_obs._scopes.context import bind, child_env, inject, resume, verdicts
     from otel_agent_obs._scopes.engine import current
     from otel_agent_obs._scopes.kinds import activity, agent, tool
-    from otel_agent_obs._scopes.model import model
     from otel_agent_obs._scopes.progress import progress
     from otel_agent_obs._scopes.state_change import state_change
+    from otel_agent_obs._store.store import Store
 else:
     _HOMES = {
         "_assessment.records": "Action Contract Snapshot Verdict",
         "_assessment.rule": "assess",
+        "_checks.check": "aobserve check observe",
+        "_checks.core": "Unverified",
         "_export.configure": "configure flush shutdown",
-        "_export.projection": "ProjectionProcessor",
-        "_scopes.check": "Unverified aobserve check observe",
+        "_export.projection_processor": "ProjectionProcessor",
+        "_gate.gate": "Gate",
+        "_gate.hooks": "ApprovalPending Ask Decision Denied Deny Request",
+        "_gate.retry": "no_blind_retry",
+        "_machine.machine": "LimitReached StateMachine",
+        "_models.model": "model",
         "_scopes.context": "bind child_env inject resume verdicts",
         "_scopes.engine": "current",
         "_scopes.kinds": "activity agent tool",
-        "_scopes.model": "model",
         "_scopes.progress": "progress",
         "_scopes.state_change": "state_change",
+        "_store.store": "Store",
     }
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        home = next((home for home, names in _HOMES.items() if name in names.split()), "_gate")
+        home = next(home for home, names in _HOMES.items() if name in names.split())
         value = getattr(importlib.import_module(f"{__name__}.{home}"), name)
         return globals().setdefault(name, value)
 

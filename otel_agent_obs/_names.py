@@ -15,7 +15,6 @@ APPROVAL_WAIT: Final = "approval_wait"
 DENIED: Final = "denied"
 OBSERVE_PAGE: Final = "observe_page"
 
-# From best to worst.
 GLYPHS: Final = {"observed": "✓", "needs_evidence": "?", "not_observed": "✗", "blocked": "⊘"}
 
 
@@ -61,6 +60,7 @@ DURATION_METRIC: Final = "gen_ai.client.operation.duration"
 TOKEN_TYPE: Final = "gen_ai.token.type"
 
 OPENINFERENCE_KIND: Final = "openinference.span.kind"
+OPENINFERENCE_TOOL_NAME: Final = "tool.name"
 
 # --- Calls ---
 

@@ -14,7 +14,7 @@ from opentelemetry import trace
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Verdict
-from otel_agent_obs._scopes.evidence import witness
+from otel_agent_obs._checks.publish import witness
 from otel_agent_obs._scopes.settings import settings
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class AgentTrace:
         self._witnessed = witnessed
 
     def __repr__(self) -> str:
-        from otel_agent_obs._reading.wording import count
+        from otel_agent_obs._traces.wording import count
 
         spans, verdicts = count(len(self._spans), "span"), count(len(self.verdicts), "verdict")
         return f"<AgentTrace: {spans}, {verdicts}>"
@@ -53,7 +53,7 @@ class AgentTrace:
 
     def tree(self) -> str:
         """The test's traces as text, as `otel-agent-obs show` prints them."""
-        from otel_agent_obs._reading import traces_from_sdk, tree_text
+        from otel_agent_obs._traces import traces_from_sdk, tree_text
 
         return "\n\n".join(map(tree_text, traces_from_sdk(self.spans))) or "No span has ended."
 
@@ -63,12 +63,12 @@ class AgentTrace:
         With `fail_on_unchecked`, a tool call that has no check fails the test too.
         """
         __tracebackhide__ = True
-        from otel_agent_obs._reading import evidence, traces_from_sdk
-        from otel_agent_obs._reading.wording import printable
+        from otel_agent_obs._traces import remarks, traces_from_sdk
+        from otel_agent_obs._traces.wording import printable
 
         observations = self._observations()
         steps = [step for found in traces_from_sdk(self.spans) for step in found.steps]
-        notes = {step.span.text(_CORRELATION_ID): evidence.notes(step.span) for step in steps}
+        notes = {step.span.text(_CORRELATION_ID): remarks.notes(step.span) for step in steps}
         problems = []
         for verdict, check in observations:
             if verdict.status != "observed":
@@ -138,7 +138,7 @@ def _recorders_on(provider: TracerProvider) -> list[Projecting]:
 def _recorder(spans: list[ReadableSpan]) -> Projecting:
     """A processor that fills `spans`, leaving out whatever an earlier test left running."""
     from otel_agent_obs._export.processor import Projecting
-    from otel_agent_obs._export.view import Ended, View
+    from otel_agent_obs._export.projector import Ended, Projector
 
     # Another fixture or plugin may have put the test inside a span.
     enclosing = trace.get_current_span().get_span_context().trace_id
@@ -150,14 +150,14 @@ def _recorder(spans: list[ReadableSpan]) -> Projecting:
             if not above or above.is_remote or above.span_id in own or above.trace_id == enclosing:
                 own.add(span.context.span_id)
                 # The test may have called `configure` by now.
-                self.use(View("transparent", display=settings.display))
+                self.use(Projector("transparent", display=settings.display))
                 super().on_start(span, parent_context)
 
         def hand_on(self, ended: Ended) -> None:
             if ended.span.context.span_id in own:
-                spans.append(self.view.project(ended))
+                spans.append(self.projector.project(ended))
 
-    return Recorder(View("transparent", display=settings.display))
+    return Recorder(Projector("transparent", display=settings.display))
 
 
 def _verdict_in(attributes: Any) -> Verdict:

@@ -1,5 +1,7 @@
 """What every test shares: a fresh provider, and no swallowed errors or silent skips."""
 
+import asyncio
+import functools
 import logging
 import os
 
@@ -10,9 +12,10 @@ from opentelemetry.util._once import Once
 
 import otel_agent_obs as obs
 from otel_agent_obs import _faults
-from otel_agent_obs._scopes import sidepath
 from otel_agent_obs._scopes.settings import Settings, settings
+from otel_agent_obs._scopes.sidepath import sidepath
 from tests.support.recording import Recording
+from tests.support.stores import KINDS, fresh_url
 
 pytest_plugins = ["pytester"]
 
@@ -66,6 +69,37 @@ def summary():
 @pytest.fixture
 def transparent():
     return Recording(detail="transparent")
+
+
+@pytest.fixture(params=KINDS)
+def url(request, tmp_path):
+    with fresh_url(request.param, tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
+def store(url):
+    store = obs.Store(url)
+    yield store
+    store.close()
+
+
+@pytest.fixture(params=["sync", "async"])
+def gated(request):
+    """`gated(gate)` decorates a plain function: as it is, or made async and run to its end."""
+
+    def decorator(gate, fn):
+        if request.param == "sync":
+            return gate(fn)
+
+        @gate
+        @functools.wraps(fn)
+        async def coroutine(*args, **kwargs):
+            return fn(*args, **kwargs)
+
+        return lambda *args, **kwargs: asyncio.run(coroutine(*args, **kwargs))
+
+    return lambda gate: functools.partial(decorator, gate)
 
 
 @pytest.hookimpl(wrapper=True)

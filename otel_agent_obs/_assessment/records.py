@@ -109,6 +109,8 @@ class Verdict:
     missing_fields: tuple[str, ...] = ()
     observed_state: Any = None
     already_met: bool = False
+    check: str | None = None
+    tool: str | None = None
 
     def __str__(self) -> str:
         # A larger state is a record, which the model was not necessarily meant to read.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from otel_agent_obs._cli import approvals, check, demo, report, show, stats, terminal
-from otel_agent_obs._reading.spans import Unreadable
+from otel_agent_obs._traces.spans import Unreadable
 
 _SUBCOMMANDS = (demo, show, report, check, stats, approvals)
 

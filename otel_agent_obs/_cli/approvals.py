@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from otel_agent_obs._cli import terminal
-from otel_agent_obs._gate.database import Database
-from otel_agent_obs._gate.dialects import SQLite, StoreError
-from otel_agent_obs._gate.store import Store
+from otel_agent_obs._store.database import Database
+from otel_agent_obs._store.dialects import SQLite, StoreError
+from otel_agent_obs._store.store import Store
 
 # For each action: what its id names, and its help.
 _ACTIONS = {

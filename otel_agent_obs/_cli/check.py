@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._reading import Trace, evidence, timeline, wording
-from otel_agent_obs._reading.conventions import Kind
-from otel_agent_obs._reading.wording import Phrase
+from otel_agent_obs._traces import Trace, remarks, timeline, wording
+from otel_agent_obs._traces.conventions import Kind
+from otel_agent_obs._traces.wording import Phrase
 
 _UNCHECKED: Phrase = (f"- {names.UNCHECKED}", "unsure")
 
@@ -49,7 +49,7 @@ def _failures(trace: Trace, fail_on_unchecked: bool) -> Iterator[list[Phrase]]:
             if step.kind is Kind.CHECK and step.parent is not None:
                 call = trace.steps[step.parent]
             what = ": ".join(filter(None, [step.finding.check, step.finding.reason]))
-            what = "  ".join([what, *evidence.notes(step.span)])
+            what = "  ".join([what, *remarks.notes(step.span)])
             yield _line(
                 wording.verdict(step.finding.verdict), what, f"in {call.span.name}, {where}"
             )

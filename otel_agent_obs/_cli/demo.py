@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import otel_agent_obs as obs
 from otel_agent_obs._cli import inputs, show, terminal
 from otel_agent_obs._cli.demo_shop import ORDERS, Shop, support
-from otel_agent_obs._reading import traces_from_sdk, wording
+from otel_agent_obs._traces import traces_from_sdk, wording
 
 _SERVICE = "support-demo"
 _EXPORT_SECONDS = 5

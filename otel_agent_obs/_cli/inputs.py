@@ -7,8 +7,8 @@ from typing import TypeAlias
 from rich.console import Console
 
 from otel_agent_obs._cli import terminal
-from otel_agent_obs._reading import Trace, sources
-from otel_agent_obs._reading.spans import Unreadable
+from otel_agent_obs._traces import Trace, sources
+from otel_agent_obs._traces.spans import Unreadable
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 

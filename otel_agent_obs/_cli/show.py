@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterator, Sequence
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._reading import Trace
-from otel_agent_obs._reading.tree import tree_lines
-from otel_agent_obs._reading.wording import Phrase
+from otel_agent_obs._traces import Trace
+from otel_agent_obs._traces.tree import tree_lines
+from otel_agent_obs._traces.wording import Phrase
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator, Sequence
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._reading import wording
-from otel_agent_obs._reading.figures import Figures, figures_of
+from otel_agent_obs._traces import wording
+from otel_agent_obs._traces.figures import Figures, figures_of
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:

@@ -7,7 +7,7 @@ from rich.color import ColorSystem
 from rich.console import Console
 from rich.style import Style
 
-from otel_agent_obs._reading.wording import Phrase, Tone, printable
+from otel_agent_obs._traces.wording import Phrase, Tone, printable
 
 PROGRAM = "otel-agent-obs"
 

@@ -16,7 +16,7 @@ from otel_agent_obs._export.configure import configure, install
 class AutoExporter(SpanExporter):
     """Takes the place of the raw default exporter, and installs what `configure` would.
 
-    An exporter sees spans too late to count verdicts, read the side path or know the ceiling, so
+    An exporter sees spans too late to count verdicts, read the side path or know a run's detail, so
     this one discards what it is given. The SDK makes it just after installing its provider.
     """
 

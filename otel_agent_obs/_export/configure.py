@@ -17,12 +17,11 @@ from otel_agent_obs import _faults, _names
 from otel_agent_obs._export import destinations
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._export.pipeline import Pipeline, all_within
-from otel_agent_obs._export.view import View
+from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._payload.policy import Display
-from otel_agent_obs._scopes import sidepath
-from otel_agent_obs._scopes.kinds import Detail, require_detail
-from otel_agent_obs._scopes.question import exception_types
 from otel_agent_obs._scopes.settings import settings
+from otel_agent_obs._scopes.sidepath import sidepath
+from otel_agent_obs._scopes.validation import Detail, require_detail, require_exceptions
 
 DETAIL_VARIABLE = "OTEL_AGENT_OBS_DETAIL"
 
@@ -35,7 +34,7 @@ class Installation:
     # Whether it falls to us to export when no destination is named. Otherwise the host does.
     exports: bool
     warned: bool = False
-    exporter: "_Lent | None" = None
+    exporter: "_UserExporter | None" = None
 
 
 _installation: Installation | None = None
@@ -76,7 +75,7 @@ def configure(
     if detail is None:
         detail = require_detail(_variable(DETAIL_VARIABLE) or "summary", DETAIL_VARIABLE)
     keep = (keep,) if isinstance(keep, str) else tuple(keep)
-    view = View(detail, keep, display)
+    projector = Projector(detail, keep, display)
     errors = frozenset([error_on] if isinstance(error_on, str) else error_on)
     if unknown := errors - _names.GLYPHS.keys():
         raise ValueError(
@@ -88,14 +87,14 @@ def configure(
         raise TypeError("current_span must be a function that returns the span, not the span")
     if exporter is not None and (isinstance(exporter, type) or not hasattr(exporter, "export")):
         raise TypeError("exporter must be a SpanExporter, such as InMemorySpanExporter()")
-    pauses = exception_types("pauses", pauses)
+    pauses = require_exceptions("pauses", pauses)
 
     with _lock:
         installed = install(service_name)
         deliveries = _deliveries(installed, endpoint, file, exporter)
         if installed.made_provider and service_name:
-            view.resource = Resource({SERVICE_NAME: service_name})
-        installed.pipeline.redirect(view, deliveries, EXIT_SECONDS)
+            projector.resource = Resource({SERVICE_NAME: service_name})
+        installed.pipeline.redirect(projector, deliveries, EXIT_SECONDS)
         settings.digest_key = digest_key.encode() if isinstance(digest_key, str) else digest_key
         settings.display, settings.keep = dict(display or {}), keep
         settings.pauses = pauses
@@ -121,7 +120,7 @@ def shutdown(timeout: float = 5) -> bool:
     """Flush, and close the destinations that `configure` opened. It is also done at exit."""
     with _lock:
         pipeline = _installation and _installation.pipeline
-        ours = [lambda seconds: pipeline.redirect(View(), (), seconds)] if pipeline else []
+        ours = [lambda seconds: pipeline.redirect(Projector(), (), seconds)] if pipeline else []
         return all_within(timeout, [*ours, _flush_provider])
 
 
@@ -154,7 +153,7 @@ def install(service_name: str | None = None) -> Installation:
         provider.add_span_processor(_installation.pipeline)
         # Only the SDK applies OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.
         if made and SpanLimits().max_span_attribute_length is None:
-            sidepath.unshared_provider = provider
+            sidepath.set_unshared_provider(provider)
         atexit.register(_installation.pipeline.shutdown)
         return _installation
 
@@ -178,7 +177,7 @@ def _deliveries(
         raise
     if installed.exporter and installed.exporter.inner is exporter:
         installed.exporter.still_needed = True
-    installed.exporter = None if exporter is None else _Lent(exporter)
+    installed.exporter = None if exporter is None else _UserExporter(exporter)
     if installed.exporter:
         deliveries.append(Delivery(installed.exporter, type(exporter).__name__))
     return deliveries
@@ -206,11 +205,11 @@ class _Provider(TracerProvider):
     """Notices when the host adds a processor of its own."""
 
     def add_span_processor(self, span_processor: SpanProcessor) -> None:
-        sidepath.unshared_provider = None
+        sidepath.set_unshared_provider(None)
         super().add_span_processor(span_processor)
 
 
-class _Lent(SpanExporter):
+class _UserExporter(SpanExporter):
     """A user's exporter, which outlives its delivery if the next `configure` names it again."""
 
     def __init__(self, inner: SpanExporter) -> None:

@@ -34,7 +34,7 @@ class _Field:
     cut: bool = False
 
 
-class Showing:
+class ContentMasker:
     """Use it in two passes: mask everything, which gathers the secrets; then show everything."""
 
     def __init__(self, policy: Policy, content: Content | None, *, credentials: bool) -> None:

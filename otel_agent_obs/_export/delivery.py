@@ -26,8 +26,8 @@ from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_agent_obs import _faults
 from otel_agent_obs._export.batches import MAX_BATCH_BYTES, Batch, Item, weigh
+from otel_agent_obs._export.outage_log import OutageLog
 from otel_agent_obs._export.sender import Sender
-from otel_agent_obs._export.trouble import Trouble
 
 EXIT_SECONDS = 1.5
 # Unprojected content may be far larger than what is sent, so it is not left to wait for a batch.
@@ -89,8 +89,8 @@ class Delivery:
         self._bytes_since_call = 0
         self._spans_since_call = 0
         self._dropped_at_flush = 0
-        self._trouble = Trouble(self._name)
-        self._sender = Sender(make_exporter, self._trouble, self._release)
+        self._outages = OutageLog(self._name)
+        self._sender = Sender(make_exporter, self._outages, self._release)
         threading.Thread(target=self._pack, name="otel_agent_obs.packer", daemon=True).start()
 
     def submit(self, parcel: Parcel) -> None:
@@ -105,7 +105,7 @@ class Delivery:
                 if self._closed:
                     return
                 if self._held_bytes + size > self._max_bytes:
-                    self._trouble.drop(1, "the queue was full")
+                    self._outages.drop(1, "the queue was full")
                     return
                 self._held_bytes += size
                 self._held_spans += 1
@@ -119,17 +119,17 @@ class Delivery:
                     self._bytes_since_call = self._spans_since_call = 0
                     self._calls.put(None)
         except Exception:
-            self._trouble.drop(1, "of an internal error")
+            self._outages.drop(1, "of an internal error")
             _faults.report("queueing a span")
 
     def flush(self, timeout: float) -> bool:
         """Wait up to `timeout` seconds. True if all submitted since the last flush has arrived."""
         dropped_before = self._dropped_at_flush
         if not self._closed and not self._drain(time.monotonic() + timeout):
-            self._trouble.warn_of_delay(self._held_spans)
+            self._outages.warn_of_delay(self._held_spans)
             return False
-        self._trouble.warn_of_drops()
-        self._dropped_at_flush = self._trouble.dropped
+        self._outages.warn_of_drops()
+        self._dropped_at_flush = self._outages.dropped
         return self._dropped_at_flush == dropped_before
 
     def shutdown(self, timeout: float) -> bool:
@@ -142,7 +142,7 @@ class Delivery:
             self._drain(deadline)
             self._sender.stop(deadline)
             self._calls.put(None)
-            self._trouble.close(self._held_spans)
+            self._outages.close(self._held_spans)
         return self.flush(0)
 
     def _lighten(self, parcel: Parcel) -> Parcel | Item:
@@ -186,7 +186,7 @@ class Delivery:
             if flush:
                 flush.set()
             if not self._closed:
-                self._trouble.review(self._held_spans)
+                self._outages.review(self._held_spans)
         self._parcels.clear()
 
     def _project_next(self) -> Item | None:
@@ -194,7 +194,7 @@ class Delivery:
         try:
             item = entry if isinstance(entry, Item) else weigh(entry.project())
         except Exception:
-            self._trouble.drop(1, "of an internal error")
+            self._outages.drop(1, "of an internal error")
             self._release(1, size)
             _faults.report("projecting a span")
             return None

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._export.processor import Projecting
-from otel_agent_obs._export.view import Ended, View
+from otel_agent_obs._export.projector import Ended, Projector
 
 _SPAN_BYTES = 2048  # about what a span without content takes in memory
 
@@ -19,27 +19,29 @@ class Pipeline(Projecting):
     """A provider cannot give up a processor, so this one stays and its destinations change."""
 
     def __init__(self) -> None:
-        super().__init__(View())
+        super().__init__(Projector())
         self._deliveries: Sequence[Delivery] = ()
 
-    def redirect(self, view: View, deliveries: Sequence[Delivery], timeout: float) -> bool:
+    def redirect(
+        self, projector: Projector, deliveries: Sequence[Delivery], timeout: float
+    ) -> bool:
         """Send spans to `deliveries` from now on, and shut the earlier ones down."""
         earlier, self._deliveries = self._deliveries, ()
-        self.use(view if deliveries else View())
+        self.use(projector if deliveries else Projector())
         self._deliveries = deliveries
         return all_within(timeout, [delivery.shutdown for delivery in earlier])
 
     def hand_on(self, ended: Ended) -> None:
-        deliveries, view = self._deliveries, self.view
+        deliveries, projector = self._deliveries, self.projector
         if ended.span.context.trace_flags.sampled:
             for delivery in deliveries:
-                delivery.submit(_Parcel(ended, view))
+                delivery.submit(_Parcel(ended, projector))
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         return all_within(timeout_millis / 1000, [delivery.flush for delivery in self._deliveries])
 
     def shutdown(self) -> None:
-        self.redirect(View(), (), EXIT_SECONDS)
+        self.redirect(Projector(), (), EXIT_SECONDS)
 
 
 def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> bool:
@@ -60,11 +62,11 @@ def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> boo
 
 
 class _Parcel:
-    __slots__ = ("_ended", "_view", "size")
+    __slots__ = ("_ended", "_projector", "size")
 
-    def __init__(self, ended: Ended, view: View) -> None:
+    def __init__(self, ended: Ended, projector: Projector) -> None:
         self._ended: Ended | ReadableSpan = ended
-        self._view = view
+        self._projector = projector
         size = _SPAN_BYTES
         if not allowlist.ALLOWED.issuperset(ended.attributes):
             size += _size(ended.attributes)
@@ -78,11 +80,13 @@ class _Parcel:
         self.size = size
 
     def project(self) -> ReadableSpan:
-        return self._view.project(self._ended) if isinstance(self._ended, Ended) else self._ended
+        return (
+            self._projector.project(self._ended) if isinstance(self._ended, Ended) else self._ended
+        )
 
     def shed(self) -> None:
         if isinstance(self._ended, Ended) and self.size > _SPAN_BYTES:
-            self._ended, self.size = self._view.without_content(self._ended), _SPAN_BYTES
+            self._ended, self.size = self._projector.without_content(self._ended), _SPAN_BYTES
 
 
 def _size(value: Any) -> int:

@@ -1,4 +1,4 @@
-"""Follows spans from start to end: verdicts, ids, the ceiling, content, and secrets in errors."""
+"""Follows spans from start to end: their verdicts, ids, content, and secrets in errors."""
 
 import weakref
 from collections import deque
@@ -10,17 +10,16 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import Status, StatusCode
 
 from otel_agent_obs import _faults, _names
+from otel_agent_obs._assessment.attributes import verdict_attributes
 from otel_agent_obs._export import allowlist
-from otel_agent_obs._export.claims import assess_attributes
-from otel_agent_obs._export.content import Showing
-from otel_agent_obs._export.tree import Node, Tree
-from otel_agent_obs._export.view import Ended, View
+from otel_agent_obs._export.content import ContentMasker
+from otel_agent_obs._export.foreign_evidence import assess_attributes
+from otel_agent_obs._export.projector import Ended, Projector
+from otel_agent_obs._export.rollup import Node, RollUp
 from otel_agent_obs._payload.echoes import Secrets
-from otel_agent_obs._scopes import sidepath
-from otel_agent_obs._scopes.context import has_ceiling
-from otel_agent_obs._scopes.evidence import verdict_attributes
+from otel_agent_obs._scopes.context import is_summary_only
 from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.sidepath import Content
+from otel_agent_obs._scopes.sidepath import Content, sidepath
 
 _ERROR = StatusCode.ERROR
 _MAX_FAILURES_BELOW = 4096
@@ -30,53 +29,47 @@ _MAX_STRAY_FAILURES = 64
 class Projecting(SpanProcessor):
     """A subclass says in `hand_on` where an ended span goes."""
 
-    def __init__(self, view: View) -> None:
-        self._tree = Tree()
+    def __init__(self, projector: Projector) -> None:
+        self._rollup = RollUp()
         # An exception can leave its trace: one from a worker thread that was not bound, say.
         self._stray_secrets: deque[Secrets] = deque(maxlen=_MAX_STRAY_FAILURES)
         self._reader = object()
-        weakref.finalize(self, sidepath.readers.discard, self._reader)
-        self.use(view)
+        weakref.finalize(self, sidepath.set_reader, self._reader, False)
+        self.use(projector)
 
-    def use(self, view: View) -> None:
-        self.view = view
-        if view.reads_content:
-            sidepath.readers.add(self._reader)
-        else:
-            sidepath.readers.discard(self._reader)
+    def use(self, projector: Projector) -> None:
+        self.projector = projector
+        sidepath.set_reader(self._reader, projector.reads_content)
 
     def hand_on(self, ended: Ended) -> None:
         raise NotImplementedError
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            self._tree.start(span, parent_context)
+            self._rollup.start(span, parent_context)
         except Exception:
             _faults.report("following the start of a span")
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            # A dict, copied in one step; reading the SDK's mapping key by key costs much more.
-            attributes: Any = span.attributes
-            ended = Ended(span, span.name, attributes.copy(), span.status, span.events)
+            attributes = sidepath.attributes_of(span.context.span_id, span.attributes)
+            ended = Ended(span, span.name, attributes, span.status, span.events)
             try:
                 self._complete(ended)
             except Exception:
                 _faults.report("following the end of a span")
-                ended.capped = True
+                ended.summary_only = True
             self.hand_on(ended)
         except Exception:
             _faults.report("handing a span on")
 
     def shutdown(self) -> None:
-        sidepath.readers.discard(self._reader)
+        sidepath.set_reader(self._reader, False)
 
     def _complete(self, ended: Ended) -> None:
         attributes = ended.attributes
         span_id = ended.span.context.span_id
-        node = self._tree.nodes.get(span_id)
-        if sidepath.closing:
-            attributes.update(sidepath.closing.pop(span_id, ()))
+        node = self._rollup.nodes.get(span_id)
         observation = _names.CHECK in attributes or not allowlist.EVIDENCE.isdisjoint(attributes)
         if observation:
             # A verdict that rose from a child is not this span's own.
@@ -84,18 +77,17 @@ class Projecting(SpanProcessor):
             if copied or attributes.get(_names.VERDICT) not in _names.GLYPHS:
                 _assess(ended)
         if node is None:  # It started before this processor was added, or was garbage.
-            ended.capped = self._tree.lost_capped or has_ceiling(None)
+            ended.summary_only = self._rollup.lost_summary_only or is_summary_only(None)
             return
-        ended.capped = node.capped
+        ended.summary_only = node.summary_only
         if node.ids and _names.RUN_ID not in attributes:  # Our own spans start with the ids.
             for key, value in node.ids.items():
                 if not (observation and key == _names.CONVERSATION_ID):
                     attributes.setdefault(key, value)
-        if sidepath.readers:
-            ended.content = sidepath.contents.get(node.key)
-            if self.view.transparent and (node.secrets_below or _may_quote_exception(ended)):
-                ended.secrets = self._secrets_crossing(node, ended)
-        self._tree.end(node, attributes, observation)
+        ended.content = sidepath.content_of(node.key)
+        if self.projector.transparent and (node.secrets_below or _may_quote_exception(ended)):
+            ended.secrets = self._secrets_crossing(node, ended)
+        self._rollup.end(node, attributes, observation)
 
     def _secrets_crossing(self, node: Node, ended: Ended) -> Secrets:
         """What is masked on any span that this one's exception has crossed, or will cross."""
@@ -125,16 +117,14 @@ class Projecting(SpanProcessor):
         secrets = (node.secrets_above if node is not None else None) or Secrets()
         for node in reversed(path):
             span = node()
-            own = self._secrets_in(
-                (span and span.attributes) or {}, sidepath.contents.get(node.key)
-            )
+            own = self._secrets_in((span and span.attributes) or {}, sidepath.content_of(node.key))
             node.secrets_above = secrets = Secrets(secrets | own) if own else secrets
         return secrets
 
     def _secrets_in(self, attributes: Mapping[str, Any], content: Content | None) -> Secrets:
-        showing = Showing(self.view.policy, content, credentials=True)
-        showing.mask(attributes)
-        return showing.secrets
+        masker = ContentMasker(self.projector.policy, content, credentials=True)
+        masker.mask(attributes)
+        return masker.secrets
 
 
 def _may_quote_exception(ended: Ended) -> bool:

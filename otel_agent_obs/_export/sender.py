@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_agent_obs import _faults
 from otel_agent_obs._export.batches import Batch
-from otel_agent_obs._export.trouble import Trouble
+from otel_agent_obs._export.outage_log import OutageLog
 
 _FIRST_PAUSE = 0.01
 _LONGEST_PAUSE = 5.0
@@ -28,13 +28,13 @@ class Sender:
     def __init__(
         self,
         make_exporter: Callable[[], SpanExporter],
-        trouble: Trouble,
+        outages: OutageLog,
         release: Callable[[int, int], None],
     ) -> None:
         self.stopped = False
         self._make_exporter = make_exporter
         self._exporter: SpanExporter | None = None
-        self._trouble = trouble
+        self._outages = outages
         self._release = release
         self._changed = threading.Condition()
         self._hurry = threading.Event()
@@ -75,7 +75,7 @@ class Sender:
         # Instrumentation libraries honour this plain key as well as the API's private one. Without
         # it, every export request would make a span to export.
         context.attach(context.set_value("suppress_instrumentation", True, context.Context()))
-        self._trouble.listen_on_this_thread()
+        self._outages.listen_on_this_thread()
         while self._await_batch():
             self._send_first()
         try:
@@ -95,7 +95,7 @@ class Sender:
         if self._export(batch):
             self._accepted += 1
             self._pause = _FIRST_PAUSE
-            self._trouble.succeeded()
+            self._outages.succeeded()
             self._finish(batch)
             return
         if batch.failed_at is None:
@@ -107,7 +107,7 @@ class Sender:
                 self._batches.append(second)
             return
         if self._accepted > batch.failed_at:
-            self._trouble.refused()
+            self._outages.refused()
             self._finish(batch)
         else:
             with self._changed:
@@ -116,13 +116,13 @@ class Sender:
         self._pause = min(self._pause * 2, _LONGEST_PAUSE)
 
     def _export(self, batch: Batch) -> bool:
-        self._trouble.trying()
+        self._outages.trying()
         try:
             if self._exporter is None:
                 self._exporter = self._make_exporter()
             result = self._exporter.export([item.span for item in batch.items])
         except Exception as error:
-            self._trouble.explain(error)
+            self._outages.explain(error)
             return False
         # The SDK ignores the result, so exporters that return nothing are in use.
         return result is not SpanExportResult.FAILURE

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from uuid import UUID
 
-from otel_agent_obs._gate import ledger, retry, spans
+from otel_agent_obs._gate import retry, spans
 from otel_agent_obs._gate.attempt import STORE, Attempt
-from otel_agent_obs._gate.database import Database
 from otel_agent_obs._gate.freeze import Unfreezable, digest_of
 from otel_agent_obs._gate.hooks import ApprovalPending, Ask, Decision, Denied, Deny, Hook
-from otel_agent_obs._gate.tool import Invocation
 from otel_agent_obs._gate.waiting import Failed
 from otel_agent_obs._scopes.context import inject
 from otel_agent_obs._scopes.outcomes import outcome_of
-from otel_agent_obs._scopes.parameters import name_of
+from otel_agent_obs._scopes.parameters import Arguments, name_of
+from otel_agent_obs._store import ledger
+from otel_agent_obs._store.database import Database
 
 
-async def admit(attempt: Attempt) -> Invocation | Denied | ApprovalPending:
+async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
     """The arguments to run the function with, or the reason not to."""
     try:
         return await _steps(attempt)
@@ -36,7 +36,7 @@ async def admit(attempt: Attempt) -> Invocation | Denied | ApprovalPending:
     return denial
 
 
-async def _steps(attempt: Attempt) -> Invocation | ApprovalPending:
+async def _steps(attempt: Attempt) -> Arguments | ApprovalPending:
     await _transform(attempt)
     await _freeze(attempt)
     claim = retry.Claim(attempt.database, attempt.entry)
@@ -48,7 +48,7 @@ async def _steps(attempt: Attempt) -> Invocation | ApprovalPending:
         if digest_of(attempt.frozen) != attempt.entry.digest:
             raise attempt.denial("A default argument changed while it awaited approval.", "freeze")
     await _audit(attempt)
-    arguments = attempt.final_arguments()
+    arguments = attempt.arguments()
     if attempt.database:
         await _claim(attempt, alone=claim.alone)
     attempt.spans.decided("allowed")
@@ -57,7 +57,7 @@ async def _steps(attempt: Attempt) -> Invocation | ApprovalPending:
 
 async def _transform(attempt: Attempt) -> None:
     # Before the first wait, during which the caller could change what it passed.
-    attempt.frozen = attempt.tool.copies(attempt.given)
+    attempt.frozen = attempt.proposal.copies(attempt.proposal.arguments)
     for transformer in attempt.rules.transformers:
         answer = await attempt.ask("transformer", transformer)
         if answer is None:
@@ -65,12 +65,14 @@ async def _transform(attempt: Attempt) -> None:
         # A missing name is refused, not filled in: its default may be the dangerous value.
         if not (
             isinstance(answer, Mapping)
-            and answer.keys() - attempt.passed.keys() == attempt.frozen.keys()
-            and all(answer.get(name, value) is value for name, value in attempt.passed.items())
+            and answer.keys() - attempt.proposal.passed.keys() == attempt.frozen.keys()
+            and all(
+                answer.get(name, value) is value for name, value in attempt.proposal.passed.items()
+            )
         ):
             wanted = "None or a dict of the same arguments, with injected ones unchanged"
             raise attempt.nonsense("transformer", transformer, answer, wanted)
-        attempt.frozen = attempt.tool.copies({name: answer[name] for name in attempt.frozen})
+        attempt.frozen = attempt.proposal.copies({name: answer[name] for name in attempt.frozen})
 
 
 async def _freeze(attempt: Attempt) -> None:

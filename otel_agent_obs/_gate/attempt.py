@@ -1,24 +1,23 @@
 """One attempt to call a gated function: what is known of it, and how hooks and store are told."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from otel_agent_obs import _names
 from otel_agent_obs._faults import logger
-from otel_agent_obs._gate import dialects, ledger
-from otel_agent_obs._gate.freeze import Unfreezable
+from otel_agent_obs._gate.freeze import Unfreezable, private_copies
 from otel_agent_obs._gate.hooks import Arguments, Denied, Hook, Request
-from otel_agent_obs._gate.records import new_id
 from otel_agent_obs._gate.retry import no_blind_retry
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._gate.spans import Spans
-from otel_agent_obs._gate.tool import Invocation, Tool
 from otel_agent_obs._gate.waiting import Failed, Waiter, start
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.parameters import name_of
+from otel_agent_obs._store import dialects, ledger
+from otel_agent_obs._store.records import new_id
 
 T = TypeVar("T")
 
@@ -30,34 +29,38 @@ def store_limit() -> float:
     return 2 * dialects.TIMEOUT
 
 
+@dataclass(frozen=True)
+class Proposal:
+    """A call that is put to a gate."""
+
+    tool: str
+    qualified_name: str  # what the store knows the tool by
+    arguments: dict[str, Any]
+    passed: dict[str, Any]  # not input: passed on as they are
+    sentinels: Sequence[object] = ()  # values that mean something only as the very same object
+
+    def copies(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return private_copies(arguments, self.sentinels)
+
+
 class Attempt:
-    def __init__(
-        self,
-        rules: Rules,
-        tool: Tool,
-        waiter: Waiter,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-    ) -> None:
+    def __init__(self, rules: Rules, proposal: Proposal, waiter: Waiter) -> None:
         self.rules = rules
-        self.tool = tool
+        self.proposal = proposal
         self.waiter = waiter
         self.database = rules.store._database if rules.store else None
-        self.given, self.passed = tool.split(args, kwargs)
         self.frozen: dict[str, Any] = {}  # Only copies of these ever leave this object.
         self.reason: str | None = None
         self.actor: str | None = None
         self.rejected_by: str | None = None
         self._last_write: list[Future[Any]] = []
-        self._by_position = len(args)
-        self._omitted = tool.omitted(args, kwargs)
 
         call_id, run = new_id("call"), current_run()
         ids = run.ids if run else {}
-        self.spans = Spans(tool.name, call_id, self.given)
+        self.spans = Spans(proposal.tool, call_id, proposal.arguments)
         self.entry = ledger.Entry(
             id=call_id,
-            tool=tool.qualified_name,
+            tool=proposal.qualified_name,
             run_id=ids.get(_names.RUN_ID),
             conversation_id=ids.get(_names.CONVERSATION_ID),
             request_id=ids.get(_names.REQUEST_ID),
@@ -67,15 +70,14 @@ class Attempt:
     def learn(self, **facts: Any) -> None:
         self.entry = replace(self.entry, **facts)
 
-    def final_arguments(self) -> Invocation:
-        arguments = self.tool.copies(self.frozen) | self.passed
-        return self.tool.joined(arguments, self._by_position, self._omitted)
+    def arguments(self) -> dict[str, Any]:
+        return self.proposal.copies(self.frozen) | self.proposal.passed
 
     def request(self, phase: str = "proposed") -> Request:
         entry = self.entry
         return Request(
-            tool=self.tool.name,
-            arguments=Arguments(self.tool.copies(self.frozen) | self.passed),
+            tool=self.proposal.tool,
+            arguments=Arguments(self.arguments()),
             digest=entry.digest,
             scope=entry.scope,
             call_id=entry.id,
@@ -90,7 +92,9 @@ class Attempt:
     # --- Denials ---
 
     def denial(self, reason: str, decided_by: str) -> Denied:
-        return Denied(f"{self.tool.name} was not run. {reason}", reason, self.entry.id, decided_by)
+        return Denied(
+            f"{self.proposal.tool} was not run. {reason}", reason, self.entry.id, decided_by
+        )
 
     def breakdown(self, what: str, decided_by: str, cause: BaseException | None = None) -> Denied:
         """A denial for a fault. It is logged: `otherwise` might show it to the model alone."""
@@ -168,7 +172,7 @@ class Attempt:
         self.spans.degraded()
         logger.warning(
             "The end of %s (%s) is missing from an audit trail: the %s %s.%s",
-            *(self.tool.name, self.entry.id, who, failure, _detail(failure.__cause__)),
+            *(self.proposal.tool, self.entry.id, who, failure, _detail(failure.__cause__)),
         )
 
 

@@ -3,15 +3,16 @@
 import inspect
 from collections.abc import Sequence
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _faults
 from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._assessment.severity import worst
+from otel_agent_obs._checks.core import Unverified
 from otel_agent_obs._gate.attempt import Attempt
-from otel_agent_obs._scopes.check import Unverified
 from otel_agent_obs._scopes.outcomes import outcome_of, type_name
 
 
 async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]) -> None:
-    verdict = _worst(verdicts)
+    verdict = worst(v.status for v in verdicts)
     attempt.learn(verdict=verdict)
     # An awaitable or a generator has its work still to do, where the gate cannot see it.
     lazy = inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
@@ -31,7 +32,7 @@ async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]
 async def raised(attempt: Attempt, error: BaseException, verdicts: Sequence[Verdict]) -> None:
     if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not wait.
         return
-    attempt.learn(verdict=_worst(verdicts), error_type=type_name(error))
+    attempt.learn(verdict=worst(v.status for v in verdicts), error_type=type_name(error))
     if isinstance(error, attempt.rules.no_effect):
         await attempt.report("no_effect")
     elif isinstance(error, Unverified):
@@ -50,8 +51,3 @@ def _failed(attempt: Attempt, result: object) -> bool:
     except Exception:
         _faults.report("calling failed=")
         return True
-
-
-def _worst(verdicts: Sequence[Verdict]) -> str | None:
-    statuses = (verdict.status for verdict in verdicts)
-    return max(statuses, key=list(_names.GLYPHS).index, default=None)

@@ -1,24 +1,16 @@
 """`Gate`: the decorator that decides whether a call may run, and sees that it is on record."""
 
 import functools
-import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
-from otel_agent_obs._gate import ending
-from otel_agent_obs._gate.admission import admit
-from otel_agent_obs._gate.attempt import Attempt
+from otel_agent_obs._gate import core
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied, Hook
 from otel_agent_obs._gate.rules import Rules, in_order
-from otel_agent_obs._gate.store import Store
-from otel_agent_obs._gate.tool import Tool
-from otel_agent_obs._gate.waiting import Awaiting, Blocking, run_now
-from otel_agent_obs._scopes.context import framework_span
-from otel_agent_obs._scopes.evidence import witness
-from otel_agent_obs._scopes.outcomes import outcome_of
-from otel_agent_obs._scopes.parameters import names_in
-from otel_agent_obs._scopes.question import exception_types
+from otel_agent_obs._gate.signature import GatedSignature
+from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.wrapping import decorating, is_async, is_generator
+from otel_agent_obs._store.store import Store
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,9 +60,9 @@ class Gate:
             approver=approver,
             store=store,
             scope=scope,
-            ignore=names_in(ignore),
+            ignore=require_ignore(ignore),
             failed=failed,
-            no_effect=exception_types("no_effect", no_effect),
+            no_effect=require_exceptions("no_effect", no_effect),
             otherwise=otherwise,
             hook_timeout=hook_timeout,
             approval_ttl=approval_ttl,
@@ -87,53 +79,14 @@ class Gate:
             )
         rules = self._rules
         rules.require_fit(can_await=is_async(fn))
-        tool = Tool(fn, rules.ignore)
+        signature = GatedSignature(fn, rules.ignore)
 
         @functools.wraps(fn)
         def function(*args: Any, **kwargs: Any) -> Any:
-            with framework_span():
-                attempt = Attempt(rules, tool, Blocking(), args, kwargs)
-                answer = run_now(admit(attempt))
-                if isinstance(answer, Exception):
-                    return self._refuse(attempt, answer)
-                try:
-                    with witness() as verdicts:
-                        result = fn(*answer.args, **answer.kwargs)
-                except BaseException as error:
-                    run_now(ending.raised(attempt, error, verdicts))
-                    raise
-                # A coroutine function under someone's plain decorator: it has not acted yet.
-                if inspect.iscoroutine(result):
-                    attempt.waiter = Awaiting()
-                    return _awaited(attempt, lambda: result)
-                run_now(ending.returned(attempt, result, verdicts))
-                return result
+            return core.call(rules, *signature.split(args, kwargs))
 
         @functools.wraps(fn)
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            with framework_span():
-                attempt = Attempt(rules, tool, Awaiting(), args, kwargs)
-                answer = await admit(attempt)
-                if isinstance(answer, Exception):
-                    instead = self._refuse(attempt, answer)
-                    return await instead if inspect.isawaitable(instead) else instead
-                return await _awaited(attempt, lambda: fn(*answer.args, **answer.kwargs))
+            return await core.acall(rules, *signature.split(args, kwargs))
 
         return coroutine if is_async(fn) else function
-
-    def _refuse(self, attempt: Attempt, refusal: Denied | ApprovalPending) -> Any:
-        if not callable(self._rules.otherwise):
-            raise refusal
-        attempt.spans.replaced(outcome_of(refusal))
-        return self._rules.otherwise(refusal)
-
-
-async def _awaited(attempt: Attempt, act: Callable[[], Awaitable[Any]]) -> Any:
-    try:
-        with witness() as verdicts:
-            result = await act()
-    except BaseException as error:
-        await ending.raised(attempt, error, verdicts)
-        raise
-    await ending.returned(attempt, result, verdicts)
-    return result

@@ -3,10 +3,10 @@
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from otel_agent_obs._gate import ledger
-from otel_agent_obs._gate.database import Database
 from otel_agent_obs._gate.hooks import Deny, Request
-from otel_agent_obs._gate.records import CallRecord
+from otel_agent_obs._store import ledger
+from otel_agent_obs._store.database import Database
+from otel_agent_obs._store.records import CallRecord
 
 
 @dataclass

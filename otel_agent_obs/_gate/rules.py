@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from otel_agent_obs._gate.hooks import Hook
 from otel_agent_obs._gate.retry import no_blind_retry
-from otel_agent_obs._gate.store import Store
-from otel_agent_obs._scopes.check import require_callback
 from otel_agent_obs._scopes.parameters import name_of
+from otel_agent_obs._scopes.validation import require_callback
 from otel_agent_obs._scopes.wrapping import is_async, is_generator
+from otel_agent_obs._store.store import Store
 
 _A_CENTURY = 100 * 365 * 86400  # Much longer, and a thread could not be told to wait for it.
 

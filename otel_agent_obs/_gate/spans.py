@@ -8,31 +8,13 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._gate.hooks import Denied
-from otel_agent_obs._gate.records import ApprovalRecord
-from otel_agent_obs._payload.policy import NO_POLICY
-from otel_agent_obs._scopes.engine import Call, innermost
-from otel_agent_obs._scopes.kinds import ToolCall
+from otel_agent_obs._scopes.engine import Call, child
+from otel_agent_obs._scopes.kinds import enclosing_tool
 from otel_agent_obs._scopes.outcomes import Outcome
 from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._store.records import ApprovalRecord
 
 _propagator = TraceContextTextMapPropagator()
-
-
-def child(name: str, attributes: dict[str, Any], arguments: Arguments | None = None) -> Call:
-    """A span whose content is masked as that of the enclosing call is: a reason may quote it."""
-    outer = innermost()
-    call = Call(name, attributes, outer.policy if outer else NO_POLICY)
-    call.inherit_masks()
-    if call.content and arguments:
-        call.capture(None, arguments, is_input=True)
-    return call
-
-
-def _enclosing_tool() -> ToolCall | None:
-    call = innermost()
-    while call is not None and not isinstance(call, ToolCall):
-        call = call.outer
-    return call
 
 
 class Spans:
@@ -43,7 +25,7 @@ class Spans:
         self._ids = {_names.GATE_CALL_ID: call_id}
         self._arguments = arguments
         self._span = trace.get_current_span()
-        self.tool_call = _enclosing_tool()
+        self.tool_call = enclosing_tool()
         headers: dict[str, str] = {}
         _propagator.inject(headers)
         self.traceparent = headers.get("traceparent")

@@ -1,17 +1,14 @@
-"""The run, its ids and its ceiling, and how they travel to other threads and processes."""
+"""How a run, its ids and its `detail="summary"` travel to other threads and processes."""
 
 import contextlib
 import contextvars
-import dataclasses
 import functools
 import inspect
-import itertools
 import os
-from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import TracebackType
 from typing import Any, ParamSpec, TypeVar, cast
-from weakref import WeakValueDictionary, ref
+from weakref import WeakValueDictionary
 
 from opentelemetry import baggage, trace
 from opentelemetry import context as otel
@@ -20,10 +17,11 @@ from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from otel_agent_obs import _faults, _names
-from otel_agent_obs._assessment.records import Verdict, is_label
+from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._payload.canonical import well_formed
-from otel_agent_obs._scopes import sidepath
+from otel_agent_obs._scopes.run import Run
 from otel_agent_obs._scopes.settings import settings
+from otel_agent_obs._scopes.sidepath import sidepath
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,43 +31,9 @@ _ADOPTED = otel.create_key("agent_obs.adopted")
 
 _IDS = (_names.RUN_ID, _names.CONVERSATION_ID, _names.REQUEST_ID)
 _HEADERS = ("traceparent", "tracestate", "baggage")
-_MAX_REMEMBERED = 10_000  # verdicts, and distinct calls, in one run
-_MAX_STATES = 32
 
 _trace_context = TraceContextTextMapPropagator()
 _baggage = W3CBaggagePropagator()
-
-
-class Run:
-    """One invocation of an agent. It lives in OpenTelemetry's context, and travels with it."""
-
-    def __init__(self, ids: Mapping[str, str], parent: "Run | None" = None) -> None:
-        self.ids = ids  # by attribute key
-        # Weak, or an agent that starts its successor in a new task would hold every run so far.
-        self._above: list[ref[Run]] = (
-            [r for r in (*parent._above, ref(parent)) if r()] if parent else []
-        )
-        self.verdicts: deque[Verdict] = deque(maxlen=_MAX_REMEMBERED)
-        self._attempts: OrderedDict[Hashable, Iterator[int]] = OrderedDict()
-
-    def attempt(self, call: Hashable) -> int:
-        """How many times this call has been made, this time included."""
-        count = next(self._attempts.setdefault(call, itertools.count(1)))  # atomic, with no lock
-        if len(self._attempts) > _MAX_REMEMBERED:
-            self._attempts.popitem(last=False)
-        return count
-
-    def record(self, verdict: Verdict) -> None:
-        for run in (self, *(above() for above in self._above)):
-            if run:
-                run._remember(verdict)
-
-    def _remember(self, verdict: Verdict) -> None:
-        self.verdicts.append(verdict)
-        if len(self.verdicts) > _MAX_STATES:  # A state may be a whole page or table.
-            old = self.verdicts[-_MAX_STATES - 1]
-            if not is_label(old.observed_state):
-                self.verdicts[-_MAX_STATES - 1] = dataclasses.replace(old, observed_state=None)
 
 
 # Runs that have been handed out, so that resuming one in this process rejoins it.
@@ -93,11 +57,11 @@ def with_run(context: Context, ids: Mapping[str, str]) -> Context:
     return otel.set_value(RUN, Run(ids, parent), context)
 
 
-def has_ceiling(context: Context | None) -> bool:
+def is_summary_only(context: Context | None) -> bool:
     return baggage.get_baggage(_names.DETAIL_BAGGAGE, context) is not None
 
 
-def with_ceiling(context: Context) -> Context:
+def as_summary_only(context: Context) -> Context:
     # First in line: the propagator drops the last entries of baggage that is too long.
     others = baggage.get_all(context)
     context = baggage.set_baggage(_names.DETAIL_BAGGAGE, "summary", baggage.clear(context))
@@ -116,12 +80,8 @@ def surroundings() -> Context:
                 context = otel.set_value(_ADOPTED, span, trace.set_span_in_context(span, context))
         except Exception:
             _faults.report("calling configure(current_span=)")
-    if (
-        sidepath.capped
-        and trace.get_current_span(context).get_span_context().span_id in sidepath.capped
-        and not has_ceiling(context)
-    ):
-        context = with_ceiling(context)
+    if sidepath.in_summary_only_span(context) and not is_summary_only(context):
+        context = as_summary_only(context)
     return context
 
 
@@ -203,8 +163,8 @@ def _resumed(headers: Mapping[str, str]) -> Context:
 
     context = _baggage.extract(headers, context)
     # Looked for in the header itself too, since the propagator drops overlong baggage whole.
-    if has_ceiling(context) or f"{_names.DETAIL_BAGGAGE}=" in headers.get("baggage", ""):
-        context = with_ceiling(context)
+    if is_summary_only(context) or f"{_names.DETAIL_BAGGAGE}=" in headers.get("baggage", ""):
+        context = as_summary_only(context)
 
     entries = baggage.get_all(context)
     ids = {key: str(entries[key]) for key in _IDS if key in entries}

@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from types import TracebackType
@@ -19,11 +19,11 @@ from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import conceal
 from otel_agent_obs._payload.policy import NO_POLICY, Policy
-from otel_agent_obs._scopes import sidepath
-from otel_agent_obs._scopes.context import RUN, Run, surroundings
+from otel_agent_obs._scopes.context import RUN, surroundings
 from otel_agent_obs._scopes.outcomes import Outcome, outcome_of, type_name
+from otel_agent_obs._scopes.run import Run
 from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.sidepath import Content, Note, Piece, Shape
+from otel_agent_obs._scopes.sidepath import Content, Note, Piece, Shape, sidepath
 
 
 class Handle(Protocol):
@@ -100,7 +100,6 @@ class Call:
         self.run: Run | None = None
         self.outer: Call | None = None  # the call that it was made in
         self.content: Content | None = None
-        self.failed: Callable[[Any], object] | None = None  # a tool's rule for returned errors
         self.end_time: int | None = None  # if not the moment at which `end` is called
         self._context = context
         self._items: Items | None = None
@@ -124,10 +123,7 @@ class Call:
             if span.is_recording():
                 self.secrets = Secrets()
                 self.attributes: dict[str, Any] = {}  # set on the span in one go, at the end
-                self._id = span.get_span_context().span_id
-                if sidepath.readers:
-                    self.content = Content(policy, self.secrets, [], [])
-                    sidepath.contents[self._id] = self.content
+                self.content = sidepath.open(span.get_span_context().span_id, policy, self.secrets)
                 self.recording = True
         except Exception:
             _faults.report("starting a span")
@@ -246,7 +242,7 @@ class Call:
 
     def returned(self, result: Any) -> Any:
         """The function returned. Gives what its caller gets."""
-        if self.recording and not self.has_output:
+        if not self.has_output:
             self.set_output(result)
         self.end()
         return result
@@ -278,17 +274,10 @@ class Call:
         if self.recording:
             self.recording = False
             try:
-                if _source.provider is sidepath.unshared_provider:
-                    sidepath.closing[self._id] = self.attributes
-                else:
-                    self.span.set_attributes(self.attributes)
-                self.span.end(self.end_time)
+                sidepath.end(_source.provider, self.span, self.attributes, self.end_time)
             except Exception:  # Older SDKs let a processor's exception through.
                 _faults.report("ending a span")
-            sidepath.closing.pop(self._id, None)  # Still there if the host had ended the span.
-            if self.content:
-                self.content = None
-                sidepath.contents.pop(self._id, None)
+            self.content = None
 
     def ending(self, error: BaseException | None) -> None:
         """The last chance to record. Subclasses add to it."""
@@ -336,6 +325,16 @@ def enclosing_policy() -> Policy:
     """The `display=` that governs a span which speaks of the enclosing call."""
     policies = (call.policy for call in _enclosing())
     return next((p for p in policies if p.conceals or p.previews), NO_POLICY)
+
+
+def child(name: str, attributes: dict[str, Any], arguments: object = None) -> Call:
+    """A span whose content is masked as that of the enclosing call is: a reason may quote it."""
+    outer = innermost()
+    call = Call(name, attributes, outer.policy if outer else NO_POLICY)
+    call.inherit_masks()
+    if call.content and arguments:
+        call.capture(None, arguments, is_input=True)
+    return call
 
 
 def current() -> Handle:

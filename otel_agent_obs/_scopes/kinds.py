@@ -1,36 +1,22 @@
 """The scopes `agent`, `tool` and `activity`."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, TypeVar, overload
+
+from opentelemetry import trace
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._payload.policy import Display, Policy
-from otel_agent_obs._scopes.context import surroundings, with_ceiling, with_run
-from otel_agent_obs._scopes.engine import Call
+from otel_agent_obs._scopes.context import as_summary_only, current_run, surroundings, with_run
+from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.parameters import Parameters
-from otel_agent_obs._scopes.scope import (
-    NO_INPUT,
-    Id,
-    Scope,
-    applied,
-    id_of_call,
-    require_text,
-    subject,
-)
+from otel_agent_obs._scopes.run import ToolRecord
+from otel_agent_obs._scopes.scope import NO_INPUT, Id, Scope, applied, id_of_call, subject
+from otel_agent_obs._scopes.validation import Detail, require_detail, require_text
 from otel_agent_obs._scopes.wrapping import Begin, is_async
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-Detail = Literal["summary", "transparent"]
-
-
-def require_detail(detail: object, role: str = "detail") -> Detail:
-    if detail == "summary":
-        return "summary"
-    if detail == "transparent":
-        return "transparent"
-    raise ValueError(f"{role} must be 'summary' or 'transparent', not {detail!r}")
 
 
 @overload
@@ -61,7 +47,7 @@ def agent(
     With `detail="summary"`, nothing in the run shows content, whatever a destination asks for.
     """
     policy = Policy(display)
-    capped = detail is not None and require_detail(detail) == "summary"
+    summary_only = detail is not None and require_detail(detail) == "summary"
 
     def prepare(parameters: Parameters) -> Begin:
         called = subject("agent", name, parameters)
@@ -73,7 +59,9 @@ def agent(
 
         def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
             ids = {key: found for key, find in finders.items() if (found := find(args, kwargs))}
-            context = with_run(with_ceiling(surroundings()) if capped else surroundings(), ids)
+            context = with_run(
+                as_summary_only(surroundings()) if summary_only else surroundings(), ids
+            )
             return Call(f"{_names.INVOKE_AGENT} {called}", attributes, policy, context=context)
 
         return start
@@ -84,7 +72,16 @@ def agent(
 class ToolCall(Call):
     input_key = _names.TOOL_ARGUMENTS
     output_key = _names.TOOL_RESULT
-    tool: str
+
+    def __init__(self, tool: str, policy: Policy, failed: Callable[[Any], object] | None) -> None:
+        attributes = {_names.OPERATION: _names.EXECUTE_TOOL, _names.TOOL_NAME: tool}
+        super().__init__(f"{_names.EXECUTE_TOOL} {tool}", attributes, policy)
+        self.tool = tool
+        self.failed = failed  # the rule for an error that is returned, not raised
+        self.record: ToolRecord | None = None
+        if run := self.run or current_run():
+            self.record = ToolRecord(tool)
+            run.add_call(self.record)
 
     def set_input(self, value: object) -> None:
         self.capture(self.input_key, value, _names.INPUT_DIGEST, _names.INPUT_BYTES, True)
@@ -96,13 +93,35 @@ class ToolCall(Call):
 
     def set_output(self, value: object) -> None:
         super().set_output(value)
+        self.has_output = True
         # What a gate's `otherwise` returns is not the tool's own result.
-        if self.failed and self.recording and self.outcome == "ok":
+        if self.failed and (self.recording or self.record) and self.outcome == "ok":
             try:
                 if self.failed(value):
                     self.fail("tool_error")
             except Exception:
                 _faults.report("calling failed=")
+
+    def ending(self, error: BaseException | None) -> None:
+        if self.record:
+            self.record.outcome = self.outcome
+        super().ending(error)
+
+
+def enclosing_tool() -> ToolCall | None:
+    call = innermost()
+    while call is not None and not isinstance(call, ToolCall):
+        call = call.outer
+    return call
+
+
+def current_tool_name() -> str | None:
+    """The tool that is being called, whether we or a framework made its span."""
+    attributes = getattr(trace.get_current_span(), "attributes", None) or {}
+    if name := attributes.get(_names.TOOL_NAME) or attributes.get(_names.OPENINFERENCE_TOOL_NAME):
+        return str(name)
+    call = enclosing_tool()
+    return call.tool if call else None
 
 
 @overload
@@ -133,13 +152,10 @@ def tool(
 
     def prepare(parameters: Parameters) -> Begin:
         called = subject("tool", name, parameters)
-        span_name = f"{_names.EXECUTE_TOOL} {called}"
-        attributes = {_names.OPERATION: _names.EXECUTE_TOOL, _names.TOOL_NAME: called}
         find_id = None if call_id is None else id_of_call("call_id", call_id, parameters)
 
         def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-            call = ToolCall(span_name, attributes, policy)
-            call.tool, call.failed = called, failed
+            call = ToolCall(called, policy, failed)
             if find_id and call.recording and (found := find_id(args, kwargs)):
                 call.attributes[_names.TOOL_CALL_ID] = found
             return call

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from inspect import Parameter
 from typing import Any
 
@@ -34,14 +34,6 @@ def name_of(fn: Callable[..., Any]) -> str:
     return getattr(fn, "__name__", type(fn).__name__)
 
 
-def names_in(ignore: Iterable[str]) -> frozenset[str]:
-    """A validated `ignore=`."""
-    names = frozenset([ignore] if isinstance(ignore, str) else ignore)
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError("ignore takes the names of parameters, such as ignore=['session']")
-    return names
-
-
 class Parameters:
     """The parameters of a decorated function, worked out once."""
 
@@ -65,6 +57,13 @@ class Parameters:
             ]
         )
 
+    @classmethod
+    def of_dispatched(cls, tool: str, ignore: Collection[str] = ()) -> "Parameters":
+        """For a tool that has no Python signature: its arguments may have any names."""
+        parameters = cls(lambda **arguments: None, ignore)
+        parameters.function = tool
+        return parameters
+
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         """Every argument by name, with defaults; those of `**kwargs` stand beside the others.
 
@@ -86,6 +85,16 @@ class Parameters:
         return {name: value for name, value in arguments.items() if name not in self.not_input}
 
 
+class ByName:
+    """Stands where a function would be filled by name, and says itself which names it takes."""
+
+    names: tuple[str, ...]
+
+    def __call__(self, arguments: Arguments, /) -> Any:
+        """`arguments` has those of `names` that the call has."""
+        raise NotImplementedError
+
+
 class Filled:
     """A user's function whose parameters are filled by name from a call's arguments."""
 
@@ -101,31 +110,34 @@ class Filled:
     ) -> None:
         """`ours` are names that we supply; with `late`, yet others may turn up at the call."""
         self._fn = fn
-        parameters = parameters_of(fn)
+        parameters = [] if isinstance(fn, ByName) else parameters_of(fn)
         self.state_name = parameters[0].name if takes_state and parameters else None
         if takes_state:
             if not parameters or parameters[0].kind not in (*_POSITIONAL, Parameter.VAR_POSITIONAL):
                 raise TypeError(f"{role} must take the state as its first parameter")
             parameters = parameters[1:]
         self._parameters = [p for p in parameters if p.kind not in _VARIADIC]
-        self.names = [p.name for p in self._parameters]
+        self.names = (
+            list(fn.names) if isinstance(fn, ByName) else [p.name for p in self._parameters]
+        )
+        optional = {p.name for p in self._parameters if p.default is not p.empty}
         available = source.names | set(ours)
-        for p in self._parameters:
-            if p.name in ours and p.name in source.names:
+        for name in self.names:
+            if name in ours and name in source.names:
                 raise TypeError(
-                    f"{role} takes {p.name!r}, which could mean the check's own or that of "
+                    f"{role} takes {name!r}, which could mean the check's own or that of "
                     f"{source.function}(); rename the function's parameter"
                 )
-            if not (
-                p.name in available or p.default is not p.empty or late or source.takes_keywords
-            ):
+            if not (name in available or name in optional or late or source.takes_keywords):
                 raise TypeError(
-                    f"{role} takes {p.name!r}, which nothing fills. It may take: "
+                    f"{role} takes {name!r}, which nothing fills. It may take: "
                     f"{', '.join(sorted(available)) or 'nothing'}. "
                     "Rename the parameter, give it a default, or bind it with a lambda"
                 )
 
     def __call__(self, arguments: Arguments, *leading: Any) -> Any:
+        if isinstance(self._fn, ByName):
+            return self._fn({name: arguments[name] for name in self.names if name in arguments})
         args, kwargs = list(leading), {}
         for p in self._parameters:
             if p.kind == Parameter.POSITIONAL_ONLY:

@@ -11,9 +11,9 @@ from otel_agent_obs import _faults, _names
 from otel_agent_obs._payload.canonical import well_formed
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import mask
-from otel_agent_obs._scopes import sidepath
 from otel_agent_obs._scopes.context import surroundings
 from otel_agent_obs._scopes.engine import Call, innermost
+from otel_agent_obs._scopes.sidepath import Note, sidepath
 
 _MAX_NOTES = 128  # as many events as the SDK keeps on a span
 
@@ -47,14 +47,14 @@ def progress(message: str, *, done: float | None = None, total: float | None = N
         counts = {key: count for key, count in given.items() if isinstance(count, int | float)}
         now = time.time_ns()
         span.add_event(_names.PROGRESS_EVENT, counts, now)
-        content = sidepath.contents.get(span.get_span_context().span_id)
+        content = sidepath.content_of(span.get_span_context().span_id)
         if not (content or listeners):
             return
         calls = list(_enclosing())
         hint = Hint(context, now, _masked(message, calls), counts, calls)
         if content:
             text = {_names.PROGRESS_MESSAGE: hint.message}
-            content.notes.append(sidepath.Note(_names.PROGRESS_EVENT, now, {**counts, **text}))
+            content.notes.append(Note(_names.PROGRESS_EVENT, now, {**counts, **text}))
             del content.notes[:-_MAX_NOTES]
         for listener in tuple(listeners):
             listener(hint)

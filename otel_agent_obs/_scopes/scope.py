@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from otel_agent_obs import _faults
 from otel_agent_obs._scopes.engine import Call, Handle, innermost
-from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Filled, Parameters, names_in
+from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Filled, Parameters
+from otel_agent_obs._scopes.validation import require_ignore, require_text
 from otel_agent_obs._scopes.wrapping import Begin, Layer, decorating, is_async, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,7 +37,7 @@ class Scope:
         """`prepare` does once, for a function's parameters, all that need not be done per call."""
         self._prepare = prepare
         self._input = input
-        self._ignore = names_in(ignore)
+        self._ignore = require_ignore(ignore)
         self._layer = layer
         self._open: list[Call] = []
 
@@ -90,12 +91,6 @@ def applied(scope: Scope, name_or_function: object) -> Any:
     if name_or_function is None or isinstance(name_or_function, str):
         return scope
     return scope(name_or_function)  # type: ignore[type-var]
-
-
-def require_text(role: str, value: object) -> str:
-    if not isinstance(value, str) or not value:
-        raise TypeError(f"{role} must be a string that is not empty, not {value!r}")
-    return value
 
 
 def subject(kind: str, name: object, parameters: Parameters) -> str:

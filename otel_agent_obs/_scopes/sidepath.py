@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, get_current_span
+
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.policy import Policy
 
@@ -41,17 +44,75 @@ class Content:
     withheld: bool = False
 
 
-# One token for each destination that needs content. While there is none, none is kept.
-readers: set[object] = set()
+class SidePath:
+    """What our calls and our processors know of a live span, beyond what the span itself holds."""
 
-# The content of our open spans, by span id. The processors' tree clears up after one never ended.
-contents: dict[int, Content] = {}
+    def __init__(self) -> None:
+        self.readers: set[object] = set()  # one token for each destination that needs content
+        self.contents: dict[int, Content] = {}  # by span id, as are the rest
+        self.closing: dict[int, dict[str, Any]] = {}
+        self._summary_only: set[int] = set()
+        self._unshared_provider: object = None
 
-# The provider that `configure` made, for as long as ours is its only processor. Nobody else can
-# then see a live span, so its closing attributes go by `closing`, and not through the SDK's checks.
-unshared_provider: object | None = None
-closing: dict[int, dict[str, Any]] = {}
+    def set_reader(self, token: object, needs_content: bool) -> None:
+        """Content is kept only while some destination needs it."""
+        (self.readers.add if needs_content else self.readers.discard)(token)
 
-# Ids of the live spans that started under a ceiling, as our processors saw it. A server may read
-# baggage without making it current; this lets a scope inside put the ceiling back for the next hop.
-capped: set[int] = set()
+    def set_unshared_provider(self, provider: object) -> None:
+        """Name the provider, if any, that has no processor but ours.
+
+        Nobody else can see its live spans, so `end` may skip the SDK's checks of attributes.
+        """
+        self._unshared_provider = provider
+
+    def open(self, span_id: int, policy: Policy, secrets: Secrets) -> Content | None:
+        """The place for the content of a span that has just started, if anyone will read it."""
+        if not self.readers:
+            return None
+        self.contents[span_id] = content = Content(policy, secrets, [], [])
+        return content
+
+    def content_of(self, span_id: int) -> Content | None:
+        return self.contents.get(span_id)
+
+    def end(
+        self, provider: object, span: Span, attributes: dict[str, Any], end_time: int | None
+    ) -> None:
+        """End a span with its last attributes. The processors read its content meanwhile."""
+        span_id = span.get_span_context().span_id
+        try:
+            if provider is self._unshared_provider:
+                self.closing[span_id] = attributes
+            else:
+                span.set_attributes(attributes)
+            span.end(end_time)
+        finally:
+            self.closing.pop(span_id, None)
+            self.contents.pop(span_id, None)
+
+    def attributes_of(self, span_id: int, on_span: Any) -> dict[str, Any]:
+        """All the attributes of a span that is ending."""
+        # Copied in one step; reading the SDK's mapping key by key costs much more.
+        attributes: dict[str, Any] = on_span.copy()
+        attributes.update(self.closing.get(span_id, ()))
+        return attributes
+
+    def mark_summary_only(self, span_id: int) -> None:
+        self._summary_only.add(span_id)
+
+    def in_summary_only_span(self, context: Context) -> bool:
+        """Whether a processor saw the current span start in a run that allows only summaries.
+
+        A server may read baggage without making it current. This restores it for the next hop.
+        """
+        marked = self._summary_only
+        return bool(marked) and get_current_span(context).get_span_context().span_id in marked
+
+    def forget(self, span_id: int, *, ended: bool) -> None:
+        """The span is garbage. If it never ended, nobody has cleared its content away."""
+        self._summary_only.discard(span_id)
+        if not ended:
+            self.contents.pop(span_id, None)
+
+
+sidepath = SidePath()

@@ -9,7 +9,8 @@ from otel_agent_obs._payload.delta import delta
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Filled, Parameters
-from otel_agent_obs._scopes.scope import NO_INPUT, Scope, require_text
+from otel_agent_obs._scopes.scope import NO_INPUT, Scope
+from otel_agent_obs._scopes.validation import require_text
 from otel_agent_obs._scopes.wrapping import Begin, is_async
 
 _IMMUTABLE = (str, bytes, int, float, frozenset, type(None))

@@ -1,8 +1,10 @@
 """Wraps each kind of function in a `Call`, keeping what `inspect` and frameworks see of it."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextvars import ContextVar
 from types import CoroutineType
 from typing import Any, Literal, TypeVar, cast
 
@@ -17,7 +19,12 @@ Layer = Literal["tool", "gate", "check"]
 
 _ORDER: tuple[Layer, ...] = ("tool", "gate", "check")  # from the outside in
 LAYER = "__agent_obs_layer__"
-CHECKED = "__agent_obs_checked__"  # on a wrapper, the `Parameters` of each check within
+CHECKED = "__agent_obs_checked__"  # on a wrapper, each check within
+
+# For each check, the `ignore=` of the decorators that the present call came through.
+_ignored: ContextVar[tuple[tuple[object, frozenset[str]], ...]] = ContextVar(
+    "agent_obs.ignored", default=()
+)
 
 
 def decorating(
@@ -47,11 +54,47 @@ def decorating(
             "@obs.tool, @obs.Gate(...), @obs.check(...)"
         )
     wrapper = build(fn)
-    for checked in getattr(fn, CHECKED, ()):  # What is no input here is none to a check below.
-        checked.not_input |= ignore
+    if ignore and (checks := getattr(fn, CHECKED, ())):
+        wrapper = _passing_down(wrapper, checks, ignore)
     if layer:
         setattr(wrapper, LAYER, layer)
     return cast(F, wrapper)
+
+
+def ignored_above(check: object) -> set[str]:
+    """What is no input to a decorator above `check` is none to `check`, for this call."""
+    return {name for below, names in _ignored.get() if below is check for name in names}
+
+
+def _passing_down(
+    fn: Callable[..., Any], checks: Iterable[object], ignore: frozenset[str]
+) -> Callable[..., Any]:
+    entries = [(check, ignore) for check in checks]
+
+    @contextlib.contextmanager
+    def ignoring() -> Iterator[None]:
+        outer = _ignored.get()
+        _ignored.set(tuple({*outer, *entries}))
+        try:
+            yield
+        finally:
+            _ignored.set(outer)
+
+    @functools.wraps(fn)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        with ignoring():
+            result = fn(*args, **kwargs)
+        return awaited(result) if type(result) is CoroutineType else result
+
+    @functools.wraps(fn)
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        return await awaited(fn(*args, **kwargs))
+
+    async def awaited(result: Awaitable[Any]) -> Any:
+        with ignoring():
+            return await result
+
+    return coroutine if is_async(fn) else function
 
 
 def is_async(fn: object) -> bool:

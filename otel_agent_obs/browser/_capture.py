@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from playwright.sync_api import Error, TimeoutError
 
+from otel_agent_obs._steps import Steps
 from otel_agent_obs.browser._report import CONTROL_ROLES, Report
-from otel_agent_obs.browser._steps import Steps
 
 Node: TypeAlias = dict[str, Any]
 

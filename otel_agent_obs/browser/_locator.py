@@ -1,5 +1,6 @@
 """A Playwright locator that works only during its round, and only on its own element."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,10 +9,10 @@ from typing import Any
 
 from playwright.sync_api import Error
 
+from otel_agent_obs._steps import Steps
 from otel_agent_obs.browser._capture import ask
 from otel_agent_obs.browser._listing import Target
 from otel_agent_obs.browser._rounds import Round, Rounds, StaleView
-from otel_agent_obs.browser._steps import Steps
 
 IS_CONNECTED = "(probe, element) => element.isConnected"
 
@@ -96,7 +97,7 @@ class Lease:
                 call = getattr(self.unchecked(), method)
                 return self._leased(method, (yield call(*args, **kwargs)))
             return (yield from self._act(found, method, args, kwargs))
-        except GeneratorExit:
+        except (GeneratorExit, asyncio.CancelledError):  # Neither may be kept waiting.
             found.clear()
             raise
         finally:

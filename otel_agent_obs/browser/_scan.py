@@ -6,12 +6,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from otel_agent_obs._steps import Steps
 from otel_agent_obs.browser._capture import Capture
 from otel_agent_obs.browser._listing import Listing
 from otel_agent_obs.browser._locator import Lease, RoundLocator
 from otel_agent_obs.browser._passwords import Mask
 from otel_agent_obs.browser._rounds import Round, Rounds
-from otel_agent_obs.browser._steps import Steps
 from otel_agent_obs.browser._text import render
 from otel_agent_obs.browser._view import PageView
 

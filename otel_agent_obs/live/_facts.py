@@ -10,8 +10,8 @@ from opentelemetry.trace import SpanContext, format_span_id, format_trace_id
 
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
-from otel_agent_obs._export.content import Showing, fitted
-from otel_agent_obs._export.view import Ended, View
+from otel_agent_obs._export.content import ContentMasker, fitted
+from otel_agent_obs._export.projector import Ended, Projector
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.sidepath import Content
@@ -24,7 +24,7 @@ _NAME_BYTES = 1024
 class Views:
     """The projections of one stream."""
 
-    def __init__(self, summary: View, transparent: View) -> None:
+    def __init__(self, summary: Projector, transparent: Projector) -> None:
         self.summary = summary
         self.transparent = transparent
         self._secrets: WeakKeyDictionary[Call, tuple[int, Secrets]] = WeakKeyDictionary()
@@ -34,8 +34,8 @@ class Views:
         pieces = len(content.pieces)
         known = self._secrets.get(call)
         if known is None or known[0] != pieces:
-            showing = Showing(self.transparent.policy, content, credentials=True)
-            known = self._secrets[call] = pieces, showing.secrets
+            masker = ContentMasker(self.transparent.policy, content, credentials=True)
+            known = self._secrets[call] = pieces, masker.secrets
         return known[1]
 
 
@@ -46,7 +46,7 @@ class Place:
     ids: Mapping[str, str]  # the run's, by attribute key
     phase: int | None = None  # the span id of the innermost phase, which may be this very span
     outer_phase: int | None = None
-    # Whether its run was followed from the start. If not, a ceiling or a mask may have gone unseen.
+    # Whether its run was followed from the start. If not, its privacy rules may be unknown.
     followed: bool = False
 
     def event(self, kind: EventType, time: int | None, data: Mapping[str, Any]) -> bytes:
@@ -151,12 +151,12 @@ class Progress:
     def _text(self, views: Views) -> Any:
         if self.message is None or any(content.withheld for _, content in self.contents):
             return None
-        showing = Showing(views.transparent.policy, None, credentials=True)
-        showing.mask(self.attributes)
+        masker = ContentMasker(views.transparent.policy, None, credentials=True)
+        masker.mask(self.attributes)
         for call, content in self.contents:
-            showing.secrets.update(views.secrets_of(call, content))
-        masked = showing.mask({_names.PROGRESS_MESSAGE: self.message})
-        return showing.show(masked).get(_names.PROGRESS_MESSAGE)
+            masker.secrets.update(views.secrets_of(call, content))
+        masked = masker.mask({_names.PROGRESS_MESSAGE: self.message})
+        return masker.show(masked).get(_names.PROGRESS_MESSAGE)
 
 
 Fact = Start | End | Progress

@@ -10,12 +10,12 @@ from opentelemetry.sdk.trace import ReadableSpan, Span
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._export.processor import Projecting
-from otel_agent_obs._export.tree import Node
-from otel_agent_obs._export.view import Ended
-from otel_agent_obs._reading.conventions import is_phase
-from otel_agent_obs._scopes.context import current_run, has_ceiling
+from otel_agent_obs._export.projector import Ended
+from otel_agent_obs._export.rollup import Node
+from otel_agent_obs._scopes.context import current_run, is_summary_only
 from otel_agent_obs._scopes.engine import innermost
 from otel_agent_obs._scopes.progress import Hint
+from otel_agent_obs._traces.conventions import is_phase
 from otel_agent_obs.live._facts import End, Fact, Place, Progress, Start, Views
 
 
@@ -29,7 +29,7 @@ class Follower(Projecting):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            node = self._tree.start(span, parent_context)
+            node = self._rollup.start(span, parent_context)
             attributes = cast(Any, span.attributes).copy()
             above = self._place_of(_span_of(node.parent), {})
             phase = is_phase(span.name, attributes)
@@ -45,10 +45,10 @@ class Follower(Projecting):
 
     def hand_on(self, ended: Ended) -> None:
         place = self._place_of(
-            _span_of(self._tree.nodes.get(ended.span.context.span_id)), ended.attributes
+            _span_of(self._rollup.nodes.get(ended.span.context.span_id)), ended.attributes
         )
         if not place.followed:
-            ended.capped = True
+            ended.summary_only = True
         self._publish(End(place, is_phase(ended.name, ended.attributes), ended))
 
     def on_progress(self, hint: Hint) -> None:
@@ -59,7 +59,7 @@ class Follower(Projecting):
         place = self._place_of(span, attributes)
         if run := current_run(hint.context):
             place = Place(run.ids, place.phase)
-        message = None if has_ceiling(hint.context) else hint.message
+        message = None if is_summary_only(hint.context) else hint.message
         contents = [(call, content) for call in hint.calls if (content := call.content)]
         self._publish(
             Progress(place, span.context, hint.time, message, hint.counts, attributes, contents)

@@ -7,7 +7,7 @@ from weakref import WeakSet
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from otel_agent_obs._export.view import View
+from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._payload.policy import RULES, Display
 from otel_agent_obs._scopes import progress
 from otel_agent_obs._scopes.settings import settings
@@ -37,7 +37,7 @@ class EventStream(SpanProcessor):
         self, *, keep: Iterable[str] = (), display: Display | None = None, queue_size: int = 1000
     ) -> None:
         self._keep = (keep,) if isinstance(keep, str) else tuple(keep)
-        View("summary", self._keep, display)  # Refuses what is not valid.
+        Projector("summary", self._keep, display)  # Refuses what is not valid.
         if type(queue_size) is not int or queue_size < 1:
             raise ValueError(f"queue_size must be a whole number above 0, not {queue_size!r}")
         self._display = dict(display or {})
@@ -107,7 +107,7 @@ class EventStream(SpanProcessor):
         keep, display = (*settings.keep, *self._keep), dict(settings.display or {})
         for field, rule in self._display.items():
             display[field] = max(rule, display.get(field, rule), key=RULES.index)
-        return Views(View("summary", keep, display), View("transparent", keep, display))
+        return Views(Projector("summary", keep, display), Projector("transparent", keep, display))
 
     def _follow(self) -> None:
         """Follow spans only while someone is watching, unless the stream has masks of its own.

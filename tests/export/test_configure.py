@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
 import otel_agent_obs as obs
-from otel_agent_obs._scopes import sidepath
+from otel_agent_obs._scopes.sidepath import sidepath
 from tests.support.recording import Recording
 
 echo = obs.tool("echo")(lambda text: text)

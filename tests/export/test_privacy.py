@@ -16,7 +16,7 @@ from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlag
 
 import otel_agent_obs as obs
 from otel_agent_obs._export import content
-from otel_agent_obs._scopes import sidepath
+from otel_agent_obs._scopes.sidepath import sidepath
 from tests.support.recording import Recording
 
 # Spans that other libraries really emit, with CANARY_* planted in their content.

@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 
-from otel_agent_obs._export import trouble
+from otel_agent_obs._export import outage_log
 from otel_agent_obs._export.delivery import Delivery
 from tests.support.receivers import HttpReceiver, attributes
 
@@ -98,7 +98,7 @@ def test_raw_content_is_let_go_while_the_collector_stalls(receiver, delivery):
 
 
 def test_an_outage_is_logged_once_without_a_flush(receiver, delivery, caplog, monkeypatch):
-    monkeypatch.setattr(trouble, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(outage_log, "_PATIENCE_SECONDS", 0)
     logged = threading.Event()
     caplog.handler.addFilter(lambda record: logged.set() or True)
     caplog.set_level(logging.INFO, "otel_agent_obs")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._gate import ledger
+from otel_agent_obs._store import ledger
 from tests.support.stores import locked
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import otel_agent_obs as obs
-from otel_agent_obs._gate.database import Transaction
+from otel_agent_obs._store.database import Transaction
 
 job, url, folder, place = [*sys.argv[1:], None][:4]
 INCIDENT = {"gather": ["query"], "query": ["query", "report"]}

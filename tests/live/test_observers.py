@@ -11,8 +11,9 @@ from opentelemetry import trace
 
 import otel_agent_obs as obs
 from otel_agent_obs import live
-from otel_agent_obs._export.view import View
-from otel_agent_obs._scopes import progress, sidepath
+from otel_agent_obs._export.projector import Projector
+from otel_agent_obs._scopes import progress
+from otel_agent_obs._scopes.sidepath import sidepath
 from otel_agent_obs.live import _hub
 from tests.support.streams import PATIENCE, attached, until, watching
 
@@ -89,7 +90,7 @@ def test_a_raising_observer_is_counted_and_logged_once(stream, caplog, error):
 
 
 def test_projection_and_observers_stay_off_the_agents_thread(stream, monkeypatch):
-    projecting, observing, project = set(), set(), View.project
+    projecting, observing, project = set(), set(), Projector.project
 
     def spy(view, ended):
         projecting.add(threading.get_ident())
@@ -98,7 +99,7 @@ def test_projection_and_observers_stay_off_the_agents_thread(stream, monkeypatch
     def observer(event):
         observing.add(threading.get_ident())
 
-    monkeypatch.setattr(View, "project", spy)
+    monkeypatch.setattr(Projector, "project", spy)
     with stream.subscribe(observer, conversation_id="c1", view="transparent"):
         count_to(1)
     assert len({threading.get_ident(), *projecting, *observing}) == 3

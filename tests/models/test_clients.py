@@ -4,7 +4,7 @@ import pytest
 from opentelemetry.trace import SpanKind, StatusCode
 
 import otel_agent_obs as obs
-from otel_agent_obs._reading.sdk import traces_from_sdk
+from otel_agent_obs._traces.sdk import traces_from_sdk
 from tests.support.model_clients import (
     ANTHROPIC,
     CHAT,

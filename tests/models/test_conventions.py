@@ -6,7 +6,7 @@ from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 
 import otel_agent_obs as obs
 from otel_agent_obs import _names
-from otel_agent_obs._payload.replies import APIS
+from otel_agent_obs._models.replies import APIS
 
 
 def gen_ai_names(module):

@@ -19,7 +19,7 @@ from opentelemetry import trace
 from opentelemetry.trace import StatusCode
 
 import otel_agent_obs as obs
-from otel_agent_obs._payload.replies import openai_chat
+from otel_agent_obs._models.replies import openai_chat
 from tests.support import model_servers
 from tests.support.model_clients import ANTHROPIC, CHAT, RESPONSES, Way
 from tests.support.model_servers import Turn

@@ -10,8 +10,8 @@ from opentelemetry import trace
 import otel_agent_obs as obs
 from otel_agent_obs import _cli, _names, browser, live, testing
 from otel_agent_obs._export.allowlist import EVIDENCE
-from otel_agent_obs._gate.records import ApprovalRecord, AuditRecord, CallRecord
 from otel_agent_obs._scopes.engine import Handle
+from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
 from tests.support.every_span import make_every_span
 from tests.support.recording import Recording
 

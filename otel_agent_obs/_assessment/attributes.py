@@ -1,0 +1,17 @@
+"""A verdict as span attributes that are fit for every view."""
+
+from typing import Any
+
+from otel_agent_obs import _names
+from otel_agent_obs._assessment.records import Verdict
+
+PREDICATE = "<predicate>"  # stands for the expected state where a function decides
+
+
+def verdict_attributes(verdict: Verdict) -> dict[str, Any]:
+    attributes: dict[str, Any] = {_names.VERDICT: verdict.status, _names.REASON: verdict.reason}
+    if verdict.missing_fields:
+        attributes[_names.MISSING_FIELDS] = verdict.missing_fields
+    if verdict.already_met:
+        attributes[_names.ALREADY_MET] = True
+    return attributes

@@ -1,0 +1,206 @@
+"""`check`, `observe` and `aobserve`: read the state back, and say what it shows."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._checks import core
+from otel_agent_obs._checks.observation import Observation
+from otel_agent_obs._checks.spec import BoundCheck, CheckSpec, Otherwise
+from otel_agent_obs._scopes.context import framework_span
+from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Parameters
+from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
+from otel_agent_obs._scopes.wrapping import CHECKED, decorating, is_async, is_generator
+from otel_agent_obs._steps import Steps, arun, run
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def check(
+    name: str,
+    *,
+    read: Callable[..., Any],
+    expect: Any,
+    known: Collection[Any] | None = None,
+    target: str | None = None,
+    locate: Callable[[Any], Mapping[str, Any]] | None = None,
+    source: str = "read_back",
+    wait: float = 0,
+    hold: float = 0,
+    interval: float = 0.05,
+    baseline: bool = True,
+    no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
+    reconcile: bool = False,
+    otherwise: Otherwise = "record",
+    ignore: Iterable[str] = (),
+) -> "Check":
+    """Read the state before and after an action, and record whether it had the expected effect.
+
+    A decorator, or a block. It runs whether or not tracing is on, and never repeats the action.
+
+    Args:
+        name: Names the check in spans, metrics and reports.
+        read: Returns the state. Its parameters are filled by name from the function's arguments.
+        expect: The state, or a predicate of it, which may also take arguments and `before`.
+        known: The states that make sense. Only these are shown in a summary; others block.
+        target: A template that names what is changed, such as `"order/{order_id}"`.
+        locate: For an action that creates something: more arguments for `read`, from the result.
+        source: Where `read` looks.
+        wait: For how many seconds to keep reading, if the state is not yet as expected.
+        hold: For how many seconds an observed state must stay so.
+        interval: Seconds between reads.
+        baseline: Whether to read before the action too. Turn it off for an idempotent action.
+        no_effect: Exceptions that mean that the action did nothing.
+        reconcile: Whether to read back after any other exception.
+        otherwise: What to do if the action returned and was not observed: `"record"`, `"raise"`,
+            or `f(result, verdict)`, whose value is returned in place of the result.
+        ignore: Parameters that are not input.
+    """
+    spec = CheckSpec(
+        name=name,
+        read=read,
+        expect=expect,
+        known=known,
+        target=target,
+        source=source,
+        wait=wait,
+        hold=hold,
+        interval=interval,
+        baseline=baseline and locate is None,
+        locate=locate,
+        no_effect=require_exceptions("no_effect", no_effect),
+        reconcile=reconcile,
+        otherwise=otherwise,
+        ignore=require_ignore(ignore),
+    )
+    return Check(spec)
+
+
+class Check:
+    """What `check` gives: a decorator, or a block that has `.verdict` afterwards."""
+
+    verdict: Verdict | None = None
+
+    def __init__(self, spec: CheckSpec) -> None:
+        self._spec = spec
+        self._block: tuple[Observation, contextlib.ExitStack] | None = None
+
+    def __call__(self, fn: F, /) -> F:
+        return decorating("check", fn, self._wrap)
+
+    def _wrap(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        if is_generator(fn):
+            raise TypeError(
+                "a generator has no one moment at which it has acted; "
+                "put `with obs.check(...):` around the action inside it"
+            )
+        parameters = Parameters(fn, self._spec.ignore)
+        check = BoundCheck(self._spec, parameters, can_await=is_async(fn))
+        never_began = functools.partial(_never_entered, fn)
+
+        @functools.wraps(fn)
+        def function(*args: Any, **kwargs: Any) -> Any:
+            action = functools.partial(fn, *args, **kwargs)
+            return core.call(check, parameters.bind(args, kwargs), action, never_began)
+
+        @functools.wraps(fn)
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            action = functools.partial(fn, *args, **kwargs)
+            return await core.acall(check, parameters.bind(args, kwargs), action)
+
+        wrapper = coroutine if is_async(fn) else function
+        setattr(wrapper, CHECKED, (*getattr(fn, CHECKED, ()), check))
+        return wrapper
+
+    def __enter__(self) -> Self:
+        run(self._enter(can_await=False))
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        run(self._exit(error))
+
+    async def __aenter__(self) -> Self:
+        await arun(self._enter(can_await=True))
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await arun(self._exit(error))
+
+    def _enter(self, *, can_await: bool) -> Steps[None]:
+        if self._spec.locate or callable(self._spec.otherwise):
+            raise TypeError(
+                "a block has no result for locate= or an otherwise= function; "
+                "decorate a function, or look at the block's .verdict"
+            )
+        if self._block:
+            raise RuntimeError("this check's block is open already; call obs.check for each block")
+        observation = Observation(BoundCheck(self._spec, NO_PARAMETERS, can_await=can_await), {})
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(framework_span())
+            yield from observation.before()
+            self.verdict, self._block = None, (observation, stack.pop_all())
+
+    def _exit(self, error: BaseException | None) -> Steps[None]:
+        assert self._block
+        (observation, stack), self._block = self._block, None
+        with stack:
+            if error is not None:
+                self.verdict = yield from observation.raised(error)
+            else:
+                self.verdict = yield from observation.returned()
+                core.answer(self._spec, None, self.verdict)
+
+
+def _never_entered(fn: Callable[..., Any], error: BaseException) -> bool:
+    """Whether the arguments did not fit, as when a model misnames one. Then nothing has acted."""
+    is_python = inspect.isfunction(fn) or inspect.ismethod(fn)
+    trace = error.__traceback__
+    return is_python and isinstance(error, TypeError) and trace is not None and not trace.tb_next
+
+
+def observe(
+    name: str,
+    *,
+    read: Callable[..., Any],
+    expect: Any,
+    known: Collection[Any] | None = None,
+    target: str | None = None,
+    source: str = "read_back",
+    wait: float = 0,
+    hold: float = 0,
+    interval: float = 0.05,
+) -> Verdict:
+    """Read the state now, with no action: a run's end state, for one. Arguments as for `check`."""
+    spec = CheckSpec(name, read, expect, known, target, source, wait, hold, interval)
+    return run(_observed(spec, can_await=False))
+
+
+async def aobserve(
+    name: str,
+    *,
+    read: Callable[..., Any],
+    expect: Any,
+    known: Collection[Any] | None = None,
+    target: str | None = None,
+    source: str = "read_back",
+    wait: float = 0,
+    hold: float = 0,
+    interval: float = 0.05,
+) -> Verdict:
+    """`observe` for async code, where `read` may be async too."""
+    spec = CheckSpec(name, read, expect, known, target, source, wait, hold, interval)
+    return await arun(_observed(spec, can_await=True))
+
+
+def _observed(spec: CheckSpec, *, can_await: bool) -> Steps[Verdict]:
+    check = BoundCheck(spec, NO_PARAMETERS, can_await=can_await)
+    with framework_span():
+        return (yield from Observation(check, {}).returned())

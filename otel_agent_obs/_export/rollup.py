@@ -1,0 +1,218 @@
+"""Counts each verdict on the spans above it, and passes a run's ids and privacy to those below.
+
+It keeps one small node for each live span, whoever made the span.
+"""
+
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from opentelemetry import context as otel
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import Span
+
+from otel_agent_obs import _names
+from otel_agent_obs._assessment.severity import BEST_TO_WORST, severity
+from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._scopes.context import RUN, is_summary_only
+from otel_agent_obs._scopes.sidepath import sidepath
+
+_NO_IDS: Mapping[str, str] = {}
+
+# An unchecked tool call, as counted by its parent. If that turns out to be a tool call too, they
+# are one call; nobody can tell before it ends, since some libraries set a span's kind last.
+_DIRECT = "directly unchecked"
+
+# Re-entrant, because the garbage collector may close a node in the middle of anything.
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Node(weakref.ref[Span]):
+    """A weak reference to a live span: a span that never ends still lets go of its node."""
+
+    __slots__ = (
+        "closed",
+        "counts",
+        "holders",
+        "ids",
+        "is_tool",
+        "key",
+        "parent",
+        "secrets_above",
+        "secrets_below",
+        "summary_only",
+        "worst",
+    )
+
+    key: int
+    parent: "Node | None"
+    ids: Mapping[str, str]
+    summary_only: bool
+    closed: bool
+    is_tool: bool
+    worst: dict[str, str] | None  # the verdict and reason of its worst observation
+    # Counts move up when a span ends, so that no span pays for its depth. Until then `holders`
+    # leads to the open descendants that have some.
+    counts: dict[str, int] | None
+    holders: "dict[int, Node] | None"
+    # What was masked in the input of this span and those above, and of those below that failed.
+    secrets_above: Secrets | None
+    secrets_below: deque[Secrets] | None
+
+    def open_ancestor(self) -> "Node | None":
+        node = self.parent
+        while node is not None and node.closed:
+            node = node.parent
+        return node
+
+
+class RollUp:
+    def __init__(self) -> None:
+        self.nodes: dict[int, Node] = {}  # by span id
+        # The garbage collector clears a node first, and only then runs the finalizer that may end
+        # its span. After that, a span without a node may be a summary-only one.
+        self.lost_summary_only = False
+        self._on_collected = self._forget
+
+    def start(self, span: Span, context: Context | None) -> Node:
+        node = Node(span, self._on_collected)
+        node.closed = node.is_tool = False
+        node.worst = node.counts = node.holders = node.secrets_above = node.secrets_below = None
+        above = span.parent
+        node.parent = parent = None if above is None else self.nodes.get(above.span_id)
+
+        current = otel.get_current()
+        if context is None:
+            context = current
+        run: Any = context.get(RUN)
+        node.ids = run.ids if run is not None else _NO_IDS if parent is None else parent.ids
+        # An explicit context does not let a span out of the summary-only run that it starts in.
+        node.summary_only = (
+            (parent is not None and parent.summary_only)
+            or is_summary_only(current)
+            or (context is not current and is_summary_only(context))
+        )
+        node.key = span.context.span_id
+        self.nodes[node.key] = node
+        if node.summary_only:
+            sidepath.mark_summary_only(node.key)
+        return node
+
+    def end(self, node: Node, attributes: dict[str, Any], observation: bool) -> None:
+        """Close a node, and add to `attributes` what its descendants have reported."""
+        node.is_tool = _is(attributes, _names.EXECUTE_TOOL, "TOOL")
+        if node.worst is not None and not observation:
+            if _is(attributes, _names.INVOKE_AGENT, "AGENT"):
+                attributes.pop(_names.VERDICT, None)
+                attributes.pop(_names.REASON, None)
+            else:
+                attributes.update(node.worst)
+        with _lock:
+            parent, checked = node.parent, False
+            if node.holders is not None:
+                if node.is_tool and node.counts:
+                    node.counts.pop(_DIRECT, 0)
+                total = _settled(_holders(node))
+                attributes.update({_names.VERDICT_COUNTS[key]: n for key, n in total.items()})
+                checked = not total.keys().isdisjoint(BEST_TO_WORST)
+            above = _close(node)
+            if above is None or parent is None:
+                return
+            if observation:
+                _count(above, attributes[_names.VERDICT], 1)
+                if parent is above:
+                    _report(above, attributes)
+            # A call that was paused or denied has not acted, so there was nothing to check.
+            elif node.is_tool and not (
+                checked or parent.is_tool or attributes.get(_names.OUTCOME) in _names.STOPPED
+            ):
+                _count(above, _DIRECT if above is parent else _names.UNCHECKED, 1)
+
+    def _forget(self, node: Any) -> None:
+        self.nodes.pop(node.key, None)
+        sidepath.forget(node.key, ended=node.closed)
+        if not node.closed:
+            self.lost_summary_only |= node.summary_only
+            with _lock:
+                _close(node)
+
+
+def _is(attributes: Mapping[str, object], operation: str, openinference_kind: str) -> bool:
+    return (
+        attributes.get(_names.OPERATION) == operation
+        or attributes.get(_names.OPENINFERENCE_KIND) == openinference_kind
+    )
+
+
+def _report(call: Node, observation: Mapping[str, Any]) -> None:
+    """Give a call its observation's verdict, unless it has a worse one."""
+    verdict = observation[_names.VERDICT]
+    if call.worst and severity(call.worst[_names.VERDICT]) >= severity(verdict):
+        return
+    call.worst = {_names.VERDICT: verdict, _names.REASON: observation.get(_names.REASON, "")}
+    # On the live span as well, for the host's own exporters. One ✓ must not vouch for a whole run.
+    span = call()
+    if (
+        span
+        and span.is_recording()
+        and not _is(span.attributes or {}, _names.INVOKE_AGENT, "AGENT")
+    ):
+        span.set_attributes(call.worst)
+
+
+def _close(node: Node) -> Node | None:
+    """Move what a node holds to its nearest open ancestor, which is returned."""
+    node.closed = True
+    above = node.parent
+    if above is not None and above.closed:
+        above = node.parent = above.open_ancestor()
+    if node.holders is not None:
+        if above is not None and above.holders is not None:
+            above.holders.pop(node.key, None)
+            above.holders.update(node.holders)
+            for key, count in _settled([node]).items():
+                _count(above, key, count)
+        node.counts = node.holders = None
+    return above
+
+
+def _count(node: Node, key: str, count: int) -> None:
+    if node.counts is None:
+        node.counts = {}
+    node.counts[key] = node.counts.get(key, 0) + count
+    if node.holders is not None:  # Its ancestors lead to it already.
+        return
+    node.holders = {}
+    while (above := node.open_ancestor()) is not None:
+        if above.holders is not None:
+            above.holders[node.key] = node
+            return
+        above.holders, node = {node.key: node}, above
+
+
+def _holders(node: Node) -> Iterator[Node]:
+    pending = [node]
+    while pending:
+        yield (holder := pending.pop())
+        pending += list((holder.holders or {}).values())
+
+
+def _settled(nodes: Iterable[Node]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for node in nodes:
+        for key, count in list((node.counts or {}).items()):
+            key = _names.UNCHECKED if key == _DIRECT else key
+            total[key] = total.get(key, 0) + count
+    return total

@@ -1,0 +1,1 @@
+"""State machines: declared transitions, visit limits and checkpoints."""

@@ -1,0 +1,238 @@
+"""`StateMachine`: where a run is, how it got there, and how often, kept across restarts."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
+from types import TracebackType
+from typing import Any
+
+from otel_agent_obs import _names
+from otel_agent_obs._scopes.engine import Call, Handle, child
+from otel_agent_obs._scopes.outcomes import Refusal, outcome_of
+from otel_agent_obs._scopes.validation import require_text
+from otel_agent_obs._store.checkpoints import Checkpoint, Checkpoints, Status
+from otel_agent_obs._store.store import Store
+
+
+class LimitReached(Refusal):
+    """A state has had all its visits. The machine has not moved; `.fallback` is where to go."""
+
+    def __init__(self, state: str, limit: int, fallback: str) -> None:
+        super().__init__(state, limit, fallback)
+        self.state = state
+        self.limit = limit
+        self.fallback = fallback
+
+    def __str__(self) -> str:
+        return f"{self.state!r} has reached its limit of {self.limit}; go to {self.fallback!r}"
+
+
+class StateMachine:
+    """Traces each visit to a state, and keeps count. One machine serves one run at a time.
+
+    Args:
+        name: Names the machine in spans and in the store.
+        transitions: For each state, those that may follow it.
+        initial: Where the machine starts.
+        limits: For a state, the most visits that it may have, and where to go after that.
+        strict: Whether an undeclared transition is refused, and not just flagged.
+        store: Where to save a checkpoint as each visit begins and ends.
+        key: Which run this is. If the store has its checkpoint, the machine continues from it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        transitions: Mapping[str, Iterable[str]],
+        initial: str,
+        *,
+        limits: Mapping[str, tuple[int, str]] | None = None,
+        strict: bool = False,
+        store: Store | None = None,
+        key: str | None = None,
+    ) -> None:
+        self._name = require_text("a machine's name", name)
+        self._transitions = _transitions(transitions)
+        states = set(self._transitions).union(*self._transitions.values())
+        self._limits = _limits(limits or {}, states)
+        self._strict = strict
+        if initial not in states:
+            raise ValueError(f"initial={initial!r} is not among the states: {sorted(states)}")
+        if not isinstance(store, Store | None) or (store is None) != (key is None):
+            raise TypeError("checkpoints need both: store=obs.Store(...), key='this run's id'")
+
+        self._checkpoints = None
+        if store is not None:
+            self._checkpoints = Checkpoints(store._database, name, require_text("key", key))
+        saved = self._checkpoints.load() if self._checkpoints else None
+        self._state = saved.state if saved else initial
+        self._visits = Counter(saved.visits if saved else {})
+        self._interrupted = saved is not None and saved.status == "visiting"
+        self.data: dict[str, Any] = saved.data if saved else {}
+
+    @property
+    def state(self) -> str:
+        """The state that was entered last."""
+        return self._state
+
+    @property
+    def visits(self) -> Mapping[str, int]:
+        """How often each state has been entered. Any other state gives 0."""
+        return self._visits.copy()
+
+    @property
+    def next(self) -> tuple[str, ...]:
+        """The states that may follow. First is this one, if its visit was cut short."""
+        again = (self._state,) if self._interrupted else ()
+        return tuple(dict.fromkeys((*again, *self._transitions.get(self._state, ()))))
+
+    def enter(self, state: str, *, reason: str | None = None) -> "Visit":
+        """A `with` or `async with` block for one visit. The reason is content."""
+        return Visit(self, require_text("a state", state), reason)
+
+    def _exhausted(self, state: str) -> bool:
+        return state in self._limits and self._visits[state] >= self._limits[state][0]
+
+    def _declared(self, state: str) -> bool:
+        """Besides `next`: the initial state at the start, and what a limit falls back to."""
+        allowed = list(self.next if self._visits else (self._state, *self.next))
+        for candidate in allowed:  # It grows, since a fallback may be exhausted in its turn.
+            if self._exhausted(candidate) and self._limits[candidate][1] not in allowed:
+                allowed.append(self._limits[candidate][1])
+        return state in allowed
+
+    def _begin(self, state: str, reason: str | None) -> Call:
+        """Move to `state` and start its span, or refuse and stay."""
+        attributes: dict[str, Any] = {
+            _names.MACHINE_NAME: self._name,
+            _names.MACHINE_FROM: self._state,
+            _names.MACHINE_TO: state,
+            _names.MACHINE_VISIT: self._visits[state] + 1,
+        }
+        refusal: Exception | None = None
+        if not self._declared(state):
+            attributes[_names.MACHINE_UNDECLARED] = True
+            if self._strict:
+                refusal = ValueError(
+                    f"{self._name} may not go from {self._state!r} to {state!r}; "
+                    f"it may go to: {', '.join(self.next) or 'nowhere'}"
+                )
+        if refusal is None and self._exhausted(state):
+            refusal = LimitReached(state, *self._limits[state])
+            attributes[_names.MACHINE_FALLBACK] = refusal.fallback
+
+        name = f"{_names.ENTER} {state}"
+        call = child(f"{_names.DENIED} {name}" if refusal else name, attributes)
+        if reason is not None:
+            call.capture(_names.MACHINE_REASON, reason)
+        try:
+            if refusal:
+                raise refusal
+            # Counted before the work, so that a visit which kills the process still counts.
+            visits = self._visits + Counter([state])
+            self._save(Checkpoint(state=state, status="visiting", visits=visits, data=self.data))
+        except BaseException as error:
+            call.end(error)
+            raise
+        self._state, self._visits, self._interrupted = state, visits, False
+        return call
+
+    def _finish(self, error: BaseException | None) -> None:
+        self._interrupted = error is not None and outcome_of(error) in ("paused", "cancelled")
+        status: Status = "visiting" if self._interrupted else "between"
+        if error is None and not self.next:
+            status = "finished"
+        self._save(
+            Checkpoint(state=self._state, status=status, visits=self._visits, data=self.data)
+        )
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        if self._checkpoints:
+            self._checkpoints.save(checkpoint)
+
+
+class Visit:
+    """What `StateMachine.enter` gives."""
+
+    def __init__(self, machine: StateMachine, state: str, reason: str | None) -> None:
+        self._machine = machine
+        self._state = state
+        self._reason = reason
+
+    def __enter__(self) -> Handle:
+        self._call = self._machine._begin(self._state, self._reason)
+        return self._call.__enter__()
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        with self._ending(error):
+            self._machine._finish(error)
+
+    async def __aenter__(self) -> Handle:
+        if not self._machine._checkpoints:
+            return self.__enter__()
+        begin = asyncio.create_task(
+            asyncio.to_thread(self._machine._begin, self._state, self._reason)
+        )
+        try:
+            self._call = await asyncio.shield(begin)
+        except asyncio.CancelledError as cancellation:
+            # The thread goes on regardless. Let it finish, or it would move the machine later.
+            with suppress(Exception):
+                (await begin).end(cancellation)
+                self._machine._interrupted = True
+            raise
+        return self._call.__enter__()
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        with self._ending(error):
+            if self._machine._checkpoints and not isinstance(error, GeneratorExit):
+                await asyncio.to_thread(self._machine._finish, error)
+            else:
+                self._machine._finish(error)
+
+    @contextmanager
+    def _ending(self, error: BaseException | None) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as unsaved:
+            error = unsaved
+            raise
+        finally:
+            self._call.leave()
+            self._call.end(error)
+
+
+def _transitions(given: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...]]:
+    if not isinstance(given, Mapping) or any(
+        isinstance(following, str) or not isinstance(following, Iterable)
+        for following in given.values()
+    ):
+        raise TypeError("transitions maps each state to a list of states: {'query': ['report']}")
+    transitions = {}
+    for state, following in given.items():
+        names = [require_text("a state", name) for name in following]
+        # A set's order changes from one process to the next.
+        ordered = sorted(names) if isinstance(following, Set) else names
+        transitions[require_text("a state", state)] = tuple(ordered)
+    return transitions
+
+
+def _limits(given: Mapping[str, tuple[int, str]], states: set[str]) -> dict[str, tuple[int, str]]:
+    limits = {}
+    for state, limit in given.items():
+        match limit:
+            case (int(most), str(fallback)) if most > 0 and fallback not in ("", state):
+                limits[state] = most, fallback
+            case _:
+                raise TypeError(
+                    f"limits[{state!r}] must be a number of visits and another state to "
+                    "fall back to, such as (3, 'ask_human')"
+                )
+    if unknown := limits.keys() - states - {fallback for _, fallback in limits.values()}:
+        raise ValueError(f"limits names {min(unknown)!r}, which is not among: {sorted(states)}")
+    return limits

@@ -1,0 +1,1 @@
+"""The store: the database in which calls, approvals and checkpoints outlive the process."""
