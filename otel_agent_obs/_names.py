@@ -68,6 +68,7 @@ RUN_ID: Final = "agent_obs.run.id"
 REQUEST_ID: Final = "agent_obs.request.id"
 OUTCOME: Final = "agent_obs.outcome"  # ok, error, cancelled, paused or denied
 STOPPED: Final = ("paused", "denied")  # the outcomes of a call that has not acted
+READ_ONLY: Final = "agent_obs.read_only"
 ATTEMPT: Final = "agent_obs.attempt"
 ACTIVITY_KIND: Final = "agent_obs.activity.kind"
 COST: Final = "agent_obs.cost.usd"
@@ -105,6 +106,17 @@ REASON: Final = "agent_obs.reason"
 MISSING_FIELDS: Final = "agent_obs.missing_fields"
 BASELINE: Final = "agent_obs.baseline"
 ALREADY_MET: Final = "agent_obs.already_met"
+MISMATCHED_FIELDS: Final = "agent_obs.mismatched_fields"
+MISMATCHES: Final = "agent_obs.mismatches"  # [{"field": …, "expected": …, "read": …}]
+FINAL: Final = "agent_obs.final"  # False while a later verdict is awaited, True on that one
+CLAIM: Final = "agent_obs.claim"  # the sentence of a reply that the evidence contradicts
+
+# A finding is neither proof nor alarm. Its span, "{finding} {check}", has CHECK and no VERDICT.
+FINDING: Final = "agent_obs.finding"
+DECLINED: Final = "declined"
+CHANGED: Final = "changed"
+FINDINGS: Final = (DECLINED, CHANGED)
+UNCOMPARED_FIELDS: Final = "agent_obs.uncompared_fields"
 
 # Prefixes, each followed by a field of the record of that name.
 ACTION: Final = "agent_obs.action."
@@ -114,7 +126,7 @@ PREVIOUS: Final = "agent_obs.previous."
 
 UNCHECKED: Final = "unchecked"
 VERDICT_COUNTS: Final = {
-    verdict: f"agent_obs.verdicts.{verdict}" for verdict in (*GLYPHS, UNCHECKED)
+    verdict: f"agent_obs.verdicts.{verdict}" for verdict in (*GLYPHS, *FINDINGS, UNCHECKED)
 }
 VERDICTS_METRIC: Final = "agent_obs.verdicts"
 
