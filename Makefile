@@ -5,14 +5,23 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 EXTRAS = browser,postgres,prices
+CORE = tests/payload tests/assessment tests/scopes tests/checks
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-core format lint bench
 
 demo: $(VENV)/.package
 	@$(BIN)/otel-agent-obs demo $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
+
+# Needs no framework and no outside program.
+test-core: $(VENV)/.core
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(CORE) $(ARGS)
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check
@@ -32,6 +41,10 @@ $(VENV)/.created:
 
 $(VENV)/.package: pyproject.toml $(VENV)/.created
 	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.core: pyproject.toml $(VENV)/.created
+	$(INSTALL) --editable . --group core
 	@touch $@
 
 $(VENV)/.test: pyproject.toml $(VENV)/.created

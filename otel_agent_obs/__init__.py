@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Action",
     "ApprovalPending",

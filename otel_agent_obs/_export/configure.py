@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
 from opentelemetry.trace import Span
 
 from otel_agent_obs import _faults, _names
+from otel_agent_obs._assessment.records import Status
 from otel_agent_obs._export import destinations
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._export.pipeline import Pipeline, all_within
@@ -52,7 +53,7 @@ def configure(
     display: Display | None = None,
     digest_key: str | bytes | None = None,
     pauses: type[BaseException] | Iterable[type[BaseException]] = (),
-    error_on: Iterable[str] = (),
+    error_on: Status | Iterable[Status] = (),
     current_span: Callable[[], Span | None] | None = None,
 ) -> None:
     """Turn tracing on. With no destination named, spans go where `OTEL_*` says, over OTLP/HTTP.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal, cast, get_args
 
 Rule = Literal["show", "preview", "mask", "hide"]
-Display = Mapping[str, str]  # Not of Rule, or a policy kept in a variable would need a cast.
+Display = Mapping[str, Rule]
 
 # The paths still in play at some depth: the segments that each has left, and its rule.
 Paths = tuple[tuple[tuple[str, ...], Rule], ...]

@@ -42,9 +42,31 @@ def agent(
     ignore: Iterable[str] = (),
     input: object = NO_INPUT,
 ) -> Any:
-    """Trace one run of an agent. Its ids reach every span below it.
+    """Trace one run of an agent. Every span below it carries the run's ids.
 
-    With `detail="summary"`, nothing in the run shows content, whatever a destination asks for.
+    Use it as a decorator, with or without arguments, or as a `with` block.
+
+    Example:
+        >>> @obs.agent("support", conversation_id=lambda chat_id: chat_id)
+        ... def answer(chat_id, question):
+        ...     return "Your order is on its way."
+        >>> answer("chat-7", "Where is my order?")
+        'Your order is on its way.'
+
+    Args:
+        name: The agent's name. By default, the function's.
+        conversation_id: An id, or a function that takes some of the arguments by name and
+            returns one. A sub-agent inherits it.
+        request_id: The id of the request being served, given in the same way.
+        detail: With `"summary"`, nothing in this run exports content, whatever `configure` says.
+        display: How to show fields, such as `{"card": "mask"}`. The rules are `"show"`,
+            `"preview"`, `"mask"` and `"hide"`.
+        ignore: Parameters that are not input, such as a database session.
+        input: What to record as the input of a block.
+
+    Raises:
+        TypeError: An argument does not fit the function, or the decorators are in the wrong order.
+        ValueError: `display` has an unknown rule.
     """
     policy = Policy(display)
     summary_only = detail is not None and require_detail(detail) == "summary"
@@ -145,7 +167,31 @@ def tool(
     ignore: Iterable[str] = (),
     input: object = NO_INPUT,
 ) -> Any:
-    """Trace a tool call. `failed(result)` marks an error that was returned, not raised."""
+    """Trace a tool call. Its span has digests of the arguments and the result.
+
+    Use it as a decorator, with or without arguments, or as a `with` block.
+
+    Example:
+        >>> @obs.tool(failed=lambda result: "error" in result, display={"card": "mask"})
+        ... def charge(card, cents):
+        ...     return {"error": "card expired"}
+        >>> charge("4111 1111 1111 1111", 500)
+        {'error': 'card expired'}
+
+    Args:
+        name: The tool's name, as the model knows it. By default, the function's.
+        call_id: The model's id for this call, or a function that takes some of the arguments by
+            name and returns it.
+        failed: A function of the result. True marks the call as failed, though it did not raise.
+        display: How to show fields, such as `{"card": "mask"}`. The rules are `"show"`,
+            `"preview"`, `"mask"` and `"hide"`.
+        ignore: Parameters that are not input, such as a database session.
+        input: What to record as the input of a block.
+
+    Raises:
+        TypeError: An argument does not fit the function, or the decorators are in the wrong order.
+        ValueError: `display` has an unknown rule.
+    """
     policy = Policy(display)
     if failed is not None and (not callable(failed) or is_async(failed)):
         raise TypeError("failed must be a plain function of the result: lambda r: 'error' in r")
@@ -184,7 +230,27 @@ def activity(
     ignore: Iterable[str] = (),
     input: object = NO_INPUT,
 ) -> Any:
-    """Trace a phase of a run: intent, route, reason, retrieval, memory, reply, or your own kind."""
+    """Trace a phase of a run, such as routing or retrieval.
+
+    Use it as a decorator, with or without arguments, or as a `with` block.
+
+    Example:
+        >>> with obs.activity("retrieval", "help pages", input="refund policy") as search:
+        ...     search.set_output(["returns.md"])
+
+    Args:
+        kind: `"intent"`, `"route"`, `"reason"`, `"retrieval"`, `"memory"`, `"reply"`, or a word
+            of your own. It is the first word of the span's name.
+        name: The rest of the span's name. By default, the function's.
+        display: How to show fields, such as `{"card": "mask"}`. The rules are `"show"`,
+            `"preview"`, `"mask"` and `"hide"`.
+        ignore: Parameters that are not input, such as a database session.
+        input: What to record as the input of a block.
+
+    Raises:
+        TypeError: An argument does not fit the function, or the decorators are in the wrong order.
+        ValueError: `display` has an unknown rule.
+    """
     policy = Policy(display)
     label = "activity" if callable(kind) else require_text("an activity's kind", kind)
     if name is not None:

@@ -35,6 +35,18 @@ def progress(message: str, *, done: float | None = None, total: float | None = N
     """Tell live subscribers what the run is doing. A trace keeps the text only if transparent.
 
     The text is for the waiting user. Values that an enclosing call masks stay masked in it.
+
+    Example:
+        >>> with obs.tool("search"):
+        ...     obs.progress("Reading your orders", done=2, total=5)
+
+    Args:
+        message: One line of text.
+        done: How much is finished.
+        total: How much there is in all.
+
+    Raises:
+        TypeError: `message` is not a string.
     """
     if not isinstance(message, str):
         raise TypeError("progress takes a line of text, such as progress('Searching', done=2)")

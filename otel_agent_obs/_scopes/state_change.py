@@ -24,7 +24,24 @@ def state_change(
     ignore: Iterable[str] = (),
     input: object = NO_INPUT,
 ) -> Scope:
-    """A block that compares `value` (a mutable object, or a function) on entry and on exit."""
+    """A block that records which fields of the agent's own state changed inside it.
+
+    Example:
+        >>> cart = {"items": []}
+        >>> with obs.state_change("cart", cart):
+        ...     cart["items"].append("kettle")
+
+    Args:
+        name: Names the state in the span.
+        value: A mutable object, or a function that returns the state. It is read on entry and on
+            exit.
+        display: How to show fields, such as `{"card": "mask"}`.
+        ignore: Keys of `input` to leave out.
+        input: What to record as the block's input.
+
+    Raises:
+        TypeError: `value` is immutable or async, so no change could be seen.
+    """
     require_text("the name of a state_change", name)
     policy = Policy(display)
     if isinstance(value, _IMMUTABLE) or is_async(value):

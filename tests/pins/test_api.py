@@ -8,7 +8,7 @@ from pathlib import Path
 from opentelemetry import trace
 
 import otel_agent_obs as obs
-from otel_agent_obs import _cli, _names, browser, live, testing
+from otel_agent_obs import _cli, _names, browser, live, testing, typing
 from otel_agent_obs._export.allowlist import EVIDENCE
 from otel_agent_obs._scopes.engine import Handle
 from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
@@ -58,6 +58,8 @@ def python_api():
                 yield from signature(f"{prefix}.{name}", found)
             else:
                 yield f"{prefix}.{name}"
+    yield from (f"typing.{name}" for name in typing.__all__)
+    yield from (f"obs.{name}" for name in ["__version__"] if hasattr(obs, name))
     for cls in GIVEN:
         yield from members(f"given {cls.__name__}", cls)
 
@@ -113,7 +115,7 @@ def test_nothing_public_has_changed_gone_or_crept_in(tmp_path):
 
 def test_the_reference_covers_every_public_name_and_key():
     page = (PINNED.parents[2] / "docs" / "reference.md").read_text("utf-8")
-    public = [name for module in (obs, browser, live, testing) for name in module.__all__]
+    public = [name for module in (obs, browser, live, testing, typing) for name in module.__all__]
     keys = [v for k, v in vars(_names).items() if k.isupper() and str(v).startswith("agent_obs.")]
     wanted = public + [key.removeprefix("agent_obs.") for key in keys]
     assert [name for name in wanted if f"`{name}" not in page and f".{name}`" not in page] == []

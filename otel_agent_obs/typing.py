@@ -1,0 +1,19 @@
+"""The types of what the library hands you, for annotations and `except` clauses."""
+
+from otel_agent_obs._assessment.records import Status
+from otel_agent_obs._checks.check import Check
+from otel_agent_obs._payload.policy import Display
+from otel_agent_obs._scopes.engine import Handle
+from otel_agent_obs._store.dialects import StoreError
+from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
+
+__all__ = [
+    "ApprovalRecord",
+    "AuditRecord",
+    "CallRecord",
+    "Check",
+    "Display",
+    "Handle",
+    "Status",
+    "StoreError",
+]

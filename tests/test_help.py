@@ -1,0 +1,50 @@
+"""`help()` explains every public function and class, and its examples run."""
+
+import dataclasses
+import doctest
+import importlib
+import inspect
+import pkgutil
+import re
+
+import pytest
+
+import otel_agent_obs as obs
+from tests.support.receivers import HttpReceiver
+
+
+def public():
+    found = pkgutil.walk_packages(obs.__path__, "otel_agent_obs.")
+    for name in ["otel_agent_obs", *(module.name for module in found if "._" not in module.name)]:
+        module = importlib.import_module(name)
+        for member in getattr(module, "__all__", ()):
+            thing = inspect.unwrap(getattr(module, member))
+            if inspect.isfunction(thing) or inspect.isclass(thing):
+                yield pytest.param(thing, id=f"{name}.{member}".removeprefix("otel_agent_obs."))
+
+
+def is_only_received(thing):
+    """Users catch it or are handed it, so its constructor is no concern of theirs."""
+    return inspect.isclass(thing) and (issubclass(thing, Exception) or "Args:" not in thing.__doc__)
+
+
+@pytest.mark.parametrize("thing", list(public()))
+def test_help_explains_each_argument_and_has_an_example_that_runs(thing, tmp_path, monkeypatch):
+    text = inspect.getdoc(thing)
+    if not is_only_received(thing):
+        names = inspect.signature(thing).parameters
+    else:
+        names = (
+            [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+        )
+    assert [name for name in names if not re.search(rf"\b{name}\b(:|`|,)", text)] == []
+
+    monkeypatch.chdir(tmp_path)
+    runner, failures = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS), []
+    with HttpReceiver() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.endpoint)
+        for example in doctest.DocTestFinder().find(thing, globs={"obs": obs}):
+            runner.run(example, out=failures.append)
+        obs.shutdown()
+    assert not failures, "".join(failures)
+    assert runner.tries, "it has no example"
