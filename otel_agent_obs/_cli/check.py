@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces import Trace, remarks, timeline, wording
+from otel_agent_obs._traces import Trace, remarks, wording
 from otel_agent_obs._traces.conventions import Kind
 from otel_agent_obs._traces.wording import Phrase
 
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _heading(trace: Trace) -> list[Phrase]:
     """With the time, since a file is appended to and the failure may be an old run's."""
-    started = timeline.started(trace)
+    started = wording.moment(trace.start)
     return [(f"trace {trace.trace_id}", "strong"), (started and f"  started {started}", "quiet")]
 
 

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces.full_view import full_report
-from otel_agent_obs._traces.page import page
-from otel_agent_obs._traces.user_view import user_report
+from otel_agent_obs._traces.report.full_view import full_report
+from otel_agent_obs._traces.report.page import page
+from otel_agent_obs._traces.report.user_view import user_report
 
 _VIEWS = {"full": full_report, "user": user_report}
 

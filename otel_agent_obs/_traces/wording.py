@@ -1,6 +1,7 @@
 """How figures, verdicts and outcomes are put into words, alike in a terminal and on a page."""
 
 import unicodedata
+from datetime import UTC, datetime
 from typing import Literal
 
 from otel_agent_obs import _names as names
@@ -85,6 +86,12 @@ def outcome(span: Span) -> Phrase | None:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(nanoseconds: int) -> str:
+    if not nanoseconds:
+        return ""
+    return f"{datetime.fromtimestamp(nanoseconds // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def duration(nanoseconds: float | None) -> str:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import wording
-from otel_agent_obs._traces.details import Details
+from otel_agent_obs._traces.report.details import Details
 from otel_agent_obs._traces.spans import Event, Span, quantity
 from otel_agent_obs._traces.traces import Trace
 from otel_agent_obs._traces.wording import Phrase, Tone
@@ -89,9 +88,3 @@ def progress_row(trace: Trace, event: Event) -> Row:
         bar=bar(trace, event.time, 0),
         tone="quiet",
     )
-
-
-def started(trace: Trace) -> str:
-    if not trace.start:
-        return ""
-    return f"{datetime.fromtimestamp(trace.start // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from otel_agent_obs import _names as names
-from otel_agent_obs._traces import timeline, wording
+from otel_agent_obs._traces import wording
 from otel_agent_obs._traces.conventions import Kind
+from otel_agent_obs._traces.report import timeline
+from otel_agent_obs._traces.report.timeline import Report, Row, Timeline
 from otel_agent_obs._traces.spans import Span
-from otel_agent_obs._traces.timeline import Report, Row, Timeline
 from otel_agent_obs._traces.traces import Trace
 
 
@@ -24,7 +25,7 @@ def user_report(traces: Sequence[Trace]) -> Report:
     has_phases = len(rows.rows) > len(traces)
     return Report(
         title="What the agent did",
-        subtitle=timeline.started(traces[0]) if has_phases else "No phases were recorded.",
+        subtitle=wording.moment(traces[0].start) if has_phases else "No phases were recorded.",
         figures=[],
         problems=[],
         rows=rows.rows,

@@ -9,7 +9,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from otel_agent_obs._traces.timeline import Report
+from otel_agent_obs._traces.report.timeline import Report
 
 
 def page(report: Report) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._assessment import severity
-from otel_agent_obs._traces import remarks, timeline, wording
+from otel_agent_obs._traces import remarks, wording
 from otel_agent_obs._traces.conventions import NO_USAGE, Kind, outcome_of
-from otel_agent_obs._traces.details import details_of
+from otel_agent_obs._traces.report import timeline
+from otel_agent_obs._traces.report.details import details_of
+from otel_agent_obs._traces.report.timeline import Problem, Report, Row, Timeline
 from otel_agent_obs._traces.spans import Event, Span
-from otel_agent_obs._traces.timeline import Problem, Report, Row, Timeline
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.wording import Phrase, printable
 
@@ -35,7 +36,7 @@ def full_report(traces: Sequence[Trace]) -> Report:
     return Report(
         title=printable(", ".join(list(services)[:4])) or "Trace report",
         subtitle=wording.joined(
-            timeline.started(traces[0]),
+            wording.moment(traces[0].start),
             wording.count(len(traces), "trace"),
             wording.count(sum(len(trace.steps) for trace in traces), "span"),
         ),

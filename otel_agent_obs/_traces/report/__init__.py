@@ -1,0 +1,1 @@
+"""The report: traces as one HTML page that fetches nothing."""
