@@ -23,20 +23,17 @@ def public():
                 yield pytest.param(thing, id=f"{name}.{member}".removeprefix("otel_agent_obs."))
 
 
-def is_only_received(thing):
-    """Users catch it or are handed it, so its constructor is no concern of theirs."""
-    return inspect.isclass(thing) and (issubclass(thing, Exception) or "Args:" not in thing.__doc__)
+def arguments_of(thing):
+    """Of a class that users only catch or are handed, its fields."""
+    if inspect.isfunction(thing) or "Args:" in thing.__doc__:
+        return inspect.signature(thing).parameters
+    return [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
 
 
 @pytest.mark.parametrize("thing", list(public()))
 def test_help_explains_each_argument_and_has_an_example_that_runs(thing, tmp_path, monkeypatch):
     text = inspect.getdoc(thing)
-    if not is_only_received(thing):
-        names = inspect.signature(thing).parameters
-    else:
-        names = (
-            [f.name for f in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-        )
+    names = list(arguments_of(thing))
     assert [name for name in names if not re.search(rf"\b{name}\b(:|`|,)", text)] == []
 
     monkeypatch.chdir(tmp_path)

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 Rule = Literal["show", "preview", "mask", "hide"]
 Display = Mapping[str, Rule]
@@ -66,7 +66,7 @@ def _parsed(display: Display) -> dict[tuple[str, ...], Rule]:
             )
         if rule not in RULES:
             raise ValueError(f"display[{field!r}] is {rule!r}; use one of {', '.join(RULES)}")
-    return {tuple(field.split(".")): cast(Rule, rule) for field, rule in display.items()}
+    return {tuple(field.split(".")): rule for field, rule in display.items()}
 
 
 def _needle(path: tuple[str, ...]) -> bytes:
