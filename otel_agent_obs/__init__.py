@@ -20,6 +20,7 @@ __all__ = [
     "Snapshot",
     "StateMachine",
     "Store",
+    "ToolChecks",
     "Unverified",
     "Verdict",
     "activity",
@@ -37,6 +38,7 @@ __all__ = [
     "no_blind_retry",
     "observe",
     "progress",
+    "read_tool",
     "resume",
     "shutdown",
     "state_change",
@@ -64,6 +66,8 @@ if TYPE_CHECKING:
     from otel_agent_obs._scopes.progress import progress
     from otel_agent_obs._scopes.state_change import state_change
     from otel_agent_obs._store.store import Store
+    from otel_agent_obs._toolsets.reads import read_tool
+    from otel_agent_obs._toolsets.tool_checks import ToolChecks
 else:
     _HOMES = {
         "_assessment.records": "Action Contract Snapshot Verdict",
@@ -83,6 +87,8 @@ else:
         "_scopes.progress": "progress",
         "_scopes.state_change": "state_change",
         "_store.store": "Store",
+        "_toolsets.reads": "read_tool",
+        "_toolsets.tool_checks": "ToolChecks",
     }
 
     def __getattr__(name: str) -> object:

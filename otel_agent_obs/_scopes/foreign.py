@@ -30,6 +30,8 @@ PAUSES: Classes = {
     "CallDeferred": ("pydantic_ai",),
 }
 
+MCP_RESULTS: Classes = {"CallToolResult": ("mcp_types", "mcp")}
+
 TOOL_OBJECTS: Classes = {
     "BaseTool": ("langchain_core",),
     "Tool": ("pydantic_ai", "mcp", "fastmcp"),

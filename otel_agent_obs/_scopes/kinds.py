@@ -95,10 +95,22 @@ class ToolCall(Call):
     input_key = _names.TOOL_ARGUMENTS
     output_key = _names.TOOL_RESULT
 
-    def __init__(self, tool: str, policy: Policy, failed: Callable[[Any], object] | None) -> None:
-        attributes = {_names.OPERATION: _names.EXECUTE_TOOL, _names.TOOL_NAME: tool}
-        super().__init__(f"{_names.EXECUTE_TOOL} {tool}", attributes, policy)
+    def __init__(
+        self,
+        tool: str,
+        policy: Policy,
+        failed: Callable[[Any], object] | None,
+        function: str = "",
+        read_only: bool = False,
+        has_span: bool = True,
+    ) -> None:
+        attributes: dict[str, Any] = {_names.OPERATION: _names.EXECUTE_TOOL, _names.TOOL_NAME: tool}
+        if read_only:
+            attributes[_names.READ_ONLY] = True
+        super().__init__(f"{_names.EXECUTE_TOOL} {tool}" if has_span else "", attributes, policy)
         self.tool = tool
+        self.function = function  # the name of the function that is the tool; none for a block
+        self.read_only = read_only
         self.failed = failed  # the rule for an error that is returned, not raised
         self.record: ToolRecord | None = None
         if run := self.run or current_run():
@@ -137,6 +149,12 @@ def enclosing_tool() -> ToolCall | None:
     return call
 
 
+def tool_made_of(function: str) -> ToolCall | None:
+    """The present tool call, if `function` is the whole of it and not merely one of its steps."""
+    call = innermost()
+    return call if isinstance(call, ToolCall) and call.function in ("", function) else None
+
+
 def current_tool_name() -> str | None:
     """The tool that is being called, whether we or a framework made its span."""
     attributes = getattr(trace.get_current_span(), "attributes", None) or {}
@@ -154,6 +172,7 @@ def tool(
     *,
     call_id: Id = None,
     failed: Callable[[Any], object] | None = None,
+    read_only: bool = False,
     display: Display | None = None,
     ignore: Iterable[str] = (),
     input: object = ...,
@@ -163,6 +182,7 @@ def tool(
     *,
     call_id: Id = None,
     failed: Callable[[Any], object] | None = None,
+    read_only: bool = False,
     display: Display | None = None,
     ignore: Iterable[str] = (),
     input: object = NO_INPUT,
@@ -183,6 +203,8 @@ def tool(
         call_id: The model's id for this call, or a function that takes some of the arguments by
             name and returns it.
         failed: A function of the result. True marks the call as failed, though it did not raise.
+        read_only: The tool changes nothing. Its calls do not count as unchecked, and
+            `no_blind_retry` lets them repeat.
         display: How to show fields, such as `{"card": "mask"}`. The rules are `"show"`,
             `"preview"`, `"mask"` and `"hide"`.
         ignore: Parameters that are not input, such as a database session.
@@ -201,7 +223,7 @@ def tool(
         find_id = None if call_id is None else id_of_call("call_id", call_id, parameters)
 
         def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-            call = ToolCall(called, policy, failed)
+            call = ToolCall(called, policy, failed, parameters.function, read_only)
             if find_id and call.recording and (found := find_id(args, kwargs)):
                 call.attributes[_names.TOOL_CALL_ID] = found
             return call

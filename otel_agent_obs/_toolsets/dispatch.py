@@ -1,0 +1,140 @@
+"""One call by name: the tool's span, then the gate, then each check, then the tool."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.trace import Span, StatusCode
+
+from otel_agent_obs import _names
+from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._checks import core as checking
+from otel_agent_obs._checks.publish import witness
+from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._gate import core as gating
+from otel_agent_obs._gate.attempt import Proposal
+from otel_agent_obs._gate.rules import Rules
+from otel_agent_obs._payload.policy import NO_POLICY
+from otel_agent_obs._scopes.context import attached
+from otel_agent_obs._scopes.kinds import ToolCall
+from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._steps import not_awaitable
+from otel_agent_obs._toolsets.reads import Run, reader
+from otel_agent_obs._toolsets.results import is_error, original, uniform
+
+Act = Callable[[Arguments], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a `ToolChecks` asks for one tool."""
+
+    tool: str
+    checks: Sequence[BoundCheck]
+    rules: Rules | None
+    read_only: bool
+    tell: bool
+
+
+class Dispatch:
+    """Make the call with `call` or `acall`. Afterwards, `note` has what to tell the model."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        arguments: Arguments,
+        read: Run,
+        *,
+        span: Span | None = None,
+        call_id: str | None = None,
+    ) -> None:
+        """`read` calls any tool of the set. `span` is the framework's span for this call."""
+        self._plan = plan
+        self._arguments = arguments
+        self._read = read
+        self._span = span
+        self._call_id = call_id
+        self._verdicts: list[Verdict] = []
+
+    def call(self, act: Act) -> Any:
+        def action(arguments: Arguments) -> Any:
+            return uniform(not_awaitable(act(dict(arguments))))
+
+        with self._traced() as call:
+            result = self._layered(action, checking.call, gating.call)
+            call.set_output(result)
+        return original(result)
+
+    async def acall(self, act: Act) -> Any:
+        async def action(arguments: Arguments) -> Any:
+            result = act(dict(arguments))
+            return uniform(await result if inspect.isawaitable(result) else result)
+
+        with self._traced() as call:
+            result = await self._layered(action, checking.acall, gating.acall)
+            call.set_output(result)
+        return original(result)
+
+    @property
+    def note(self) -> str:
+        if not self._plan.tell:
+            return ""
+        # A tool may be an agent, whose own verdicts are witnessed here too.
+        names = {check.spec.name for check in self._plan.checks}
+        ours = (v for v in self._verdicts if v.check in names and v.tool == self._plan.tool)
+        return "\n".join(str(verdict) for verdict in ours if verdict.status != "observed")
+
+    def _layered(self, action: Act, check: Callable[..., Any], gate: Callable[..., Any]) -> Any:
+        def checked(bound: BoundCheck, inner: Act, arguments: Arguments) -> Any:
+            return check(bound, arguments, partial(inner, arguments))
+
+        for bound in reversed(self._plan.checks):
+            action = partial(checked, bound, action)
+        if self._plan.rules is None:
+            return action(self._arguments)
+        tool, given = self._plan.tool, self._input()
+        passed = {name: value for name, value in self._arguments.items() if name not in given}
+        return gate(self._plan.rules, Proposal(tool, tool, given, passed), action)
+
+    def _input(self) -> Arguments:
+        ignored = self._plan.rules.ignore if self._plan.rules else ()
+        return {name: value for name, value in self._arguments.items() if name not in ignored}
+
+    @contextlib.contextmanager
+    def _traced(self) -> Iterator[ToolCall]:
+        plan = self._plan
+        with contextlib.ExitStack() as stack:
+            if self._span is None:
+                call = ToolCall(plan.tool, NO_POLICY, is_error, plan.tool, plan.read_only)
+            else:
+                stack.enter_context(attached(trace.set_span_in_context(self._span)))
+                call = _OnFrameworkSpan(plan, self._span)
+            call.set_input(self._input())
+            if self._call_id:
+                call.set({_names.TOOL_CALL_ID: self._call_id})
+            stack.enter_context(call)
+            stack.callback(reader.reset, reader.set(self._read))
+            self._verdicts = stack.enter_context(witness())
+            yield call
+
+
+class _OnFrameworkSpan(ToolCall):
+    """A tool call whose span a framework starts and ends."""
+
+    def __init__(self, plan: Plan, span: Span) -> None:
+        super().__init__(plan.tool, NO_POLICY, is_error, plan.tool, plan.read_only, has_span=False)
+        self.span = span
+
+    def ending(self, error: BaseException | None) -> None:
+        super().ending(error)
+        if not self.span.is_recording():
+            return
+        self.span.set_attribute(_names.OUTCOME, self.outcome)
+        if self.read_only:
+            self.span.set_attribute(_names.READ_ONLY, True)
+        if self.outcome == "error":
+            self.span.set_status(StatusCode.ERROR)

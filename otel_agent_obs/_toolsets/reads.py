@@ -1,0 +1,130 @@
+"""`read_tool`: a check's `read` that calls another tool of the same set."""
+
+import contextlib
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from opentelemetry import context as otel
+from opentelemetry import trace
+
+from otel_agent_obs._checks.spec import Misuse
+from otel_agent_obs._scopes.context import RUN, attached
+from otel_agent_obs._scopes.parameters import Arguments, ByName, Filled, Parameters
+from otel_agent_obs._scopes.validation import require_callback, require_text
+from otel_agent_obs._scopes.wrapping import is_async
+from otel_agent_obs._toolsets.results import state_of
+
+Run = Callable[[str, Arguments], Any]
+
+# How the present call's tool set is reached.
+reader: ContextVar[Run | None] = ContextVar("agent_obs.reader", default=None)
+# True while a tool runs on behalf of a check, and not of the model.
+reading = ContextVar("agent_obs.reading", default=False)
+
+
+def read_tool(
+    tool: str,
+    /,
+    *names: str,
+    absent: Callable[[Exception], object] | None = None,
+    **arguments: Any,
+) -> "ToolRead":
+    """Make a `read` for a check in `ToolChecks` that calls another tool of the same set.
+
+    The state is that tool's structured result, else its text parsed as JSON, else its text. The
+    read passes no gate, reaches no model, has no span and counts as no tool call.
+
+    Example:
+        >>> order = obs.read_tool("get_order", "order_id")
+        >>> copy = obs.read_tool(
+        ...     "read_file",
+        ...     path=lambda destination: destination,
+        ...     encoding="utf-8",
+        ...     absent=lambda error: "not found" in str(error),
+        ... )
+
+    Args:
+        tool: The name of the tool that reads.
+        names: Arguments of the write to pass on under the same name. One that the write left out
+            is left out.
+        absent: A function of the error, when the tool raises or gives an MCP error result. If it
+            is true, the state is None. Any other error is a failed read.
+        arguments: Further arguments. Each is a value, or a function that takes some of the write's
+            arguments by name.
+
+    Raises:
+        TypeError: A name is not a string or is given twice, or a function is async.
+    """
+    return ToolRead(tool, names, absent, arguments)
+
+
+class ToolRead(ByName):
+    def __init__(
+        self,
+        tool: str,
+        names: tuple[str, ...],
+        absent: Callable[[Exception], object] | None,
+        arguments: Arguments,
+    ) -> None:
+        self.tool = require_text("the name of read_tool's tool", tool)
+        self._passed = [require_text("the name of an argument", name) for name in names]
+        if twice := arguments.keys() & names:
+            raise TypeError(f"read_tool was given {min(twice)!r} both as a name and as a keyword")
+        if any(map(is_async, [absent, *arguments.values()])):
+            raise TypeError("the functions that read_tool takes cannot be async")
+        if absent is not None:
+            require_callback("absent", absent, ("error",), can_await=False)
+        self._absent = absent
+        self._fixed = {name: value for name, value in arguments.items() if not callable(value)}
+        self._computed = {
+            name: Filled(name, value, Parameters.of_dispatched(tool))
+            for name, value in arguments.items()
+            if callable(value)
+        }
+        used = (name for filled in self._computed.values() for name in filled.names)
+        self.names = tuple(dict.fromkeys([*names, *used]))
+
+    def subject(self, arguments: Arguments) -> tuple[str, Arguments]:
+        """The tool that is read, and the arguments that it gets for this write."""
+        passed = {name: arguments[name] for name in self._passed if name in arguments}
+        computed = {name: filled(arguments) for name, filled in self._computed.items()}
+        return self.tool, passed | self._fixed | computed
+
+    def __call__(self, arguments: Arguments, /) -> Any:
+        run = reader.get()
+        if run is None:
+            raise Misuse("read_tool works only in a check that is given to obs.ToolChecks")
+        request = self.subject(arguments)  # Outside `try`: a mistake here must not pass for absent.
+        try:
+            with _off_the_record():
+                result = run(*request)
+            return self._awaited(result) if inspect.isawaitable(result) else state_of(result)
+        except Exception as error:
+            if self._absent and self._absent(error):
+                return None
+            raise
+
+    async def _awaited(self, result: Awaitable[Any]) -> Any:
+        try:
+            with _off_the_record():
+                return state_of(await result)
+        except Exception as error:
+            if self._absent and self._absent(error):
+                return None
+            raise
+
+
+@contextlib.contextmanager
+def _off_the_record() -> Iterator[None]:
+    """Leave the run, and go on as unsampled, so that not even a server traces a tool call."""
+    here = trace.get_current_span().get_span_context()
+    unsampled = trace.SpanContext(here.trace_id, here.span_id, False, None, here.trace_state)
+    context = trace.set_span_in_context(trace.NonRecordingSpan(unsampled))
+    token = reading.set(True)
+    try:
+        with attached(otel.set_value(RUN, None, context)):
+            yield
+    finally:
+        reading.reset(token)
