@@ -1,10 +1,13 @@
 """What a span's attributes mean, in our conventions and in those of other libraries."""
 
+import ast
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces.spans import Span, quantity
@@ -62,7 +65,7 @@ MODEL_KEYS = (
     "llm.model_name",
     "langfuse.observation.model.name",
 )
-TOOL_KEYS = (names.TOOL_NAME, "tool.name")
+TOOL_KEYS = (names.TOOL_NAME, "tool.name", "traceloop.entity.name")
 INPUT_KEYS = (
     names.TOOL_ARGUMENTS,
     names.INPUT_MESSAGES,
@@ -87,6 +90,19 @@ _OUTPUT_TOKENS = (
 )
 _COST = (names.COST, "operation.cost", "gen_ai.usage.cost", "llm.cost.total")
 _LANGFUSE_USAGE = "langfuse.observation.usage_details"
+_LANGFUSE_COST = "langfuse.observation.cost_details"
+_CONVERSATION_KEYS = (
+    names.CONVERSATION_ID,
+    "session.id",
+    "langfuse.session.id",
+    "traceloop.association.properties.session_id",
+)
+_KIND_KEYS = (
+    names.OPENINFERENCE_KIND,
+    "langfuse.observation.type",
+    "traceloop.span.kind",
+    "langsmith.span.kind",
+)
 
 _OPERATIONS = {
     names.INVOKE_AGENT: Kind.AGENT,
@@ -95,26 +111,34 @@ _OPERATIONS = {
     "generate_content": Kind.MODEL,
     "embeddings": Kind.MODEL,
 }
-_OPENINFERENCE_KINDS = {"AGENT": Kind.AGENT, "LLM": Kind.MODEL, "EMBEDDING": Kind.MODEL}
+_KINDS = {"agent": Kind.AGENT} | dict.fromkeys(["llm", "generation", "embedding"], Kind.MODEL)
+
+_LOGFIRE_TYPE = "logfire.span_type"
+_PLACEHOLDER = re.compile(r"\{([^{}!:=]*)[^{}]*\}")
+_UNKNOWN_ERROR = "_OTHER"  # the conventions' word for an error whose type is not known
+_LONGEST_LITERAL = 10_000
 
 
 def kind_of(span: Span) -> Kind:
     attributes = span.attributes
     operation = span.text(names.OPERATION) or ""
-    openinference = span.text(names.OPENINFERENCE_KIND) or ""
-    if operation == names.EXECUTE_TOOL or openinference == "TOOL":
+    kind = (span.text(*_KIND_KEYS) or "").lower()
+    # Logfire follows the span of a streamed call with a log line that has the same attributes.
+    if span.text(_LOGFIRE_TYPE) in ("log", "pending_span"):
+        return Kind.STEP
+    if operation == names.EXECUTE_TOOL or kind == "tool":
         return Kind.TOOL
     if is_observation(span):
         return Kind.CHECK
     if is_phase(span.name, attributes):
         return Kind.PHASE
-    if declared := _OPERATIONS.get(operation) or _OPENINFERENCE_KINDS.get(openinference):
+    if declared := _OPERATIONS.get(operation) or _KINDS.get(kind):
         return declared
     if names.STATE_BEFORE_DIGEST in attributes or names.STATE_CHANGED in attributes:
         return Kind.STATE
     if span.text(*MODEL_KEYS):
         return Kind.MODEL
-    if operation or openinference or names.OUTCOME in attributes:
+    if operation or kind or names.OUTCOME in attributes:
         return Kind.STEP
     return Kind.UNKNOWN
 
@@ -137,6 +161,23 @@ def is_observation(span: Span) -> bool:
     )
 
 
+def name_of(span: Span) -> str:
+    """Logfire names a span by a template, and keeps the filled one among its attributes."""
+    if "{" not in span.name or not span.text(_LOGFIRE_TYPE, "logfire.msg_template"):
+        return span.name
+
+    def filled(placeholder: re.Match[str]) -> str:
+        field = placeholder[1]
+        return span.text(*(MODEL_KEYS if field.endswith("[model]") else [field])) or "…"
+
+    # The filled name is content, so a summary does not have it.
+    return span.text("logfire.msg") or _PLACEHOLDER.sub(filled, span.name)
+
+
+def conversation_of(span: Span) -> str | None:
+    return span.text(*_CONVERSATION_KEYS)
+
+
 def tool_name(span: Span) -> str:
     return span.text(*TOOL_KEYS) or span.name.removeprefix(f"{names.EXECUTE_TOOL} ")
 
@@ -147,17 +188,42 @@ def outcome_of(span: Span) -> str:
 
 def error_type(span: Span) -> str | None:
     raised = (event.attributes.get(names.EXCEPTION_TYPE) for event in span.events)
-    return span.text(names.ERROR_TYPE) or next((str(name) for name in raised if name), None)
+    types = (span.text(names.ERROR_TYPE), *raised)
+    return next((str(name) for name in types if name and name != _UNKNOWN_ERROR), None)
+
+
+def error_message(span: Span) -> str:
+    raised = (event.attributes.get(names.EXCEPTION_MESSAGE) for event in span.events)
+    message = span.status_message or str(next(filter(None, raised), ""))
+    # The OpenAI Agents SDK's errors arrive as the repr of a dict.
+    if message.startswith("{'message': ") and len(message) <= _LONGEST_LITERAL:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            match ast.literal_eval(message):
+                case {"message": what, "data": {"error": why}}:
+                    return f"{what}: {why}"
+                case {"message": what}:
+                    return str(what)
+    return message
 
 
 def usage_of(span: Span) -> Usage:
     """What this span itself reports, which may repeat what the spans below it report."""
     input_tokens = quantity(span.attributes, *_INPUT_TOKENS)
     output_tokens = quantity(span.attributes, *_OUTPUT_TOKENS)
-    if input_tokens is None and _LANGFUSE_USAGE in span.attributes:
-        with suppress(ValueError, TypeError, RecursionError):
-            details = json.loads(span.attributes[_LANGFUSE_USAGE])
-            input_tokens = quantity(details, "prompt_tokens", "input_tokens", "input")
-            output_tokens = quantity(details, "completion_tokens", "output_tokens", "output")
+    if input_tokens is None and (details := _json_object(span, _LANGFUSE_USAGE)):
+        input_tokens = quantity(details, "prompt_tokens", "input_tokens", "input")
+        output_tokens = quantity(details, "completion_tokens", "output_tokens", "output")
     cost = quantity(span.attributes, *_COST)
+    if cost is None and (details := _json_object(span, _LANGFUSE_COST)):
+        sides = (quantity(details, side) or 0 for side in ("input", "output"))
+        # Langfuse writes zeros for a call that failed, whose cost nobody knows.
+        cost = quantity(details, "total") or sum(sides) or None
     return Usage(int(input_tokens or 0), int(output_tokens or 0), cost) or NO_USAGE
+
+
+def _json_object(span: Span, key: str) -> Mapping[str, Any]:
+    if key in span.attributes:
+        with suppress(ValueError, TypeError, RecursionError):
+            if isinstance(value := json.loads(span.attributes[key]), dict):
+                return value
+    return {}

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from otel_agent_obs import _names as names
+from otel_agent_obs._traces.approvals import Approval
 from otel_agent_obs._traces.conventions import Usage, error_type, outcome_of
 from otel_agent_obs._traces.spans import Span
 
@@ -70,8 +71,11 @@ def reason(span: Span) -> str:
     return _EXPLANATIONS.get(code, code)
 
 
-def outcome(span: Span) -> Phrase | None:
-    """How a call ended, unless it simply returned."""
+def outcome(span: Span, approval: Approval | None = None) -> Phrase | None:
+    """How a call ended, unless it simply returned. An approval says what became of a pause."""
+    if approval and not approval.is_pending:
+        words = f"{approval.decision} by {approval.actor}" if approval.actor else approval.decision
+        return words, "plain" if approval.went_on else "halted"
     ended = outcome_of(span)
     if ended == "ok":
         return None
