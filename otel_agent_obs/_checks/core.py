@@ -8,6 +8,7 @@ from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.observation import Observation
 from otel_agent_obs._checks.spec import BoundCheck, CheckSpec
 from otel_agent_obs._scopes.context import framework_span
+from otel_agent_obs._scopes.outcomes import Pause, asks_for_input
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._steps import arun, run
 
@@ -39,6 +40,9 @@ def call(
         # A coroutine function under someone's plain decorator: it has not acted yet.
         if inspect.iscoroutine(result):
             return _awaited(check, observation, result)
+        if asks_for_input(result):
+            run(observation.raised(Pause()))
+            return result
         return answer(check.spec, result, run(observation.returned(result)))
 
 
@@ -57,6 +61,9 @@ async def _awaited(check: BoundCheck, observation: Observation, action: Awaitabl
     except BaseException as error:
         await arun(observation.raised(error))
         raise
+    if asks_for_input(result):
+        await arun(observation.raised(Pause()))
+        return result
     given = answer(check.spec, result, await arun(observation.returned(result)))
     return await given if given is not result and inspect.iscoroutine(given) else given
 

@@ -83,6 +83,8 @@ class Observation:
         if outcome_of(error) == "paused":
             note_pause()
             return None
+        if outcome_of(error) == "ok":  # A hand-off, which is how the action returns.
+            return (yield from self.returned())
         spec, started = self._spec, time.time_ns()
         reading = self._effect_unknown()
         # There is nothing to read without a result to locate, and no time to when the process ends.

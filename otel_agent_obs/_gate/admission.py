@@ -39,7 +39,7 @@ async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
 async def _steps(attempt: Attempt) -> Arguments | ApprovalPending:
     await _transform(attempt)
     await _freeze(attempt)
-    claim = retry.Claim(attempt.database, attempt.entry)
+    claim = retry.Claim(attempt.database, attempt.entry, attempt.read_only)
     if question := await _guard(attempt, claim):
         attempt.reason = question
         if pending := await _approve(attempt, question):
@@ -118,7 +118,7 @@ async def _approve(attempt: Attempt, question: str) -> ApprovalPending | None:
         if approval.actor is None:
             attempt.spans.decided("pending")
             await attempt.report("pending", to_store=False)
-            return ApprovalPending(approval.id, inject(), attempt.request())
+            return ApprovalPending(approval.id, inject(), attempt.request(), attempt.known_as)
         decision = Decision(approval.decision == "approved", approval.actor)
     else:
         raise attempt.denial(

@@ -15,6 +15,7 @@ from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._gate.spans import Spans
 from otel_agent_obs._gate.waiting import Failed, Waiter, start
 from otel_agent_obs._scopes.context import current_run
+from otel_agent_obs._scopes.kinds import tool_made_of
 from otel_agent_obs._scopes.parameters import name_of
 from otel_agent_obs._store import dialects, ledger
 from otel_agent_obs._store.records import new_id
@@ -48,6 +49,9 @@ class Attempt:
         self.rules = rules
         self.proposal = proposal
         self.waiter = waiter
+        tool = tool_made_of(proposal.tool)
+        self.known_as = tool.tool if tool else proposal.tool  # to the model
+        self.read_only = tool is not None and tool.read_only
         self.database = rules.store._database if rules.store else None
         self.frozen: dict[str, Any] = {}  # Only copies of these ever leave this object.
         self.reason: str | None = None
@@ -92,9 +96,7 @@ class Attempt:
     # --- Denials ---
 
     def denial(self, reason: str, decided_by: str) -> Denied:
-        return Denied(
-            f"{self.proposal.tool} was not run. {reason}", reason, self.entry.id, decided_by
-        )
+        return Denied(f"{self.known_as} was not run. {reason}", reason, self.entry.id, decided_by)
 
     def breakdown(self, what: str, decided_by: str, cause: BaseException | None = None) -> Denied:
         """A denial for a fault. It is logged: `otherwise` might show it to the model alone."""

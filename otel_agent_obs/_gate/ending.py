@@ -8,7 +8,7 @@ from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.severity import worst
 from otel_agent_obs._checks.core import Unverified
 from otel_agent_obs._gate.attempt import Attempt
-from otel_agent_obs._scopes.outcomes import outcome_of, type_name
+from otel_agent_obs._scopes.outcomes import asks_for_input, outcome_of, type_name
 
 
 async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]) -> None:
@@ -16,8 +16,10 @@ async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]
     attempt.learn(verdict=verdict)
     # An awaitable or a generator has its work still to do, where the gate cannot see it.
     lazy = inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
-    if _failed(attempt, result):
-        phase = "failed"
+    if asks_for_input(result):
+        phase = _asked(verdicts)
+    elif _failed(attempt, result):
+        phase = "no_effect" if attempt.read_only else "failed"
     elif lazy or verdict not in (None, "observed"):
         phase = "unverified"
     else:
@@ -31,14 +33,23 @@ async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]
 
 async def raised(attempt: Attempt, error: BaseException, verdicts: Sequence[Verdict]) -> None:
     if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not wait.
-        return
+        return None
+    if outcome_of(error) == "ok":  # A hand-off: the work is done.
+        return await returned(attempt, None, verdicts)
     attempt.learn(verdict=worst(v.status for v in verdicts), error_type=type_name(error))
-    if isinstance(error, attempt.rules.no_effect):
+    if isinstance(error, attempt.rules.no_effect) or attempt.read_only:
         await attempt.report("no_effect")
+    elif asks_for_input(error):
+        await attempt.report(_asked(verdicts))
     elif isinstance(error, Unverified):
         await attempt.report("unverified")
     else:
         await attempt.report("paused" if outcome_of(error) == "paused" else "raised")
+
+
+def _asked(verdicts: Sequence[Verdict]) -> str:
+    """An MCP tool asks before it acts, and is then called again. A verdict shows that it acted."""
+    return "paused" if verdicts else "input_required"
 
 
 def _failed(attempt: Attempt, result: object) -> bool:

@@ -91,14 +91,17 @@ class Denied(Refusal):
 class ApprovalPending(Pause):
     """The call awaits `store.decide(id, ...)`. After that, make the same call again."""
 
-    def __init__(self, id: str, carrier: dict[str, str], request: Request) -> None:
+    def __init__(
+        self, id: str, carrier: dict[str, str], request: Request, known_as: str = ""
+    ) -> None:
         super().__init__(id, carrier, request)
+        self._known_as = known_as or request.tool
         self.id = id
         self.carrier = carrier
         self.request = request
 
     def __str__(self) -> str:
         return (
-            f"{self.request.tool} has not run: it is waiting for a person's approval ({self.id}). "
+            f"{self._known_as} has not run: it is waiting for a person's approval ({self.id}). "
             "Once that is given, make the same call again."
         )

@@ -15,6 +15,7 @@ class Claim:
 
     database: Database | None
     entry: ledger.Entry
+    read_only: bool
     alone: bool = False
 
 
@@ -26,6 +27,8 @@ def no_blind_retry(request: Request) -> Deny | None:
     claim = current_claim.get(None)
     if claim is None or claim.database is None:
         raise RuntimeError("no_blind_retry works only among the guards of a Gate with a store.")
+    if claim.read_only:
+        return None
     # Looking now spares a person from approving a doomed call. What stops a race is the second
     # look, which `alone` asks for, inside the transaction that claims the call.
     if twin := ledger.unsettled_twin(claim.database, claim.entry):

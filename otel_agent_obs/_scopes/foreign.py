@@ -30,6 +30,11 @@ PAUSES: Classes = {
     "CallDeferred": ("pydantic_ai",),
 }
 
+# Derives from LangGraph's pauses, but is how a finished graph passes control to its parent.
+HAND_OFFS: Classes = {"ParentCommand": ("langgraph",)}
+
+MCP_ERRORS: Classes = {"MCPError": ("mcp",), "McpError": ("mcp",)}
+MCP_QUESTIONS: Classes = {"InputRequiredResult": ("mcp_types",)}
 MCP_RESULTS: Classes = {"CallToolResult": ("mcp_types", "mcp")}
 
 TOOL_OBJECTS: Classes = {

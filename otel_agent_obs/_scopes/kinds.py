@@ -10,6 +10,7 @@ from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._scopes.context import as_summary_only, current_run, surroundings, with_run
 from otel_agent_obs._scopes.engine import Call, innermost
+from otel_agent_obs._scopes.outcomes import asks_for_input
 from otel_agent_obs._scopes.parameters import Parameters
 from otel_agent_obs._scopes.run import ToolRecord
 from otel_agent_obs._scopes.scope import NO_INPUT, Id, Scope, applied, id_of_call, subject
@@ -128,6 +129,8 @@ class ToolCall(Call):
     def set_output(self, value: object) -> None:
         super().set_output(value)
         self.has_output = True
+        if asks_for_input(value):
+            self.outcome = "paused"
         # What a gate's `otherwise` returns is not the tool's own result.
         if self.failed and (self.recording or self.record) and self.outcome == "ok":
             try:

@@ -2,10 +2,12 @@
 
 from typing import Literal
 
-from otel_agent_obs._scopes.foreign import PAUSES, is_one_of
+from otel_agent_obs._scopes.foreign import HAND_OFFS, MCP_ERRORS, MCP_QUESTIONS, PAUSES, is_one_of
 from otel_agent_obs._scopes.settings import settings
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "denied"]
+
+URL_ELICITATION_REQUIRED = -32042  # MCP's error code
 
 
 class Pause(Exception):
@@ -17,7 +19,11 @@ class Refusal(Exception):
 
 
 def outcome_of(error: BaseException) -> Outcome:
+    if is_one_of(type(error), HAND_OFFS):
+        return "ok"
     if isinstance(error, (Pause, *settings.pauses)) or is_one_of(type(error), PAUSES):
+        return "paused"
+    if asks_for_input(error):
         return "paused"
     if isinstance(error, Refusal):
         return "denied"
@@ -25,6 +31,17 @@ def outcome_of(error: BaseException) -> Outcome:
         outcomes = {outcome_of(inner) for inner in error.exceptions}
         return outcomes.pop() if len(outcomes) == 1 else "error"
     return "error" if isinstance(error, Exception) else "cancelled"
+
+
+def asks_for_input(ending: object) -> bool:
+    """Whether a result or an exception is MCP's elicitation, after which the call comes again."""
+    if type(ending) is dict:
+        return "resultType" in ending and ending["resultType"] == "input_required"
+    if isinstance(ending, Exception):
+        error = getattr(ending, "error", None) if is_one_of(type(ending), MCP_ERRORS) else None
+        return getattr(error, "code", None) == URL_ELICITATION_REQUIRED
+    # This is asked of every tool's result, and the name is much quicker to look at than the bases.
+    return type(ending).__name__ in MCP_QUESTIONS and is_one_of(type(ending), MCP_QUESTIONS)
 
 
 def type_name(error: BaseException) -> str:

@@ -48,6 +48,12 @@ class Conflict:
 def record(database: Database, entry: Entry, phase: str, actor: str | None) -> None:
     with database.transaction() as transaction:
         _set_phase(transaction, entry, phase, actor)
+        if phase == "input_required":  # The call comes again with the answer, and is the same act.
+            transaction.run(
+                "UPDATE agent_obs_approvals SET used_by = NULL WHERE id = ? AND used_by = ?",
+                entry.approval_id,
+                entry.id,
+            )
 
 
 def note(database: Database, entry: Entry, event: str, actor: str | None) -> None:
