@@ -1,5 +1,6 @@
 """The types of what the library hands you, for annotations and `except` clauses."""
 
+from otel_agent_obs._assessment.mismatches import Mismatch
 from otel_agent_obs._assessment.records import Status
 from otel_agent_obs._checks.check import Check
 from otel_agent_obs._payload.policy import Display
@@ -14,6 +15,7 @@ __all__ = [
     "Check",
     "Display",
     "Handle",
+    "Mismatch",
     "Status",
     "StoreError",
 ]

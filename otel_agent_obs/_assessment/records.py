@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from otel_agent_obs._assessment.mismatches import Mismatch, in_words, shortened
+
 Status = Literal["observed", "needs_evidence", "not_observed", "blocked"]
 
 
@@ -47,7 +49,30 @@ REASONS = {
     "expected_state_observed": _Reason(
         "observed", "The state of {target}{state} was read back and is the expected one."
     ),
+    # `assess` gives those above. Only checks give the rest.
+    "unexpected_change": _Reason(
+        "not_observed", "The action on {target} also changed something that it had to leave alone."
+    ),
+    "claim_without_call": _Reason(
+        "not_observed", "The reply says that {target} was done, but no such call succeeded."
+    ),
+    "claim_not_observed": _Reason(
+        "not_observed", "The reply says that {target} was done, but its effect was not observed."
+    ),
+    "overlapping_action": _Reason(
+        "needs_evidence",
+        "Another action ran on {target} at the same time, so this one's result is unconfirmed.",
+    ),
+    "awaiting_evidence": _Reason(
+        "needs_evidence",
+        "The effect on {target} has not shown yet, and will be looked for again; do not repeat it.",
+    ),
+    "declined_but_changed": _Reason(
+        "blocked",
+        "The tool said that it did nothing, but {target} changed; do not repeat it, ask a person.",
+    ),
 }
+_MAX_TARGET = 80  # characters, in a sentence that has mismatches to tell of too
 _ALREADY_MET = (
     "The state of {target}{state} was already as expected before the action, "
     "so it does not show that this action worked."
@@ -100,7 +125,26 @@ class Contract:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
-    """What the evidence shows. `str(verdict)` is one sentence fit to show the model."""
+    """What the evidence shows. `str(verdict)` says it in words fit to show the model.
+
+    Example:
+        >>> account = {"plan": "basic"}
+        >>> print(obs.observe("account", read=lambda: account, expect=obs.has(plan="pro")))
+        The state of account is not the expected one. plan: expected "pro", read "basic".
+
+    Args:
+        status: `"observed"`, `"needs_evidence"`, `"not_observed"` or `"blocked"`.
+        reason: Why, such as `"snapshot_not_advanced"`.
+        correlation_id: The id of the action that it is about.
+        target: What the action was to change.
+        missing_fields: The fields that the snapshot needed and lacked.
+        observed_state: What was read.
+        already_met: Whether the state was as expected before the action.
+        check: The name of the check.
+        tool: The name of the tool that was being called, or None outside one.
+        mismatches: The fields that differ from what `has`, `adds` or `reflects` expected.
+        final: False if a later verdict may take this one's place.
+    """
 
     status: Status
     reason: str
@@ -111,15 +155,29 @@ class Verdict:
     already_met: bool = False
     check: str | None = None
     tool: str | None = None
+    mismatches: tuple[Mismatch, ...] = ()
+    final: bool = True
 
     def __str__(self) -> str:
-        # A larger state is a record, which the model was not necessarily meant to read.
-        state = self.observed_state
         sentence = _ALREADY_MET if self.already_met else REASONS[self.reason].sentence
-        return sentence.format(
-            target=_one_line(self.target or "the target"),
-            state=f" ({_one_line(state)})" if is_label(state) else "",
-        )
+        target, state = _one_line(self.target or "the target"), self.observed_state
+        if self.mismatches:
+            opening = sentence.format(target=shortened(target, _MAX_TARGET), state="")
+            return f"{opening} {in_words(self.mismatches)}."
+        # A larger state is a record, which the model was not necessarily meant to read.
+        label = f" ({_one_line(state)})" if is_label(state) else ""
+        return sentence.format(target=target, state=label)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """What a check gives in place of a verdict, when it has neither proof nor alarm."""
+
+    kind: Literal["declined", "changed"]
+    correlation_id: str
+    check: str
+    tool: str | None
+    uncompared: tuple[str, ...] = ()  # the arguments that a changed state could not confirm
 
 
 def is_label(state: object) -> bool:

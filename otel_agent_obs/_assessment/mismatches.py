@@ -1,0 +1,88 @@
+"""A field that is not as expected, and the few words that say so."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from otel_agent_obs._payload.canonical import decode, encode, encode_state
+from otel_agent_obs._payload.echoes import MASK
+
+MISSING = "<missing>"  # what was read, where the state has no such field
+
+_MAX_VALUE = 50  # characters
+_MAX_TEXT = 240
+_LEAD_IN = 10  # characters that are kept before the first one that differs
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    """One field of the state that is not as expected. `Verdict.mismatches` lists them.
+
+    Example:
+        >>> verdict = obs.observe("stock", read=lambda: {"left": 3}, expect=obs.has(left=2))
+        >>> verdict.mismatches
+        (Mismatch(field='left', expected=2, read=3),)
+
+    Args:
+        field: The field's name.
+        expected: What it should have been. It is `"***"` if the field is masked or a credential.
+        read: What it was, masked in the same way, or `"<missing>"` if there is no such field.
+    """
+
+    field: str
+    expected: Any
+    read: Any
+
+    def __str__(self) -> str:
+        field = shortened(" ".join(self.field.split()), _MAX_VALUE)
+        expected, read = _narrowed(*decode(encode_state([self.expected, self.read])))
+        if read == MISSING:
+            return f"{field} is missing" + (
+                "" if expected == MASK else f", expected {shortened(_text(expected), _MAX_VALUE)}"
+            )
+        if expected == read and MASK in _text(read):
+            return f"{field} differs"
+        return "{}: expected {}, read {}".format(field, *_excerpts(_text(expected), _text(read)))
+
+
+def in_words(mismatches: Sequence[Mismatch]) -> str:
+    """As many as fit in a few lines, and the number of the rest."""
+    text = str(mismatches[0])
+    for told, mismatch in enumerate(mismatches[1:], 1):
+        longer = f"{text}; {mismatch}"
+        if len(longer) > _MAX_TEXT:
+            return f"{text}; and {len(mismatches) - told} more"
+        text = longer
+    return text
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _text(value: object) -> str:
+    return encode(value).decode()
+
+
+def _narrowed(expected: Any, read: Any) -> tuple[Any, Any]:
+    """Of two mappings, only the expected keys that differ: the rest is not the model's to read."""
+    if isinstance(expected, list) and isinstance(read, list):
+        pairs = [_narrowed(*pair) for pair in zip(expected, read, strict=False)]
+        return (
+            [one for one, _ in pairs] + expected[len(pairs) :],
+            [other for _, other in pairs] + read[len(pairs) :],
+        )
+    if not (isinstance(expected, dict) and isinstance(read, dict)):
+        return expected, read
+    fields = {key: _narrowed(item, read.get(key, MISSING)) for key, item in expected.items()}
+    fields = {key: pair for key, pair in fields.items() if pair[0] != pair[1]} or fields
+    return {key: pair[0] for key, pair in fields.items()}, {k: p[1] for k, p in fields.items()}
+
+
+def _excerpts(one: str, other: str) -> tuple[str, str]:
+    """Short pieces of two texts, from where they begin to differ."""
+    shared = len(os.path.commonprefix([one, other]))
+    if shared > _MAX_VALUE - _LEAD_IN and max(len(one), len(other)) > _MAX_VALUE:
+        one, other = ("…" + text[shared - _LEAD_IN :] for text in (one, other))
+    return shortened(one, _MAX_VALUE), shortened(other, _MAX_VALUE)
