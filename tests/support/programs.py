@@ -15,3 +15,11 @@ def require(name):
     if path is None:
         pytest.skip(f"{name} is missing: put it on PATH, or run `.ci/install-tools {name}`")
     return path
+
+
+def npm_file(name):
+    """A file of one of the CSS libraries that `.ci/install-tools` has cached."""
+    path = CACHE / "stylesheets" / "node_modules" / name
+    if not path.exists():
+        pytest.skip(f"{name} is missing: run `.ci/install-tools stylesheets`")
+    return path
