@@ -33,9 +33,10 @@ async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]
 
 async def raised(attempt: Attempt, error: BaseException, verdicts: Sequence[Verdict]) -> None:
     if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not wait.
-        return None
+        return
     if outcome_of(error) == "ok":  # A hand-off: the work is done.
-        return await returned(attempt, None, verdicts)
+        await returned(attempt, None, verdicts)
+        return
     attempt.learn(verdict=worst(v.status for v in verdicts), error_type=type_name(error))
     if isinstance(error, attempt.rules.no_effect) or attempt.read_only:
         await attempt.report("no_effect")

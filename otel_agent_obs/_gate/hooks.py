@@ -95,13 +95,14 @@ class ApprovalPending(Pause):
         self, id: str, carrier: dict[str, str], request: Request, known_as: str = ""
     ) -> None:
         super().__init__(id, carrier, request)
-        self._known_as = known_as or request.tool
+        self._known_as = known_as
         self.id = id
         self.carrier = carrier
         self.request = request
 
     def __str__(self) -> str:
+        tool = self._known_as or self.request.tool
         return (
-            f"{self._known_as} has not run: it is waiting for a person's approval ({self.id}). "
+            f"{tool} has not run: it is waiting for a person's approval ({self.id}). "
             "Once that is given, make the same call again."
         )
