@@ -88,7 +88,7 @@ class AgentTrace:
         observations = []
         for span in self.spans:
             attributes = span.attributes or {}
-            if _names.CHECK in attributes:
+            if _names.CHECK in attributes and _names.VERDICT in attributes:
                 read = _verdict_in(attributes)
                 verdict = unmatched.pop(read.correlation_id, read)
                 observations.append((verdict, str(attributes[_names.CHECK])))

@@ -1,12 +1,13 @@
 """`check`: exit 1, naming each, if any verdict is other than observed."""
 
 import argparse
+from collections import Counter
 from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._cli import inputs, terminal
 from otel_agent_obs._traces import Trace, remarks, wording
-from otel_agent_obs._traces.conventions import Kind
+from otel_agent_obs._traces.conventions import Kind, name_of
 from otel_agent_obs._traces.wording import Phrase
 
 _UNCHECKED: Phrase = (f"- {names.UNCHECKED}", "unsure")
@@ -38,26 +39,29 @@ def run(arguments: argparse.Namespace) -> int:
 def _heading(trace: Trace) -> list[Phrase]:
     """With the time, since a file is appended to and the failure may be an old run's."""
     started = wording.moment(trace.start)
-    return [(f"trace {trace.trace_id}", "strong"), (started and f"  started {started}", "quiet")]
+    conversations = ", ".join(trace.conversations)
+    return [
+        (f"trace {trace.trace_id}", "strong"),
+        (started and f"  started {started}", "quiet"),
+        (conversations and f"  conversation {conversations}", "plain"),
+    ]
 
 
 def _failures(trace: Trace, fail_on_unchecked: bool) -> Iterator[list[Phrase]]:
     for step in trace.steps:
         where = f"span {step.span.span_id}"
-        if step.finding and step.finding.verdict != "observed":
+        if (verdict := step.verdict) and verdict.status != "observed":
             call = step
             if step.kind is Kind.CHECK and step.parent is not None:
                 call = trace.steps[step.parent]
-            what = ": ".join(filter(None, [step.finding.check, step.finding.reason]))
+            what = ": ".join(filter(None, [verdict.check, verdict.reason]))
             what = "  ".join([what, *remarks.notes(step.span)])
-            yield _line(
-                wording.verdict(step.finding.verdict), what, f"in {call.span.name}, {where}"
-            )
+            yield _line(wording.verdict(verdict.status), what, f"in {name_of(call.span)}, {where}")
         elif step.unchecked and fail_on_unchecked:
-            yield _line(_UNCHECKED, step.span.name, where)
-    for verdict, number in trace.lost_verdicts.items():
-        if verdict != "observed":
-            yield _lost(wording.verdict(verdict), number)
+            yield _line(_UNCHECKED, name_of(step.span), where)
+    for status, number in trace.lost_verdicts.items():
+        if status != "observed":
+            yield _lost(wording.verdict(status), number)
     if fail_on_unchecked and (number := trace.lost_unchecked):
         yield _lost(_UNCHECKED, number)
 
@@ -71,14 +75,18 @@ def _line(label: Phrase, what: str, where: str) -> list[Phrase]:
 
 
 def _summary(traces: list[Trace]) -> str:
-    verdicts = [finding.verdict for trace in traces for finding in trace.findings]
+    verdicts = [verdict for trace in traces for verdict in trace.verdicts]
+    findings = Counter(finding.kind for trace in traces for finding in trace.findings)
+    awaited = sum(verdict.awaited for verdict in verdicts)
     unchecked = sum(step.unchecked for trace in traces for step in trace.steps)
     unchecked += sum(trace.lost_unchecked for trace in traces)
-    observed = (
-        f"{verdicts.count('observed'):,} of {wording.count(len(verdicts), 'verdict')} observed"
-    )
+    observed = sum(verdict.status == "observed" for verdict in verdicts)
     return wording.joined(
         wording.count(len(traces), "trace"),
-        observed if verdicts else "no verdicts, so nothing was verified",
+        f"{observed:,} of {wording.count(len(verdicts), 'verdict')} observed"
+        if verdicts
+        else "no verdicts, so nothing was verified",
+        f"{awaited:,} awaited" if awaited else "",
+        *(f"{findings[kind]:,} {kind}" for kind in names.FINDINGS if findings[kind]),
         wording.count(unchecked, "unchecked tool call") if unchecked else "",
     )

@@ -74,7 +74,7 @@ class Projecting(SpanProcessor):
         if observation:
             # A verdict that rose from a child is not this span's own.
             copied = node is not None and node.worst is not None and _names.CHECK not in attributes
-            if copied or attributes.get(_names.VERDICT) not in _names.GLYPHS:
+            if copied or not _is_concluded(attributes):
                 _assess(ended)
         if node is None:  # It started before this processor was added, or was garbage.
             ended.summary_only = self._rollup.lost_summary_only or is_summary_only(None)
@@ -142,6 +142,13 @@ def _exception_text(ended: Ended) -> str:
     keys = (_names.EXCEPTION_MESSAGE, _names.EXCEPTION_STACKTRACE)
     texts = [str(field.get(key, "")) for field in fields for key in keys]
     return "".join([ended.status.description or "", *texts])
+
+
+def _is_concluded(attributes: Mapping[str, Any]) -> bool:
+    """Whether a span has a verdict, or a finding in place of one."""
+    if _names.VERDICT in attributes:
+        return attributes[_names.VERDICT] in _names.GLYPHS
+    return attributes.get(_names.FINDING) in _names.FINDINGS
 
 
 def _assess(ended: Ended) -> None:

@@ -1,4 +1,4 @@
-"""Counts each verdict on the spans above it, and passes a run's ids and privacy to those below.
+"""Counts verdicts on the spans above them, and passes a run's ids and privacy rules to those below.
 
 It keeps one small node for each live span, whoever made the span.
 """
@@ -15,7 +15,8 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Span
 
 from otel_agent_obs import _names
-from otel_agent_obs._assessment.severity import BEST_TO_WORST, severity
+from otel_agent_obs._assessment.counting import ToolSpan, is_claim, is_tool
+from otel_agent_obs._assessment.severity import severity
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._scopes.context import RUN, is_summary_only
 from otel_agent_obs._scopes.sidepath import sidepath
@@ -25,6 +26,8 @@ _NO_IDS: Mapping[str, str] = {}
 # An unchecked tool call, as counted by its parent. If that turns out to be a tool call too, they
 # are one call; nobody can tell before it ends, since some libraries set a span's kind last.
 _DIRECT = "directly unchecked"
+# Verdicts and findings that check a call, as a claim's verdict does not. It is never exported.
+_CHECKS = "checks"
 
 # Re-entrant, because the garbage collector may close a node in the middle of anything.
 _lock = threading.RLock()
@@ -45,14 +48,16 @@ class Node(weakref.ref[Span]):
     __slots__ = (
         "closed",
         "counts",
+        "has_check",
         "holders",
         "ids",
-        "is_tool",
+        "inner_tools",
         "key",
         "parent",
         "secrets_above",
         "secrets_below",
         "summary_only",
+        "tool",
         "worst",
     )
 
@@ -61,7 +66,9 @@ class Node(weakref.ref[Span]):
     ids: Mapping[str, str]
     summary_only: bool
     closed: bool
-    is_tool: bool
+    tool: ToolSpan | None  # known once it has ended
+    inner_tools: tuple[ToolSpan, ...]  # the first two of its children that were tool spans
+    has_check: bool  # one of its children is a check's span
     worst: dict[str, str] | None  # the verdict and reason of its worst observation
     # Counts move up when a span ends, so that no span pays for its depth. Until then `holders`
     # leads to the open descendants that have some.
@@ -88,7 +95,8 @@ class RollUp:
 
     def start(self, span: Span, context: Context | None) -> Node:
         node = Node(span, self._on_collected)
-        node.closed = node.is_tool = False
+        node.closed = node.has_check = False
+        node.tool, node.inner_tools = None, ()
         node.worst = node.counts = node.holders = node.secrets_above = node.secrets_below = None
         above = span.parent
         node.parent = parent = None if above is None else self.nodes.get(above.span_id)
@@ -112,33 +120,27 @@ class RollUp:
 
     def end(self, node: Node, attributes: dict[str, Any], observation: bool) -> None:
         """Close a node, and add to `attributes` what its descendants have reported."""
-        node.is_tool = _is(attributes, _names.EXECUTE_TOOL, "TOOL")
         if node.worst is not None and not observation:
-            if _is(attributes, _names.INVOKE_AGENT, "AGENT"):
+            if _is_agent(attributes):
                 attributes.pop(_names.VERDICT, None)
                 attributes.pop(_names.REASON, None)
             else:
                 attributes.update(node.worst)
         with _lock:
+            if is_tool(attributes):
+                node.tool = _one_call(node, ToolSpan.of(attributes))
             parent, checked = node.parent, False
             if node.holders is not None:
-                if node.is_tool and node.counts:
-                    node.counts.pop(_DIRECT, 0)
                 total = _settled(_holders(node))
+                checked = bool(total.pop(_CHECKS, 0))
                 attributes.update({_names.VERDICT_COUNTS[key]: n for key, n in total.items()})
-                checked = not total.keys().isdisjoint(BEST_TO_WORST)
             above = _close(node)
             if above is None or parent is None:
                 return
             if observation:
-                _count(above, attributes[_names.VERDICT], 1)
-                if parent is above:
-                    _report(above, attributes)
-            # A call that was paused or denied has not acted, so there was nothing to check.
-            elif node.is_tool and not (
-                checked or parent.is_tool or attributes.get(_names.OUTCOME) in _names.STOPPED
-            ):
-                _count(above, _DIRECT if above is parent else _names.UNCHECKED, 1)
+                _count_observation(attributes, parent, above)
+            elif node.tool is not None:
+                _count_tool(node.tool, checked, parent, above)
 
     def _forget(self, node: Any) -> None:
         self.nodes.pop(node.key, None)
@@ -149,11 +151,43 @@ class RollUp:
                 _close(node)
 
 
-def _is(attributes: Mapping[str, object], operation: str, openinference_kind: str) -> bool:
+def _is_agent(attributes: Mapping[str, object]) -> bool:
     return (
-        attributes.get(_names.OPERATION) == operation
-        or attributes.get(_names.OPENINFERENCE_KIND) == openinference_kind
+        attributes.get(_names.OPERATION) == _names.INVOKE_AGENT
+        or attributes.get(_names.OPENINFERENCE_KIND) == "AGENT"
     )
+
+
+def _one_call(node: Node, tool: ToolSpan) -> ToolSpan:
+    """The call that a tool span records, with the tool spans inside it that are a part of it."""
+    merged = tool.merged(node.inner_tools[0]) if len(node.inner_tools) == 1 else None
+    if node.counts and (merged or node.has_check):
+        node.counts.pop(_DIRECT, 0)
+    return merged or tool
+
+
+def _count_tool(tool: ToolSpan, checked: bool, parent: Node, above: Node) -> None:
+    unchecked = tool.needs_check and not checked
+    if parent is above:
+        parent.inner_tools = (*parent.inner_tools[:1], tool)
+        if unchecked:
+            _count(above, _DIRECT, 1)
+    elif unchecked and not (parent.tool and (parent.has_check or parent.tool.merged(tool))):
+        _count(above, _names.UNCHECKED, 1)
+
+
+def _count_observation(attributes: Mapping[str, Any], parent: Node, above: Node) -> None:
+    # A later verdict replaces one that was counted. Readers put it in that one's place.
+    if attributes.get(_names.FINAL) is True:
+        return
+    verdict = attributes.get(_names.VERDICT)
+    _count(above, verdict or attributes[_names.FINDING], 1)
+    if is_claim(attributes.get(_names.REASON)):
+        return
+    _count(above, _CHECKS, 1)
+    parent.has_check = True
+    if verdict and parent is above:
+        _report(above, attributes)
 
 
 def _report(call: Node, observation: Mapping[str, Any]) -> None:
@@ -164,11 +198,7 @@ def _report(call: Node, observation: Mapping[str, Any]) -> None:
     call.worst = {_names.VERDICT: verdict, _names.REASON: observation.get(_names.REASON, "")}
     # On the live span as well, for the host's own exporters. One ✓ must not vouch for a whole run.
     span = call()
-    if (
-        span
-        and span.is_recording()
-        and not _is(span.attributes or {}, _names.INVOKE_AGENT, "AGENT")
-    ):
+    if span and span.is_recording() and not _is_agent(span.attributes or {}):
         span.set_attributes(call.worst)
 
 

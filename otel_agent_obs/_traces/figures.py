@@ -62,8 +62,8 @@ def figures_of(traces: Sequence[Trace]) -> Figures:
 
     by_check: defaultdict[str, list[str]] = defaultdict(list)
     for step in steps:
-        if step.finding:
-            by_check[step.finding.check].append(step.finding.verdict)
+        if step.verdict:
+            by_check[step.verdict.check].append(step.verdict.status)
     by_tool: defaultdict[str, list[Step]] = defaultdict(list)
     for step in tool_calls:
         by_tool[tool_name(step.span)].append(step)

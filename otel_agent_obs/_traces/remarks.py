@@ -1,26 +1,33 @@
 """What an observation found, in a few words to stand beside its verdict."""
 
+from collections.abc import Callable
+
 from otel_agent_obs import _names as names
 from otel_agent_obs._assessment.attributes import PREDICATE
-from otel_agent_obs._traces import wording
+from otel_agent_obs._traces import differences, wording
 from otel_agent_obs._traces.conventions import is_observation
+from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
 from otel_agent_obs._traces.spans import Span
 
-_READ = names.SNAPSHOT + "state"
-_EXPECTED = names.ACTION + "expected_state"
 _LONGEST_STATE = 40  # shorter than a digest, which would tell a reader nothing
 _LONGEST_MESSAGE = 100
+_LONGEST_SENTENCE = 200
+_MOST_FIELDS = 4
 
 
 def notes(span: Span) -> list[str]:
     """Remarks in brackets, such as "(read: paid, expected: refunded)"."""
     already_met = span.attributes.get(names.ALREADY_MET) is True
     missing = missing_fields(span)
+    uncompared = ", ".join(span.texts(names.UNCOMPARED_FIELDS))
     found = [
+        claim(span),
         states(span),
         "already so before the call" if already_met else "",
         raised(span),
         f"missing: {missing}" if missing else "",
+        "said no, and changed nothing" if _declined_and_unchanged(span) else "",
+        f"not compared: {uncompared}" if uncompared else "",
     ]
     return [f"({remark})" for remark in found if remark]
 
@@ -33,18 +40,70 @@ def explanation(span: Span) -> str:
     return f"{wording.reason(span)} ({failure})" if failure else wording.reason(span)
 
 
+def claim(span: Span) -> str:
+    """The sentence that the evidence contradicts. A summary does not have it."""
+    sentence = span.text(names.CLAIM)
+    return f'"{wording.shortened(sentence, _LONGEST_SENTENCE)}"' if sentence else ""
+
+
 def states(span: Span) -> str:
-    """The state that was read and, unless it passed, the expected one, where they are legible."""
+    """What differed, or else the states themselves, where they are legible."""
+    if not is_observation(span):
+        return ""
+    if found := differences.side_effects(span):
+        return f"also changed: {_listed(found, _change)}"
+    if found := differences.mismatches(span):
+        if all(difference.read is None for difference in found):
+            return f"differs: {_listed(found, lambda difference: difference.field, ', ')}"
+        return _listed(found, _mismatch)
     if _unread(span):
         return ""
-    shown = {"read": span.text(_READ)}
-    if span.text(names.VERDICT) != "observed" and span.text(_EXPECTED) != PREDICATE:
-        shown["expected"] = span.text(_EXPECTED)
-    return ", ".join(
-        f"{label}: {state}"
-        for label, state in shown.items()
-        if state and len(state) <= _LONGEST_STATE
-    )
+    shown = {"read": _legible(span, READ)}
+    if span.text(names.VERDICT) not in ("observed", None):
+        shown["expected"] = _expected(span)
+    if span.text(names.VERDICT) != "observed" and span.text(BEFORE) != span.text(READ):
+        shown["before"] = _legible(span, BEFORE)
+        if not (shown["read"] and shown["before"]):
+            shown["changed"] = _listed(differences.changes(span), _change)
+    return ", ".join(f"{label}: {state}" for label, state in shown.items() if state)
+
+
+def _legible(span: Span, key: str) -> str:
+    state = span.text(key) or ""
+    return state if len(state) <= _LONGEST_STATE else ""
+
+
+def _expected(span: Span) -> str:
+    expected = span.text(EXPECTED) or ""
+    if not expected.startswith(PREDICATE.removesuffix(">")):
+        return _legible(span, EXPECTED)
+    return "" if expected == PREDICATE else wording.shortened(expected, _LONGEST_MESSAGE)
+
+
+def _listed(found: list[Difference], word: Callable[[Difference], str], between: str = "; ") -> str:
+    more = len(found) - _MOST_FIELDS
+    return between.join([*map(word, found[:_MOST_FIELDS]), *([f"{more:,} more"] * (more > 0))])
+
+
+def _mismatch(difference: Difference) -> str:
+    field, expected, read = _short(difference)
+    return f"{field}{field and ': '}expected {expected}, read {read}"
+
+
+def _change(difference: Difference) -> str:
+    field, before, after = _short(difference)
+    return f"{field} {before} → {after}".lstrip()
+
+
+def _short(difference: Difference) -> list[str]:
+    parts = (difference.field, difference.expected, difference.read)
+    return [wording.shortened(part or "", _LONGEST_STATE) for part in parts]
+
+
+def _declined_and_unchanged(span: Span) -> bool:
+    """With no baseline, a tool is taken at its word."""
+    declined = span.text(names.FINDING) == names.DECLINED
+    return declined and span.attributes.get(names.BASELINE) is True
 
 
 def raised(span: Span) -> str:
@@ -65,4 +124,4 @@ def missing_fields(span: Span) -> str | None:
 
 
 def _unread(span: Span) -> bool:
-    return _READ not in span.attributes
+    return READ not in span.attributes

@@ -1,6 +1,8 @@
 """A recorded span, the same whichever format it was read from."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +47,16 @@ class Span:
             if value is not None and value != "":
                 return str(value)
         return None
+
+    def texts(self, key: str) -> list[str]:
+        """The items of a list. Jaeger's JSON has a list as text, in JSON."""
+        value = self.attributes.get(key)
+        if isinstance(value, str) and value.startswith("["):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(value)
+        if isinstance(value, list | tuple):
+            return [str(item) for item in value]
+        return [] if value in (None, "") else [str(value)]
 
 
 def quantity(values: Mapping[str, Any], *keys: str) -> float | None:

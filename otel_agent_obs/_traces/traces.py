@@ -1,4 +1,4 @@
-"""Puts shuffled, repeated and missing spans in order, and finds each verdict and token once.
+"""Shuffled, repeated and missing spans as traces, in which each call and token counts once.
 
 A trace is a flat list in reading order, so that no depth of nesting needs recursion.
 """
@@ -8,26 +8,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from otel_agent_obs import _names as names
-from otel_agent_obs._traces.conventions import (
-    NO_USAGE,
-    Kind,
-    Usage,
-    is_observation,
-    kind_of,
-    usage_of,
-)
+from otel_agent_obs._assessment import severity
+from otel_agent_obs._assessment.counting import ToolSpan
+from otel_agent_obs._traces.calls import calls_in
+from otel_agent_obs._traces.conventions import NO_USAGE, Kind, Usage, conversation_of, kind_of, usage_of
+from otel_agent_obs._traces.order import reading_order
 from otel_agent_obs._traces.spans import Span, quantity
-
-UNNAMED_CHECK = "(name not recorded)"
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    """One verdict of one check."""
-
-    verdict: str
-    check: str
-    reason: str
+from otel_agent_obs._traces.verdicts import Finding, History, RecordedVerdict, finding_on
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +26,13 @@ class Step:
     parent: int | None
     depth: int
     usage: Usage  # of this span and all below it
+    verdict: RecordedVerdict | None  # unless a later one has replaced it
+    superseded: RecordedVerdict | None  # if a later one has
     finding: Finding | None
-    checked: bool  # there is a finding here or below
-    is_call: bool  # a model or tool call, and not the same call traced a second time
+    worst: str | None  # of the verdicts that stand, here and below
+    checked: bool  # a check gave a verdict or a finding, here or below
+    is_call: bool  # a model or tool call, and not a part of the call above it
+    tool: ToolSpan | None  # for a tool call
 
     @property
     def orphaned(self) -> bool:
@@ -50,13 +41,29 @@ class Step:
 
     @property
     def is_tool_call(self) -> bool:
-        return self.is_call and self.kind is Kind.TOOL
+        return self.tool is not None
+
+    @property
+    def is_model_call(self) -> bool:
+        return self.is_call and self.kind is Kind.MODEL
+
+    @property
+    def read_only(self) -> bool:
+        return self.tool is not None and self.tool.read_only
+
+    @property
+    def is_write(self) -> bool:
+        """A tool is taken to write unless it is declared read-only."""
+        return self.tool is not None and not self.tool.read_only
 
     @property
     def unchecked(self) -> bool:
-        """A call that was paused or denied has not acted, so there was nothing to check."""
-        stopped = self.span.text(names.OUTCOME) in names.STOPPED
-        return self.is_tool_call and not (self.checked or stopped)
+        return self.tool is not None and self.tool.needs_check and not self.checked
+
+    @property
+    def unpriced(self) -> bool:
+        """A model call that has tokens and no cost."""
+        return self.is_model_call and bool(self.usage) and self.usage.cost is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,24 +73,36 @@ class Trace:
     start: int
     duration: int | None
     usage: Usage
+    replaced: tuple[str, ...]  # the statuses that later verdicts replaced, even on missing spans
 
     @property
     def services(self) -> list[str]:
         return list(dict.fromkeys(step.span.service for step in self.steps if step.span.service))
 
     @property
+    def conversations(self) -> list[str]:
+        found = (conversation_of(step.span) for step in self.steps)
+        return list(dict.fromkeys(filter(None, found)))
+
+    @property
+    def verdicts(self) -> list[RecordedVerdict]:
+        return [step.verdict for step in self.steps if step.verdict]
+
+    @property
     def findings(self) -> list[Finding]:
         return [step.finding for step in self.steps if step.finding]
 
     @property
+    def unpriced_calls(self) -> int:
+        return sum(step.unpriced for step in self.steps)
+
+    @property
     def lost_verdicts(self) -> dict[str, int]:
         """Verdicts that an ancestor counted, though the spans that carried them are missing."""
-        found = Counter(finding.verdict for finding in self.findings)
-        lost = {}
-        for verdict in names.GLYPHS:
-            if (counted := self._counted(verdict)) > found[verdict]:
-                lost[verdict] = counted - found[verdict]
-        return lost
+        found = Counter(self.replaced)
+        found.update(verdict.status for verdict in self.verdicts if not verdict.is_later)
+        lost = {status: self._counted(status) - found[status] for status in names.GLYPHS}
+        return {status: number for status, number in lost.items() if number > 0}
 
     @property
     def lost_unchecked(self) -> int:
@@ -91,93 +110,81 @@ class Trace:
         found = sum(step.unchecked or _checked_after_its_end(step) for step in self.steps)
         return max(self._counted(names.UNCHECKED) - found, 0)
 
-    def _counted(self, verdict: str) -> int:
-        key = names.VERDICT_COUNTS[verdict]
+    def _counted(self, status: str) -> int:
+        key = names.VERDICT_COUNTS[status]
         return int(max(quantity(step.span.attributes, key) or 0 for step in self.steps))
 
 
 def _checked_after_its_end(step: Step) -> bool:
     """Such a call has no record of its verdict, and the run has counted it as unchecked."""
-    records = (names.VERDICT, *(names.VERDICT_COUNTS[verdict] for verdict in names.GLYPHS))
-    return step.is_tool_call and step.checked and step.span.text(*records) is None
+    if not (step.tool and step.tool.needs_check and step.checked):
+        return False
+    counts = (names.VERDICT_COUNTS[key] for key in (*names.GLYPHS, *names.FINDINGS))
+    return step.span.text(names.VERDICT, *counts) is None
 
 
 def assemble(spans: Iterable[Span]) -> list[Trace]:
     """Group spans into traces, the earliest first."""
     grouped: defaultdict[str, dict[str, Span]] = defaultdict(dict)
+    history = History()
     for span in spans:
+        history.note(span)
         known = grouped[span.trace_id].setdefault(span.span_id, span)
         # One span may arrive in both views. The fuller copy is kept, whichever came first.
         if len(span.attributes) > len(known.attributes):
             grouped[span.trace_id][span.span_id] = span
-    traces = [_trace(trace_id, by_id) for trace_id, by_id in grouped.items()]
+    traces = [_trace(trace_id, grouped.pop(trace_id), history) for trace_id in list(grouped)]
     return sorted(traces, key=lambda trace: (trace.start, trace.trace_id))
 
 
-def _trace(trace_id: str, by_id: Mapping[str, Span]) -> Trace:
-    spans, parents = _reading_order(by_id)
+def _trace(trace_id: str, by_id: Mapping[str, Span], history: History) -> Trace:
+    spans, parents = reading_order(by_id)
     kinds = [kind_of(span) for span in spans]
     usage = _usage(spans, parents, kinds)
-    findings = _findings(spans, parents)
+    standing, superseded, replaced = history.verdicts_in(spans, parents)
+    findings = [finding_on(span) for span in spans]
+    checks = [
+        bool(finding or old or (verdict and not verdict.is_claim))
+        for finding, old, verdict in zip(findings, superseded, standing, strict=True)
+    ]
+    is_call, tools = calls_in(spans, parents, kinds, checks)
 
-    checked = [finding is not None for finding in findings]
+    worst = [verdict.status if verdict else None for verdict in standing]
+    checked = list(checks)
     for index in reversed(range(len(spans))):
-        if checked[index] and (parent := parents[index]) is not None:
-            checked[parent] = True
+        if (parent := parents[index]) is not None and (checked[index] or worst[index]):
+            checked[parent] |= checked[index]
+            worst[parent] = severity.worst([worst[parent], worst[index]])
 
     steps: list[Step] = []
-    for index, (span, parent, kind) in enumerate(zip(spans, parents, kinds, strict=True)):
-        depth = 0 if parent is None else steps[parent].depth + 1
-        is_call = kind in (Kind.MODEL, Kind.TOOL) and (parent is None or kinds[parent] is not kind)
+    for index, parent in enumerate(parents):
         steps.append(
-            Step(span, kind, parent, depth, usage[index], findings[index], checked[index], is_call)
+            Step(
+                span=spans[index],
+                kind=kinds[index],
+                parent=parent,
+                depth=0 if parent is None else steps[parent].depth + 1,
+                usage=usage[index],
+                verdict=standing[index],
+                superseded=superseded[index],
+                finding=findings[index],
+                worst=worst[index],
+                checked=checked[index],
+                is_call=is_call[index],
+                tool=tools[index],
+            )
         )
-
-    start = min((span.start for span in spans if span.start), default=0)
-    end = max(span.end for span in spans)
     total = sum((step.usage for step in steps if step.parent is None), NO_USAGE)
-    return Trace(
-        trace_id, tuple(steps), start, max(end - start, 0) if start and end else None, total
-    )
+    return Trace(trace_id, tuple(steps), *_period(steps), total, replaced)
 
 
-def _reading_order(by_id: Mapping[str, Span]) -> tuple[list[Span], list[int | None]]:
-    """Every span once, depth first, with the position of its parent."""
-    by_time = sorted(by_id.values(), key=lambda span: (span.start, span.span_id))
-    children: defaultdict[str | None, list[Span]] = defaultdict(list)
-    for span in by_time:
-        children[span.parent_id if span.parent_id in by_id else None].append(span)
-
-    spans: list[Span] = []
-    parents: list[int | None] = []
-    placed: set[str] = set()
-
-    def place(root: Span) -> None:
-        waiting: list[tuple[Span, int | None]] = [(root, None)]
-        while waiting:
-            span, parent = waiting.pop()
-            if span.span_id not in placed:
-                placed.add(span.span_id)
-                below = reversed(children.get(span.span_id, ()))
-                waiting.extend((child, len(spans)) for child in below)
-                spans.append(span)
-                parents.append(parent)
-
-    for root in children[None]:
-        place(root)
-    for span in by_time:
-        if span.span_id not in placed:
-            place(_cycle_above(span, by_id))
-    return spans, parents
-
-
-def _cycle_above(span: Span, by_id: Mapping[str, Span]) -> Span:
-    """A span that no root leads to hangs from a cycle of parents. Return a member of the cycle."""
-    passed = set()
-    while span.span_id not in passed and span.parent_id:
-        passed.add(span.span_id)
-        span = by_id[span.parent_id]
-    return span
+def _period(steps: list[Step]) -> tuple[int, int | None]:
+    """Start and duration. A verdict that came an hour later does not make the run an hour long."""
+    timed = [step.span for step in steps if not (step.verdict and step.verdict.is_later)]
+    timed = timed or [step.span for step in steps]
+    start = min((span.start for span in timed if span.start), default=0)
+    end = max(span.end for span in timed)
+    return start, max(end - start, 0) if start and end else None
 
 
 def _usage(spans: list[Span], parents: list[int | None], kinds: list[Kind]) -> list[Usage]:
@@ -203,26 +210,3 @@ def _usage(spans: list[Span], parents: list[int | None], kinds: list[Kind]) -> l
             direct[parent] += direct[index]
             delegated[parent] += delegated[index]
     return totals
-
-
-def _findings(spans: list[Span], parents: list[int | None]) -> list[Finding | None]:
-    """A call's copy of a verdict counts only when the observation it came from is missing."""
-    explained = {
-        (parent, span.text(names.VERDICT))
-        for span, parent in zip(spans, parents, strict=True)
-        if names.VERDICT in span.attributes
-    }
-    findings: list[Finding | None] = []
-    for index, span in enumerate(spans):
-        verdict = span.text(names.VERDICT)
-        if is_observation(span):
-            verdict = verdict or "unassessed"
-            unprefixed = span.name.removeprefix(f"{names.GLYPHS.get(verdict)} {verdict} ")
-            check = span.text(names.CHECK) or unprefixed
-        elif verdict and (index, verdict) not in explained:
-            check = UNNAMED_CHECK
-        else:
-            findings.append(None)
-            continue
-        findings.append(Finding(verdict, check, span.text(names.REASON) or ""))
-    return findings

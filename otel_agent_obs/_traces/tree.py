@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import remarks, wording
-from otel_agent_obs._traces.conventions import Kind
+from otel_agent_obs._traces.conventions import Kind, name_of
 from otel_agent_obs._traces.spans import quantity
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.wording import Phrase
@@ -23,7 +23,7 @@ def tree_lines(trace: Trace) -> Iterator[list[Phrase]]:
     """The tree as lines of phrases, for a caller that adds colour."""
     yield _heading(trace)
     labels = [
-        (branch, wording.printable(step.span.name) or "(unnamed)")
+        (branch, wording.printable(name_of(step.span)) or "(unnamed)")
         for branch, step in zip(_branches(trace), trace.steps, strict=True)
     ]
     column = min(
@@ -68,8 +68,10 @@ def _branches(trace: Trace) -> Iterator[str]:
 
 
 def _name_tone(step: Step) -> wording.Tone:
-    if step.finding and step.kind is Kind.CHECK:
-        return wording.verdict(step.finding.verdict)[1]
+    if step.verdict and step.kind is Kind.CHECK:
+        return wording.verdict(step.verdict.status)[1]
+    if step.superseded and step.kind is Kind.CHECK:
+        return "quiet"
     return "strong" if step.kind in (Kind.AGENT, Kind.TOOL) else "plain"
 
 
@@ -79,13 +81,7 @@ def _notes(step: Step) -> Iterator[Phrase]:
         yield wording.joined(wording.tokens(step.usage), wording.cost(step.usage.cost)), "quiet"
     if step.kind is not Kind.CHECK and (ended := wording.outcome(span)):
         yield ended
-    if step.finding:
-        label, tone = wording.verdict(step.finding.verdict)
-        if not span.name.startswith(label):
-            yield label, tone
-        yield step.finding.reason, "plain"
-        for note in remarks.notes(span):
-            yield note, "quiet" if step.finding.verdict == "observed" else "plain"
+    yield from _conclusion(step)
     if reason := span.text(names.GATE_REASON):
         yield f"({reason})", "plain"
     if decision := span.text(names.APPROVAL_DECISION):
@@ -100,5 +96,26 @@ def _notes(step: Step) -> Iterator[Phrase]:
         yield f"attempt {attempt:.0f}", "unsure"
     if step.unchecked:
         yield names.UNCHECKED, "quiet"
+    if step.read_only:
+        yield "read-only", "quiet"
     if step.orphaned:
         yield "(parent not found)", "quiet"
+
+
+def _conclusion(step: Step) -> Iterator[Phrase]:
+    """What a check made of the state."""
+    if step.superseded and step.kind is Kind.CHECK:
+        yield f"{step.superseded.reason}  (superseded)", "quiet"
+    if step.finding:
+        yield from ((note, "quiet") for note in remarks.notes(step.span))
+    if verdict := step.verdict:
+        label, tone = wording.verdict(verdict.status)
+        if not step.span.name.startswith(label):
+            yield label, tone
+        yield verdict.reason, "plain"
+        for note in remarks.notes(step.span):
+            yield note, "quiet" if verdict.status == "observed" else "plain"
+        if verdict.awaited:
+            yield "(not final)", "unsure"
+        if verdict.is_later:
+            yield "(read again later)", "quiet"

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from otel_agent_obs._traces import Finding, traces_from_sdk, tree_text
+from otel_agent_obs._traces import RecordedVerdict, traces_from_sdk, tree_text
 from tests.support.command import environment, run_on, stats_of
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, span
 
@@ -107,7 +107,7 @@ def test_a_chain_5000_deep_is_read_by_every_command(tmp_path):
     assert run_on(tmp_path, chain, "report", "-o", tmp_path / "page.html").code == 0
 
 
-def test_the_sdks_own_spans_give_findings_and_a_plain_tree():
+def test_the_sdks_own_spans_give_verdicts_and_a_plain_tree():
     exporter = InMemorySpanExporter()
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
@@ -118,8 +118,8 @@ def test_the_sdks_own_spans_give_findings_and_a_plain_tree():
 
     [trace] = traces_from_sdk(exporter.get_finished_spans())
 
-    assert trace.findings == [
-        Finding("not_observed", "order_status", "expected_state_not_observed")
+    assert trace.verdicts == [
+        RecordedVerdict("not_observed", "order_status", "expected_state_not_observed")
     ]
     assert tree_text(trace).splitlines()[2].startswith("└─ ✗ not_observed order_status")
 

@@ -73,7 +73,7 @@ def _add_steps(rows: Timeline, trace: Trace, top: int) -> list[int]:
 
 
 def _figures(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
-    verdicts = [finding.verdict for trace in traces for finding in trace.findings]
+    verdicts = [verdict.status for trace in traces for verdict in trace.verdicts]
     tools = [step.checked for trace in traces for step in trace.steps if step.is_tool_call]
     usage = sum((trace.usage for trace in traces), NO_USAGE)
     observed = f"{verdicts.count('observed'):,} of {len(verdicts):,}"
@@ -85,7 +85,7 @@ def _figures(traces: Sequence[Trace]) -> Iterator[tuple[str, str]]:
 
 
 def _trace_row(trace: Trace, *, is_open: bool) -> Row:
-    counts = Counter(finding.verdict for finding in trace.findings)
+    counts = Counter(verdict.status for verdict in trace.verdicts)
     chips = [
         (f"{label} ×{counts[verdict]}" if counts[verdict] > 1 else label, tone)
         for verdict in names.GLYPHS
@@ -107,7 +107,7 @@ def _trace_row(trace: Trace, *, is_open: bool) -> Row:
 
 def _worst_verdicts(trace: Trace) -> list[str | None]:
     """For each step, the worst verdict at or below it, so that a closed row hides nothing."""
-    found = [step.finding.verdict if step.finding else None for step in trace.steps]
+    found = [step.verdict.status if step.verdict else None for step in trace.steps]
     for index in reversed(range(len(found))):
         if (parent := trace.steps[index].parent) is not None:
             found[parent] = severity.worst([found[parent], found[index]])
@@ -120,15 +120,15 @@ def _step_row(trace: Trace, step: Step, worst: str | None, is_group: bool) -> Ro
     if step.kind is not Kind.CHECK and (ended := wording.outcome(span)):
         chips.append(ended)
     # One observed check vouches for its own call, never for a whole phase or run.
-    if worst and (worst != "observed" or step.finding or step.kind is Kind.TOOL):
+    if worst and (worst != "observed" or step.verdict or step.kind is Kind.TOOL):
         chips.append(wording.verdict(worst))
     bar_tone = chips[-1][1] if chips and not is_group else "plain"
     if step.unchecked:
         chips.append((names.UNCHECKED, "quiet"))
 
     name, note = span.name, ""
-    if step.finding and step.kind is Kind.CHECK:
-        name, note = step.finding.check, remarks.explanation(span)
+    if step.verdict and step.kind is Kind.CHECK:
+        name, note = step.verdict.check, remarks.explanation(span)
     elif step.kind is Kind.MODEL:
         note = wording.joined(wording.tokens(step.usage), wording.cost(step.usage.cost))
     return Row(
@@ -152,16 +152,16 @@ def _problems(trace: Trace, top: int, positions: list[int]) -> list[Problem]:
     passed_on = {
         step.parent
         for step, has_failed in zip(steps, failed, strict=True)
-        if has_failed or (step.finding and step.finding.verdict == "blocked")
+        if has_failed or (step.verdict and step.verdict.status == "blocked")
     }
     timed: list[tuple[int, Problem]] = []
     for index, step in enumerate(steps):
         span = step.span
-        if step.finding and step.finding.verdict != "observed":
+        if step.verdict and step.verdict.status != "observed":
             is_below_call = step.kind is Kind.CHECK and step.parent is not None
             title = steps[step.parent or 0].span.name if is_below_call else span.name
-            chip = wording.verdict(step.finding.verdict)
-            text = f"{step.finding.check}: {remarks.explanation(span)}"
+            chip = wording.verdict(step.verdict.status)
+            text = f"{step.verdict.check}: {remarks.explanation(span)}"
             if states := remarks.states(span):
                 text += f" ({states})"
         elif failed[index] and index not in passed_on and step.kind is not Kind.CHECK:

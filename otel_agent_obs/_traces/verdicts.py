@@ -1,0 +1,122 @@
+"""Finds each verdict and finding once, and which verdicts a later one has replaced."""
+
+from dataclasses import dataclass
+
+from otel_agent_obs import _names as names
+from otel_agent_obs._assessment.counting import is_claim
+from otel_agent_obs._traces.conventions import is_observation
+from otel_agent_obs._traces.spans import Span
+
+UNNAMED_CHECK = "(name not recorded)"
+AWAITING = "awaiting_evidence"
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedVerdict:
+    """One verdict of one check, or on one claim."""
+
+    status: str
+    check: str
+    reason: str
+    awaited: bool = False  # a later verdict is to replace it
+    is_later: bool = False  # it replaces one that was awaited
+
+    @property
+    def is_claim(self) -> bool:
+        return is_claim(self.reason)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What a check found in place of a verdict. It is neither proof nor alarm."""
+
+    kind: str  # declined or changed
+    check: str
+
+
+Verdicts = list[RecordedVerdict | None]
+
+
+def finding_on(span: Span) -> Finding | None:
+    kind = span.attributes.get(names.FINDING)
+    if kind not in names.FINDINGS or names.VERDICT in span.attributes:
+        return None
+    return Finding(kind, span.text(names.CHECK) or span.name.removeprefix(f"{kind} "))
+
+
+class History:
+    """The awaited and the later verdicts of all the input. The two may be in different traces."""
+
+    def __init__(self) -> None:
+        self._awaited: set[tuple[str, str | None]] = set()
+        self._finished: set[tuple[str, str | None]] = set()
+
+    def note(self, span: Span) -> None:
+        final = span.attributes.get(names.FINAL)
+        if isinstance(final, bool) and (observation := _identity(span)):
+            (self._finished if final else self._awaited).add(observation)
+
+    def verdicts_in(
+        self, spans: list[Span], parents: list[int | None]
+    ) -> tuple[Verdicts, Verdicts, tuple[str, ...]]:
+        """For each span the verdict that stands and the one replaced, then all statuses replaced."""
+        standing = _recorded(spans, parents)
+        superseded: Verdicts = [None] * len(spans)
+        replaced = []
+        for index, verdict in enumerate(standing):
+            if verdict is None:
+                continue
+            if verdict.awaited and _identity(spans[index]) in self._finished:
+                first: int | None = index
+            elif verdict.is_later and _identity(spans[index]) not in self._awaited:
+                first = parents[index]  # The first verdict's span is lost. Its call may have a copy.
+            else:
+                continue
+            if first is not None and (old := standing[first]) and _may_be_replaced(old):
+                standing[first], superseded[first] = None, old
+                replaced.append(old.status)
+            else:
+                replaced.append("needs_evidence")
+        return standing, superseded, tuple(replaced)
+
+
+def _identity(span: Span) -> tuple[str, str | None] | None:
+    correlation_id = span.text(names.ACTION + "correlation_id")
+    return (correlation_id, span.text(names.CHECK)) if correlation_id else None
+
+
+def _may_be_replaced(verdict: RecordedVerdict) -> bool:
+    """A copy does not say whether it is final, and an action that raised may be looked at again."""
+    return verdict.awaited or (verdict.check == UNNAMED_CHECK and verdict.status == "blocked")
+
+
+def _recorded(spans: list[Span], parents: list[int | None]) -> Verdicts:
+    """A call's copy of a verdict counts only when the observation it came from is missing."""
+    explained = {
+        (parent, span.text(names.VERDICT))
+        for span, parent in zip(spans, parents, strict=True)
+        if names.VERDICT in span.attributes and span.attributes.get(names.FINAL) is not True
+    }
+    verdicts: Verdicts = []
+    for index, span in enumerate(spans):
+        status = span.text(names.VERDICT)
+        if is_observation(span) and not finding_on(span):
+            verdicts.append(_observed_on(span, status or "unassessed"))
+        elif status and (index, status) not in explained:
+            reason = span.text(names.REASON) or ""
+            verdicts.append(RecordedVerdict(status, UNNAMED_CHECK, reason, reason == AWAITING))
+        else:
+            verdicts.append(None)
+    return verdicts
+
+
+def _observed_on(span: Span, status: str) -> RecordedVerdict:
+    unprefixed = span.name.removeprefix(f"{names.GLYPHS.get(status)} {status} ")
+    final = span.attributes.get(names.FINAL)
+    return RecordedVerdict(
+        status,
+        span.text(names.CHECK) or unprefixed,
+        span.text(names.REASON) or "",
+        awaited=final is False,
+        is_later=final is True,
+    )
