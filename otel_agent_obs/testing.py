@@ -6,6 +6,8 @@ pytest imports this in every suite, so the SDK is imported only once the fixture
 from __future__ import annotations
 
 import functools
+import json
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +15,10 @@ import pytest
 from opentelemetry import trace
 
 from otel_agent_obs import _names
+from otel_agent_obs._assessment.mismatches import Mismatch, in_words
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.publish import witness
+from otel_agent_obs._payload.echoes import MASK
 from otel_agent_obs._scopes.settings import settings
 
 if TYPE_CHECKING:
@@ -48,7 +52,7 @@ class AgentTrace:
 
     @property
     def verdicts(self) -> list[Verdict]:
-        """Every verdict, from all the test's runs, threads and tasks."""
+        """Every verdict from the test's runs, threads and tasks, less those replaced by a later."""
         return [verdict for verdict, _ in self._observations()]
 
     def tree(self) -> str:
@@ -58,41 +62,63 @@ class AgentTrace:
         return "\n\n".join(map(tree_text, traces_from_sdk(self.spans))) or "No span has ended."
 
     def assert_observed(self, *, fail_on_unchecked: bool = False) -> None:
-        """Fail, printing the tree, unless there are verdicts and every one is observed.
+        """Fail, printing the tree, unless a check ran and every verdict is observed.
 
-        With `fail_on_unchecked`, a tool call that has no check fails the test too.
+        The findings `declined` and `changed` are not verdicts, and fail no test.
+
+        Args:
+            fail_on_unchecked: Also fail on a tool call that has no check and is not read-only.
+
+        Raises:
+            AssertionError: With a line for each failure, and the tree.
         """
         __tracebackhide__ = True
-        from otel_agent_obs._traces import remarks, traces_from_sdk
+        from otel_agent_obs._traces import traces_from_sdk
         from otel_agent_obs._traces.wording import printable
 
         observations = self._observations()
         steps = [step for found in traces_from_sdk(self.spans) for step in found.steps]
-        notes = {step.span.text(_CORRELATION_ID): remarks.notes(step.span) for step in steps}
-        problems = []
-        for verdict, check in observations:
-            if verdict.status != "observed":
-                what = f"{_names.observation_name(verdict.status, check)}: {verdict.reason}"
-                found = notes.get(verdict.correlation_id, []) if verdict.correlation_id else []
-                problems.append("  ".join([what, *found]))
-        if not observations:
+        problems = [_failure(*pair) for pair in observations if pair[0].status != "observed"]
+        if not (observations or any(step.finding for step in steps)):
             problems.append("no verdict, so nothing was verified: no obs.check or obs.observe ran")
         if fail_on_unchecked:
             problems += (f"{_names.UNCHECKED} {step.span.name}" for step in steps if step.unchecked)
         if problems:
             raise AssertionError("\n".join([*map(printable, problems), "", self.tree()]))
 
-    def _observations(self) -> list[tuple[Verdict, str]]:
-        """Each verdict with its check's name. A sampler must not be able to hide a bad one."""
-        unmatched = {verdict.correlation_id: verdict for verdict in list(self._witnessed)}
-        observations = []
+    def _observations(self) -> list[tuple[Verdict, ReadableSpan | None]]:
+        """Each verdict that stands, with its span. A sampler must not be able to hide a bad one."""
+        unmatched: defaultdict[object, deque[Verdict]] = defaultdict(deque)
+        for verdict in list(self._witnessed):
+            unmatched[_identity(verdict)].append(verdict)
+        found: list[tuple[Verdict, ReadableSpan | None]] = []
         for span in self.spans:
-            attributes = span.attributes or {}
-            if _names.CHECK in attributes and _names.VERDICT in attributes:
-                read = _verdict_in(attributes)
-                verdict = unmatched.pop(read.correlation_id, read)
-                observations.append((verdict, str(attributes[_names.CHECK])))
-        return observations + [(verdict, "(not sampled)") for verdict in unmatched.values()]
+            if {_names.CHECK, _names.VERDICT} <= (span.attributes or {}).keys():
+                read = _verdict_in(span.attributes)
+                same = unmatched[_identity(read)]
+                found.append((same.popleft() if same else read, span))
+        found += ((verdict, None) for verdicts in unmatched.values() for verdict in verdicts)
+        finished = {(v.correlation_id, v.check) for v, _ in found if v.final}
+        return [
+            (v, span) for v, span in found if v.final or (v.correlation_id, v.check) not in finished
+        ]
+
+
+def _identity(verdict: Verdict) -> object:
+    return verdict.correlation_id, verdict.status, verdict.reason, verdict.final
+
+
+def _failure(verdict: Verdict, span: ReadableSpan | None) -> str:
+    from otel_agent_obs._traces import remarks, sdk
+
+    if span is not None:
+        check, notes = str(verdict.check), remarks.notes(sdk.span_from(span))
+    else:
+        check = "(not sampled)"
+        notes = [f"({in_words(verdict.mismatches)})"] if verdict.mismatches else []
+    return "  ".join(
+        [f"{_names.observation_name(verdict.status, check)}: {verdict.reason}", *notes]
+    )
 
 
 @pytest.fixture
@@ -169,4 +195,15 @@ def _verdict_in(attributes: Any) -> Verdict:
         missing_fields=tuple(attributes.get(_names.MISSING_FIELDS, ())),
         observed_state=attributes.get(_names.SNAPSHOT + "state"),
         already_met=attributes.get(_names.ALREADY_MET, False),
+        check=str(attributes[_names.CHECK]),
+        mismatches=_mismatches_in(attributes),
+        final=attributes.get(_names.FINAL, True),
     )
+
+
+def _mismatches_in(attributes: Any) -> tuple[Mismatch, ...]:
+    try:
+        return tuple(Mismatch(**item) for item in json.loads(attributes[_names.MISMATCHES]))
+    except (KeyError, TypeError, ValueError):  # A summary-only run, or values that were cut short.
+        fields = attributes.get(_names.MISMATCHED_FIELDS, ())
+        return tuple(Mismatch(field, MASK, MASK) for field in fields)

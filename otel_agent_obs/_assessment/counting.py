@@ -1,4 +1,4 @@
-"""What counts as one tool call, and as a check of it. Spans are counted so when written and read."""
+"""What counts as one tool call and as a check of it, both when spans are written and when read."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

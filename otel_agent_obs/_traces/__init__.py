@@ -3,6 +3,6 @@
 from otel_agent_obs._traces.sdk import traces_from_sdk
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.tree import tree_text
-from otel_agent_obs._traces.verdicts import Finding, RecordedVerdict
+from otel_agent_obs._traces.verdicts import RecordedFinding, RecordedVerdict
 
-__all__ = ["Finding", "RecordedVerdict", "Step", "Trace", "traces_from_sdk", "tree_text"]
+__all__ = ["RecordedFinding", "RecordedVerdict", "Step", "Trace", "traces_from_sdk", "tree_text"]

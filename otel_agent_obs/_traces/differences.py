@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from otel_agent_obs import _names as names
+from otel_agent_obs._assessment.mismatches import MISSING
 from otel_agent_obs._traces.spans import Span
 
 READ = names.SNAPSHOT + "state"
 EXPECTED = names.ACTION + "expected_state"
 BEFORE = names.PREVIOUS + "state"
 
-ABSENT = "nothing"
 _DEEPEST = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """The values are JSON text or `ABSENT`. A summary has the field alone."""
+    """The values are JSON text. A summary has the field alone."""
 
     field: str
     expected: str | None = None
@@ -63,7 +63,7 @@ def _parsed(span: Span, key: str) -> Any:
 
 
 def _value(record: dict[str, Any], key: str) -> str:
-    return json.dumps(record[key], ensure_ascii=False) if key in record else ABSENT
+    return json.dumps(record.get(key, MISSING), ensure_ascii=False)
 
 
 def _between_records(first: Any, second: Any, path: tuple[str, ...] = ()) -> list[Difference]:

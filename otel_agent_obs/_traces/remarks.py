@@ -1,9 +1,11 @@
 """What an observation found, in a few words to stand beside its verdict."""
 
+import json
 from collections.abc import Callable
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._assessment.attributes import PREDICATE
+from otel_agent_obs._assessment.mismatches import Mismatch
 from otel_agent_obs._traces import differences, wording
 from otel_agent_obs._traces.conventions import is_observation
 from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
@@ -86,18 +88,15 @@ def _listed(found: list[Difference], word: Callable[[Difference], str], between:
 
 
 def _mismatch(difference: Difference) -> str:
-    field, expected, read = _short(difference)
-    return f"{field}{field and ': '}expected {expected}, read {read}"
+    """In the words of the verdict's own sentence."""
+    expected, read = (json.loads(text or "null") for text in (difference.expected, difference.read))
+    return str(Mismatch(difference.field, expected, read))
 
 
 def _change(difference: Difference) -> str:
-    field, before, after = _short(difference)
-    return f"{field} {before} → {after}".lstrip()
-
-
-def _short(difference: Difference) -> list[str]:
     parts = (difference.field, difference.expected, difference.read)
-    return [wording.shortened(part or "", _LONGEST_STATE) for part in parts]
+    field, before, after = (wording.shortened(part or "", _LONGEST_STATE) for part in parts)
+    return f"{field} {before} → {after}".lstrip()
 
 
 def _declined_and_unchanged(span: Span) -> bool:

@@ -10,11 +10,19 @@ from dataclasses import dataclass
 from otel_agent_obs import _names as names
 from otel_agent_obs._assessment import severity
 from otel_agent_obs._assessment.counting import ToolSpan
+from otel_agent_obs._traces.approvals import Approval, SpanKey, approvals_of, is_wait
 from otel_agent_obs._traces.calls import calls_in
-from otel_agent_obs._traces.conventions import NO_USAGE, Kind, Usage, conversation_of, kind_of, usage_of
+from otel_agent_obs._traces.conventions import (
+    NO_USAGE,
+    Kind,
+    Usage,
+    conversation_of,
+    kind_of,
+    usage_of,
+)
 from otel_agent_obs._traces.order import reading_order
 from otel_agent_obs._traces.spans import Span, quantity
-from otel_agent_obs._traces.verdicts import Finding, History, RecordedVerdict, finding_on
+from otel_agent_obs._traces.verdicts import History, RecordedFinding, RecordedVerdict, finding_on
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +36,17 @@ class Step:
     usage: Usage  # of this span and all below it
     verdict: RecordedVerdict | None  # unless a later one has replaced it
     superseded: RecordedVerdict | None  # if a later one has
-    finding: Finding | None
+    finding: RecordedFinding | None
     worst: str | None  # of the verdicts that stand, here and below
     checked: bool  # a check gave a verdict or a finding, here or below
     is_call: bool  # a model or tool call, and not a part of the call above it
     tool: ToolSpan | None  # for a tool call
+    approval: Approval | None  # that it waited for, or was paused or denied by
+
+    @property
+    def duration(self) -> int | None:
+        """A wait for approval lasts until the decision, though its span ended with the pause."""
+        return self.approval.waited if self.approval and is_wait(self.span) else self.span.duration
 
     @property
     def orphaned(self) -> bool:
@@ -89,7 +103,7 @@ class Trace:
         return [step.verdict for step in self.steps if step.verdict]
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[RecordedFinding]:
         return [step.finding for step in self.steps if step.finding]
 
     @property
@@ -133,11 +147,17 @@ def assemble(spans: Iterable[Span]) -> list[Trace]:
         # One span may arrive in both views. The fuller copy is kept, whichever came first.
         if len(span.attributes) > len(known.attributes):
             grouped[span.trace_id][span.span_id] = span
-    traces = [_trace(trace_id, grouped.pop(trace_id), history) for trace_id in list(grouped)]
+    approvals = approvals_of(grouped)
+    traces = [_trace(key, grouped.pop(key), history, approvals) for key in list(grouped)]
     return sorted(traces, key=lambda trace: (trace.start, trace.trace_id))
 
 
-def _trace(trace_id: str, by_id: Mapping[str, Span], history: History) -> Trace:
+def _trace(
+    trace_id: str,
+    by_id: Mapping[str, Span],
+    history: History,
+    approvals: Mapping[SpanKey, Approval],
+) -> Trace:
     spans, parents = reading_order(by_id)
     kinds = [kind_of(span) for span in spans]
     usage = _usage(spans, parents, kinds)
@@ -172,6 +192,7 @@ def _trace(trace_id: str, by_id: Mapping[str, Span], history: History) -> Trace:
                 checked=checked[index],
                 is_call=is_call[index],
                 tool=tools[index],
+                approval=approvals.get((trace_id, spans[index].span_id)),
             )
         )
     total = sum((step.usage for step in steps if step.parent is None), NO_USAGE)

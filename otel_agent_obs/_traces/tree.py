@@ -34,7 +34,7 @@ def tree_lines(trace: Trace) -> Iterator[list[Phrase]]:
         line: list[Phrase] = [
             (branch, "quiet"),
             (name, _name_tone(step)),
-            (f"{padding} {wording.duration(step.span.duration):>8}", "quiet"),
+            (f"{padding} {wording.duration(step.duration):>8}", "quiet"),
         ]
         line += [(f"  {wording.printable(text)}", tone) for text, tone in _notes(step) if text]
         yield line
@@ -79,12 +79,14 @@ def _notes(step: Step) -> Iterator[Phrase]:
     span = step.span
     if step.kind is Kind.MODEL:
         yield wording.joined(wording.tokens(step.usage), wording.cost(step.usage.cost)), "quiet"
-    if step.kind is not Kind.CHECK and (ended := wording.outcome(span)):
+    if step.kind is not Kind.CHECK and (ended := wording.outcome(span, step.approval)):
         yield ended
     yield from _conclusion(step)
     if reason := span.text(names.GATE_REASON):
         yield f"({reason})", "plain"
-    if decision := span.text(names.APPROVAL_DECISION):
+    if (decision := span.text(names.APPROVAL_DECISION)) and (
+        not step.approval or step.approval.is_pending
+    ):
         yield f"approval: {decision}", "plain"
     if span.attributes.get(names.GATE_AUDIT_DEGRADED) is True:
         yield "audit degraded", "unsure"

@@ -27,7 +27,7 @@ class RecordedVerdict:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class RecordedFinding:
     """What a check found in place of a verdict. It is neither proof nor alarm."""
 
     kind: str  # declined or changed
@@ -37,11 +37,11 @@ class Finding:
 Verdicts = list[RecordedVerdict | None]
 
 
-def finding_on(span: Span) -> Finding | None:
+def finding_on(span: Span) -> RecordedFinding | None:
     kind = span.attributes.get(names.FINDING)
     if kind not in names.FINDINGS or names.VERDICT in span.attributes:
         return None
-    return Finding(kind, span.text(names.CHECK) or span.name.removeprefix(f"{kind} "))
+    return RecordedFinding(kind, span.text(names.CHECK) or span.name.removeprefix(f"{kind} "))
 
 
 class History:
@@ -59,7 +59,7 @@ class History:
     def verdicts_in(
         self, spans: list[Span], parents: list[int | None]
     ) -> tuple[Verdicts, Verdicts, tuple[str, ...]]:
-        """For each span the verdict that stands and the one replaced, then all statuses replaced."""
+        """Each span's verdict that stands, its one that does not, and all statuses replaced."""
         standing = _recorded(spans, parents)
         superseded: Verdicts = [None] * len(spans)
         replaced = []
@@ -69,7 +69,9 @@ class History:
             if verdict.awaited and _identity(spans[index]) in self._finished:
                 first: int | None = index
             elif verdict.is_later and _identity(spans[index]) not in self._awaited:
-                first = parents[index]  # The first verdict's span is lost. Its call may have a copy.
+                first = parents[
+                    index
+                ]  # The first verdict's span is lost. Its call may have a copy.
             else:
                 continue
             if first is not None and (old := standing[first]) and _may_be_replaced(old):
