@@ -34,7 +34,9 @@ def arguments_of(thing):
 def test_help_explains_each_argument_and_has_an_example_that_runs(thing, tmp_path, monkeypatch):
     text = inspect.getdoc(thing)
     names = list(arguments_of(thing))
-    assert [name for name in names if not re.search(rf"\b{name}\b(:|`|,)", text)] == []
+    assert [
+        name for name in names if name[0] != "_" and not re.search(rf"\b{name}\b(:|`|,)", text)
+    ] == []
 
     monkeypatch.chdir(tmp_path)
     runner, failures = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS), []

@@ -111,13 +111,16 @@ def _pairs(document: Document) -> Iterator[tuple[Node, Probed | None]]:
             if reachable and not (probed and probed.hidden) and "ariaHidden" not in node:
                 pairs.append((node, probed))
 
-    # A clickable wrapper that fits a control exactly is that control.
-    taken = {Box(**node["box"]) for node, _ in pairs}
-    unlisted = deque(
-        control
-        for control in report.controls
-        if control.role and not control.hidden and control.box not in taken
-    )
+    # A clickable box that fits a control exactly is that control. But a button cannot be typed
+    # into, so an editor that fills one keeps a number of its own.
+    taken = {(Box(**node["box"]), node["role"] in FIELD_ROLES) for node, _ in pairs}
+    unlisted: deque[Probed] = deque()
+    for control in report.controls:
+        is_field = control.role in FIELD_ROLES
+        if control.role and not control.hidden:
+            if taken.isdisjoint([(control.box, True), (control.box, is_field)]):
+                unlisted.append(control)
+            taken.add((control.box, is_field))
     for node, probed in pairs:
         while probed and unlisted and unlisted[0].index < probed.index:
             yield _as_pair(unlisted.popleft())

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.resources import files
 from typing import Any
 
 from playwright.sync_api import Error
@@ -14,6 +15,7 @@ from otel_agent_obs.browser._capture import ask
 from otel_agent_obs.browser._listing import Target
 from otel_agent_obs.browser._rounds import Round, Rounds, StaleView
 
+STAND_IN = files(__package__).joinpath("_stand_in.js").read_text("utf-8")
 IS_CONNECTED = "(probe, element) => element.isConnected"
 
 # In milliseconds. A page does not answer while it waits for a form's reply.
@@ -52,6 +54,8 @@ READING = (
     "text_content",
     "wait_for",
 )
+POINTING = {"check", "click", "dblclick", "hover", "set_checked", "tap", "uncheck"}
+AIMING = {"force", "position"}
 WAITING_UNTIL_ENABLED = {
     "check",
     "clear",
@@ -158,11 +162,18 @@ class Lease:
                 raise
         yield from _require_names(found)
 
+        label = None
         try:
+            if method in POINTING and not (self.derivations or kwargs.keys() & AIMING):
+                label, options = yield from _stand_in(element)
+                call, kwargs = getattr(label, method, call), kwargs | options
             return (yield call(*args, **kwargs))
         except Error:
             yield from self._explain_failure(found)
             raise
+        finally:
+            if label:
+                found.append((self, label))  # to be disposed of with the others
 
     def _explain_failure(self, found: list[tuple["Lease", Any]]) -> Steps[None]:
         """StaleView promises that nothing was done, so an action that had begun keeps its error."""
@@ -228,6 +239,15 @@ class RoundLocator:
             return lease.drive(lease.call(name, args, kwargs))
 
         return method
+
+
+def _stand_in(element: Any) -> Steps[tuple[Any, dict[str, Any]]]:
+    """The label that takes clicks for a covered checkbox, if any, and the options to click with."""
+    answer = yield element.evaluate_handle(STAND_IN)
+    options = yield answer.evaluate("answer => answer.options")
+    label = (yield answer.get_property("element")).as_element() if "position" in options else None
+    yield answer.dispose()
+    return label, options
 
 
 def _require_names(found: list[tuple[Lease, Any]]) -> Steps[None]:

@@ -19,7 +19,21 @@ def observe_page(page: "sync_api.Page", *, viewport_only: bool = False) -> PageV
     """Scan a page into numbered controls and a short summary of its text.
 
     The numbers of the page's previous view stop working, unless this is a check's `read`.
-    With `viewport_only`, controls and text that are scrolled out of sight are left out.
+
+    Example:
+        >>> from otel_agent_obs.browser import observe_page
+        >>> def press_first_button(page):
+        ...     view = observe_page(page)
+        ...     button = next(e for e in view.elements if e.role == "button")
+        ...     view.locator(button.number).click()
+
+    Args:
+        page: A page of Playwright's sync API.
+        viewport_only: Leave out the controls and text that are scrolled out of sight.
+
+    Raises:
+        ImportError: The `browser` extra is not installed.
+        TypeError: `page` is not a sync page.
     """
     _require_page(page, is_async=False)
     with ScanCall() as call:
@@ -27,7 +41,22 @@ def observe_page(page: "sync_api.Page", *, viewport_only: bool = False) -> PageV
 
 
 async def aobserve_page(page: "async_api.Page", *, viewport_only: bool = False) -> PageView:
-    """`observe_page`, for Playwright's async API."""
+    """`observe_page`, for Playwright's async API.
+
+    Example:
+        >>> from otel_agent_obs.browser import aobserve_page
+        >>> async def prompt_for(page):
+        ...     view = await aobserve_page(page)
+        ...     return f"Choose a number.\\n{view.text}"
+
+    Args:
+        page: A page of Playwright's async API.
+        viewport_only: Leave out the controls and text that are scrolled out of sight.
+
+    Raises:
+        ImportError: The `browser` extra is not installed.
+        TypeError: `page` is not an async page.
+    """
     _require_page(page, is_async=True)
     with ScanCall() as call:
         return await arun(_observe(page, arun, viewport_only, call))

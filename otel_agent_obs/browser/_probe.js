@@ -11,6 +11,9 @@
   // Pages make these transparent and draw their own on top.
   const RESTYLED = "[type=checkbox], [type=radio], [type=file], [type=range], select";
   const HOLDS_VALUE = "[role=combobox], [role=listbox], [role=searchbox], [role=slider], [role=spinbutton], [role=textbox]";
+  // What is inside these is part of them, unless it has a control's role of its own.
+  const WHOLE = "a[href], button, select, summary, [role=checkbox], [role=radio], [role=switch], [role=link]";
+  const ITEM = "li, [tabindex], [data-value]";
   const roles = new Set(controlRoles);
 
   // A form's fields shadow its properties, as <input name="children"> does. These look past them.
@@ -118,6 +121,29 @@
     return element.getAttribute("aria-valuetext") ?? element.getAttribute("aria-valuenow");
   };
 
+  // A cursor is inherited, so inside a clickable box only a rule for the element itself tells.
+  const pointerRules = (rules) =>
+    [...rules].flatMap((rule) => [
+      ...(rule.style?.cursor === "pointer" && !/\*\s*(,|$)/.test(rule.selectorText) ? [rule.selectorText] : []),
+      ...pointerRules(rule.cssRules ?? []),
+    ]);
+  const pointerSelectors = new Map();  // by document or shadow root
+  const readable = (sheet) => {
+    try {
+      return sheet.cssRules;
+    } catch {
+      return [];  // It is from another origin.
+    }
+  };
+  const hasOwnPointer = (element) => {
+    const root = element.getRootNode();
+    if (!pointerSelectors.has(root)) {
+      const selectors = [...root.styleSheets, ...root.adoptedStyleSheets].map(readable).flatMap(pointerRules);
+      pointerSelectors.set(root, `:is(${selectors.filter(Boolean).join()})`);
+    }
+    return get(element, "style")?.cursor === "pointer" || is(element, `${ITEM}, ${pointerSelectors.get(root)}`);
+  };
+
   // The role and states of a control that has no control's role in the snapshot.
   const unlisted = (element, style, above) => {
     if (is(element, "details > summary")) return ["button", element.parentElement.open && "expanded"];
@@ -129,8 +155,10 @@
       return [type === "file" ? "button" : type, checked && "checked", disabled && "disabled"];
     }
     if (is(element, "video[controls], audio[controls]")) return ["clickable"];
-    if (above.inControl || is(element, "html, body")) return null;
-    if (style.cursor === "pointer" && !above.pointer) return ["clickable"];
+    if (above.inWhole || is(element, "html, body")) return null;
+    const pointer = style.cursor === "pointer" && element.localName !== "label";
+    if (style.cursor === "pointer" && !above.pointer && !above.inControl) return ["clickable"];
+    if (pointer && plainName(element) && hasOwnPointer(element)) return ["clickable"];
     // A handler around a whole application only passes on the clicks within it.
     return get(element, "onclick") && !element.querySelector(WHOLE_PAGE) ? ["clickable"] : null;
   };
@@ -138,7 +166,7 @@
   const elements = [];
   const controls = [];
   const wordings = new Map();
-  // Returns whether what is inside the element is part of the same control.
+  // Returns whether it is a control with a role, and not just a clickable box.
   const addControl = (element, style, above, hidden) => {
     const role = get(element, "role")?.trim().split(/\s+/)[0];
     const native = is(element, NATIVE);
@@ -215,8 +243,9 @@
     here.collapsed = (above.collapsed && !floats) || isCollapsed(node, style);
     here.unseen = here.faded || here.offPage || here.collapsed;
 
-    const isWhole = addControl(node, style, above, here.unseen || here.unusable);
-    here.inControl ||= isWhole || (node.localName === "label" && !!node.control);
+    const isControl = addControl(node, style, above, here.unseen || here.unusable);
+    here.inControl ||= isControl;
+    here.inWhole ||= is(node, WHOLE) || node.isContentEditable || (node.localName === "label" && !!node.control);
     here.inWords ||= is(node, "a[href], button, select, [role=button], [role=link]") || !!get(node, "control");
     if (is(node, "dialog, [role=dialog], [role=alertdialog]")) here.region = "dialog";
     else if (is(node, "main, [role=main]")) here.region = "main";

@@ -5,7 +5,16 @@ from weakref import WeakValueDictionary
 
 
 class StaleView(Exception):
-    """A number was used after its round had ended. Nothing was done to the page."""
+    """A number was used after its round had ended. Nothing was done to the page.
+
+    Example:
+        >>> from otel_agent_obs.browser import StaleView
+        >>> def click(view, number):
+        ...     try:
+        ...         view.locator(number).click()
+        ...     except StaleView as error:
+        ...         return str(error)  # tells the model to observe the page again
+    """
 
     def __init__(self, cause: str) -> None:
         super().__init__(cause)
