@@ -20,7 +20,20 @@ Conversation = str | int | UUID | Every
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """A grant of one conversation, or of `live.ALL`, in one view."""
+    """A grant of one conversation, or of `live.ALL`, in one view.
+
+    Example:
+        >>> from otel_agent_obs import live
+        >>> app = live.EventStream().app(lambda scope: live.Access("chat-7", "user"))
+
+    Args:
+        conversation_id: The id that was given to `obs.agent`, or `live.ALL`.
+        view: `"user"` for phases and progress, or `"summary"` or `"transparent"` for every span.
+
+    Raises:
+        TypeError: `conversation_id` is None or empty.
+        ValueError: `view` is none of the three.
+    """
 
     conversation_id: Conversation
     view: ViewName = "user"

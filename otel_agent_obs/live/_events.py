@@ -14,12 +14,27 @@ EventType = Literal["phase.started", "phase.ended", "span.started", "span.ended"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
-    """One thing that happened, as one subscriber may see it. `data` is read-only throughout."""
+    """One thing that happened, as one subscriber may see it.
+
+    Example:
+        >>> def show(event):
+        ...     if event.type == "progress":
+        ...         print(event.data["message"])
+
+    Attributes:
+        version: 1. Fields and types may be added within a version.
+        sequence: 1, 2, 3… for this subscriber alone.
+        type: What happened.
+        time: Seconds since the epoch.
+        conversation_id: None outside a run, and in a gap.
+        run_id: Likewise.
+        data: The details, which depend on `type`. It is read-only throughout.
+    """
 
     version: int
     sequence: int
     type: EventType
-    time: float  # seconds since the epoch
+    time: float
     conversation_id: str | None
     run_id: str | None
     data: Mapping[str, Any]

@@ -15,7 +15,14 @@ Observer = Callable[[Event], object]
 
 
 class Subscription:
-    """What `EventStream.subscribe` gives. As a `with` block, it closes at the end."""
+    """What `EventStream.subscribe` gives. As a `with` block, it closes at the end.
+
+    Example:
+        >>> from otel_agent_obs import live
+        >>> with live.EventStream().subscribe(print, conversation_id="chat-7") as subscription:
+        ...     subscription.dropped, subscription.errors
+        (0, 0)
+    """
 
     def __init__(self, hub: Hub, observer: Observer, access: Access, queue_size: int) -> None:
         self._hub = hub

@@ -25,12 +25,25 @@ _EXIT_SECONDS = 0.25
 class EventStream(SpanProcessor):
     """Turns the starts and ends of spans, and `obs.progress()`, into events for subscribers.
 
-    Add it to the provider: `trace.get_tracer_provider().add_span_processor(stream)`.
+    Example:
+        >>> from opentelemetry import trace
+        >>> from otel_agent_obs import live
+        >>> obs.configure("support", file="trace.jsonl")
+        >>> stream, events = live.EventStream(), []
+        >>> trace.get_tracer_provider().add_span_processor(stream)
+        >>> with stream.subscribe(events.append, conversation_id="chat-7"):
+        ...     with obs.agent("support", conversation_id="chat-7"), obs.activity("reply"):
+        ...         pass
+        >>> [event.type for event in events]
+        ['phase.started', 'phase.ended']
 
     Args:
         keep: Globs that the summary view lets through, besides those given to `configure`.
         display: A policy for every span, besides that given to `configure`.
         queue_size: How many events a subscriber may fall behind before it loses the oldest.
+
+    Raises:
+        ValueError: `display` has an unknown rule, or `queue_size` is not above 0.
     """
 
     def __init__(
