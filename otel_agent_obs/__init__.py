@@ -60,7 +60,8 @@ if TYPE_CHECKING:
     from otel_agent_obs._gate.retry import no_blind_retry
     from otel_agent_obs._machine.machine import LimitReached, StateMachine
     from otel_agent_obs._models.model import model
-    from otel_agent_obs._scopes.context import bind, child_env, inject, resume, verdicts
+    from otel_agent_obs._scopes.binding import bind
+    from otel_agent_obs._scopes.context import child_env, inject, resume, verdicts
     from otel_agent_obs._scopes.engine import current
     from otel_agent_obs._scopes.kinds import activity, agent, tool
     from otel_agent_obs._scopes.progress import progress
@@ -81,7 +82,8 @@ else:
         "_gate.retry": "no_blind_retry",
         "_machine.machine": "LimitReached StateMachine",
         "_models.model": "model",
-        "_scopes.context": "bind child_env inject resume verdicts",
+        "_scopes.binding": "bind",
+        "_scopes.context": "child_env inject resume verdicts",
         "_scopes.engine": "current",
         "_scopes.kinds": "activity agent tool",
         "_scopes.progress": "progress",

@@ -77,7 +77,11 @@ class Projecting(SpanProcessor):
             if copied or not _is_concluded(attributes):
                 _assess(ended)
         if node is None:  # It started before this processor was added, or was garbage.
-            ended.summary_only = self._rollup.lost_summary_only or is_summary_only(None)
+            ended.summary_only = (
+                self._rollup.lost_summary_only
+                or self._rollup.began_in_doubt(ended.span)
+                or is_summary_only(None)
+            )
             return
         ended.summary_only = node.summary_only
         if node.ids and _names.RUN_ID not in attributes:  # Our own spans start with the ids.

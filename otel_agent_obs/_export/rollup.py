@@ -5,6 +5,7 @@ It keeps one small node for each live span, whoever made the span.
 
 import os
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +14,7 @@ from typing import Any
 from opentelemetry import context as otel
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Span
+from opentelemetry.trace import get_current_span
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.counting import ToolSpan, is_claim, is_tool
@@ -92,6 +94,13 @@ class RollUp:
         # its span. After that, a span without a node may be a summary-only one.
         self.lost_summary_only = False
         self._on_collected = self._forget
+        # Nobody followed the spans that began earlier, so any may belong to a summary-only run.
+        self._since = time.time_ns()
+        self._doubt_from = sidepath.first_summary_only or self._since
+
+    def began_in_doubt(self, span: object) -> bool:
+        """Whether a span began before this roll-up did, and perhaps in a summary-only run."""
+        return self._doubt_from <= (getattr(span, "start_time", None) or 0) < self._since
 
     def start(self, span: Span, context: Context | None) -> Node:
         node = Node(span, self._on_collected)
@@ -109,6 +118,7 @@ class RollUp:
         # An explicit context does not let a span out of the summary-only run that it starts in.
         node.summary_only = (
             (parent is not None and parent.summary_only)
+            or (parent is None and self.began_in_doubt(get_current_span(context)))
             or is_summary_only(current)
             or (context is not current and is_summary_only(context))
         )

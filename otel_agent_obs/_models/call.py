@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from otel_agent_obs import _faults, _names
-from otel_agent_obs._models import prices, streams
+from otel_agent_obs._models import prices
 from otel_agent_obs._models.metrics import Histograms, histograms
 from otel_agent_obs._models.replies import Api, api_of_chunk, api_of_reply, messages
 from otel_agent_obs._models.replies.facts import Facts
@@ -17,6 +17,7 @@ from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import mask
 from otel_agent_obs._payload.policy import Policy
+from otel_agent_obs._scopes import streams
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.settings import settings
@@ -84,7 +85,7 @@ class ModelCall(Call):
             try:
                 if streams.is_stream(result):
                     self.set({_names.REQUEST_STREAM: True})
-                    return streams.follow(result, self)
+                    return streams.Reading(self, self.yielded).follow(result)
             except Exception:
                 _faults.report("following a stream")
             if not self.has_output:

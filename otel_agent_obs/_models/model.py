@@ -11,9 +11,16 @@ from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.parameters import Parameters
 from otel_agent_obs._scopes.scope import NO_INPUT, Scope, applied
 from otel_agent_obs._scopes.validation import require_text
-from otel_agent_obs._scopes.wrapping import Begin
+from otel_agent_obs._scopes.wrapping import Begin, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _ModelScope(Scope):
+    """A model's call follows its own streams, since it reads their chunks."""
+
+    def _around(self, fn: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+        return wrap(fn, begin, lambda call, result: call.returned(result))
 
 
 @overload
@@ -63,4 +70,4 @@ def model(
 
         return start
 
-    return applied(Scope(prepare, input, ignore), name)
+    return applied(_ModelScope(prepare, input, ignore), name)

@@ -1,13 +1,11 @@
 """How a run, its ids and its `detail="summary"` travel to other threads and processes."""
 
 import contextlib
-import contextvars
-import functools
-import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from opentelemetry import baggage, trace
@@ -22,9 +20,6 @@ from otel_agent_obs._payload.canonical import well_formed
 from otel_agent_obs._scopes.run import Run
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import sidepath
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 RUN = otel.create_key("agent_obs.run")
 _ADOPTED = otel.create_key("agent_obs.adopted")
@@ -45,7 +40,14 @@ def current_run(context: Context | None = None) -> Run | None:
 
 
 def verdicts() -> list[Verdict]:
-    """The current run's verdicts, from all its tasks, threads and sub-agents, oldest first."""
+    """List the current run's verdicts, from all its tasks, threads and sub-agents, oldest first.
+
+    Example:
+        >>> with obs.agent("support"):
+        ...     _ = obs.observe("order", read=lambda: "paid", expect="paid")
+        ...     [verdict.status for verdict in obs.verdicts()]
+        ['observed']
+    """
     run = current_run()
     return list(run.verdicts) if run else []
 
@@ -62,6 +64,7 @@ def is_summary_only(context: Context | None) -> bool:
 
 
 def as_summary_only(context: Context) -> Context:
+    sidepath.first_summary_only = sidepath.first_summary_only or time.time_ns()
     # First in line: the propagator drops the last entries of baggage that is too long.
     others = baggage.get_all(context)
     context = baggage.set_baggage(_names.DETAIL_BAGGAGE, "summary", baggage.clear(context))
@@ -101,8 +104,18 @@ def framework_span() -> contextlib.AbstractContextManager[None]:
 
 
 def inject() -> dict[str, str]:
-    """The current trace, baggage and run, as a JSON-safe dict for `resume`."""
-    context = surroundings()
+    """Give the current trace, baggage and run as a JSON-safe dict, for `resume`.
+
+    Example:
+        >>> with obs.agent("support", detail="summary"):
+        ...     carrier = obs.inject()
+        >>> "agent_obs.detail=summary" in carrier["baggage"]
+        True
+    """
+    return carrier_of(surroundings())
+
+
+def carrier_of(context: Context) -> dict[str, str]:
     if run := current_run(context):
         _injected[run.ids.get(_names.RUN_ID, "")] = run
         for key, value in run.ids.items():
@@ -114,19 +127,46 @@ def inject() -> dict[str, str]:
 
 
 def child_env() -> dict[str, str]:
-    """This process's environment plus the current context, as `env=` for a subprocess."""
+    """Give this process's environment plus the current context, as `env=` for a subprocess.
+
+    The subprocess continues the run with `obs.resume(os.environ)`.
+
+    Example:
+        >>> import subprocess, sys
+        >>> with obs.agent("support"):
+        ...     subprocess.run([sys.executable, "-c", "pass"], env=obs.child_env()).returncode
+        0
+    """
     inherited = {key: value for key, value in os.environ.items() if key.lower() not in _HEADERS}
     return inherited | {key.upper(): value for key, value in inject().items()}
 
 
 class resume:
-    """Continue a trace and its run from `inject()`'s dict, HTTP headers or `os.environ`."""
+    """Continue a trace and its run, in a `with` or `async with` block.
+
+    A malformed `traceparent` starts a new trace. If the current span is in the carrier's trace
+    already, it stays current.
+
+    Example:
+        >>> with obs.agent("support", conversation_id="c1"):
+        ...     carrier = obs.inject()
+        >>> with obs.resume(carrier):
+        ...     "gen_ai.conversation.id=c1" in obs.inject()["baggage"]
+        True
+
+    Args:
+        carrier: The dict from `inject`, HTTP headers or `os.environ`: any mapping or list of
+            pairs, in any letter case. Other keys are ignored.
+
+    Raises:
+        TypeError: `carrier` is text, such as JSON that has not been parsed.
+    """
 
     def __init__(self, carrier: Mapping[Any, Any] | Iterable[tuple[Any, Any]] | None) -> None:
         self._headers = _headers_in(carrier)
 
     def __enter__(self) -> None:
-        self._token = otel.attach(_resumed(self._headers))
+        self._token = otel.attach(resumed(self._headers, surroundings()))
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
@@ -154,8 +194,7 @@ def _headers_in(carrier: Any) -> dict[str, str]:
     return {key: ",".join(dict.fromkeys(values)) for key, values in headers.items()}
 
 
-def _resumed(headers: Mapping[str, str]) -> Context:
-    context = surroundings()
+def resumed(headers: Mapping[str, str], context: Context) -> Context:
     remote = trace.get_current_span(_trace_context.extract(headers, Context()))
     here = trace.get_current_span(context).get_span_context()
     if "traceparent" in headers and remote.get_span_context().trace_id != here.trace_id:
@@ -174,30 +213,3 @@ def _resumed(headers: Mapping[str, str]) -> Context:
         run = _injected.get(ids.get(_names.RUN_ID, ""))
         context = otel.set_value(RUN, run if run and run.ids == ids else Run(ids), context)
     return context
-
-
-def bind(fn: Callable[P, R]) -> Callable[P, R]:
-    """`fn`, made to run in the present context from whichever thread calls it."""
-    if not callable(fn):
-        raise TypeError("bind takes the function itself: pool.submit(obs.bind(fn), *args)")
-    if inspect.isfunction(fn) and (
-        inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn)
-    ):
-        raise TypeError("a generator's body runs later, unbound; put @obs.activity on it first")
-    variables, context = contextvars.copy_context(), surroundings()
-
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        with attached(context):
-            return fn(*args, **kwargs)
-
-    @functools.wraps(fn)
-    def bound(*args: P.args, **kwargs: P.kwargs) -> R:
-        # A copy for each call, since one Context cannot be entered by two threads at once.
-        return variables.copy().run(call, *args, **kwargs)
-
-    @functools.wraps(fn)
-    async def bound_coroutine(*args: P.args, **kwargs: P.kwargs) -> Any:
-        with attached(context):
-            return await cast(Any, fn(*args, **kwargs))
-
-    return cast("Callable[P, R]", bound_coroutine) if inspect.iscoroutinefunction(fn) else bound

@@ -240,6 +240,10 @@ class Call:
         if self._context is not None:
             otel.detach(self._token)
 
+    @property
+    def place(self) -> "Place":
+        return self, otel.get_current() if self._context is None else self._context
+
     def returned(self, result: Any) -> Any:
         """The function returned. Gives what its caller gets."""
         if not self.has_output:
@@ -307,6 +311,17 @@ class Call:
     ) -> None:
         self.leave()
         self.end(error)
+
+
+Place = tuple[Call | None, Context]  # the innermost call, and OpenTelemetry's context
+
+
+def move_to(place: Place) -> Place:
+    """Make a place the current one, and give the one that was. No token ties the two moves."""
+    left = innermost(), otel.get_current()
+    _innermost.set(place[0])
+    otel.attach(place[1])
+    return left
 
 
 def _enclosing() -> list[Call]:

@@ -4,17 +4,24 @@ import contextvars
 import functools
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from types import MethodType, coroutine
-from typing import Any
+from types import coroutine
+from typing import Any, Protocol, SupportsIndex
 
 from otel_agent_obs._scopes.engine import Call
+from otel_agent_obs._scopes.function_like import FunctionLike
 
 
-class GeneratorFunction:
+class Runner(Protocol):
+    """Runs a step of some work in that work's own context, as a `contextvars.Context` does."""
+
+    def run(self, fn: Callable[..., Any], /, *args: Any) -> Any: ...
+
+
+class GeneratorFunction(FunctionLike):
     """A traced generator function.
 
     A plain generator wrapper would first run at the first read, too late to see who called it.
-    This runs at the call, and has the attributes by which `inspect` knows a generator function.
+    This runs at the call.
     """
 
     def __init__(
@@ -24,35 +31,40 @@ class GeneratorFunction:
         *,
         is_async: bool,
     ) -> None:
-        self.__name__ = type(fn).__name__
-        functools.update_wrapper(self, fn)
-        self._fn, self._begin = fn, begin
-        self._traced = _traced_async if is_async else _traced
-        self.__code__ = self._traced.__code__
-        self.__defaults__ = getattr(fn, "__defaults__", None)
-        self.__kwdefaults__ = getattr(fn, "__kwdefaults__", None)
+        traced = _traced_async if is_async else _traced
+        super().__init__(fn, traced)
+        self._begin, self._traced = begin, traced
+        # Pickle saves a script's function by name, and cloudpickle by value. Keeping our state in
+        # a function that can be found under our name leaves that choice to the pickler.
+        state = vars(self)
+        self._state = lambda: state
+        self._state.__module__ = self.__module__
+        self._state.__qualname__ = f"{self.__qualname__}._state"
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Runs none of its body, but refuses wrong arguments now, as the bare function would. The
         # one that runs is made inside ours, so that the garbage collector closes ours first.
-        self._fn(*args, **kwargs)
+        self.__wrapped__(*args, **kwargs)
         return self._traced(
             contextvars.copy_context(),
             functools.partial(self._begin, args, kwargs),
-            functools.partial(self._fn, *args, **kwargs),
+            functools.partial(self.__wrapped__, *args, **kwargs),
         )
 
-    def __getattr__(self, name: str) -> Any:
-        # From Python 3.14 annotations are evaluated on demand, and `update_wrapper` leaves them.
-        if name == "__annotations__":
-            return getattr(self._fn, name, {})
-        raise AttributeError(f"'function' object has no attribute {name!r}")
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # The older protocols cannot name a function within another object.
+        if int(protocol) < 4 or self._can_be_imported():
+            return self.__qualname__
+        return object.__new__, (GeneratorFunction,), self._state
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+    def __setstate__(self, state: Callable[[], dict[str, Any]]) -> None:
+        self.__dict__ = state()
 
-    def __reduce__(self) -> str:
-        return str(getattr(self, "__qualname__", self.__name__))  # by name, as a function is
+    def _can_be_imported(self) -> bool:
+        found: object = sys.modules.get(self.__module__)
+        for name in self.__qualname__.split("."):
+            found = getattr(found, name, None)
+        return found is self and self.__module__ != "__main__"
 
 
 def _traced(
@@ -111,12 +123,12 @@ def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
 
 
 @coroutine
-def awaited_within(context: contextvars.Context, step: Awaitable[Any]) -> Generator[Any, Any, Any]:
+def awaited_within(context: Runner, step: Awaitable[Any]) -> Generator[Any, Any, Any]:
     return (yield from _within(context, step.__await__()))
 
 
 def _within(
-    context: contextvars.Context,
+    context: Runner,
     generator: Generator[Any, Any, Any],
     on_item: Callable[[Any], None] | None = None,
 ) -> Generator[Any, Any, Any]:

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 from otel_agent_obs import _faults
 from otel_agent_obs._scopes.engine import Call, Handle, innermost
 from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Filled, Parameters
+from otel_agent_obs._scopes.unfinished import wrap_to_the_end
 from otel_agent_obs._scopes.validation import require_ignore, require_text
-from otel_agent_obs._scopes.wrapping import Begin, Layer, decorating, is_async, wrap
+from otel_agent_obs._scopes.wrapping import Begin, Layer, decorating, is_async
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,7 +57,10 @@ class Scope:
                 call.set_input(parameters.input(parameters.bind(args, kwargs)))
             return call
 
-        return wrap(fn, begin)
+        return self._around(fn, begin)
+
+    def _around(self, fn: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+        return wrap_to_the_end(fn, begin, is_tool=self._layer == "tool")
 
     def __enter__(self) -> Handle:
         call = self._prepare(NO_PARAMETERS)((), {})

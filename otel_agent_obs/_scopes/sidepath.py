@@ -51,6 +51,7 @@ class SidePath:
         self.readers: set[object] = set()  # one token for each destination that needs content
         self.contents: dict[int, Content] = {}  # by span id, as are the rest
         self.closing: dict[int, dict[str, Any]] = {}
+        self.first_summary_only: int | None = None  # when the process first met such a run
         self._summary_only: set[int] = set()
         self._unshared_provider: object = None
 

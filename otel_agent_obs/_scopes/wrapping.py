@@ -15,6 +15,7 @@ from otel_agent_obs._scopes.generators import GeneratorFunction
 F = TypeVar("F", bound=Callable[..., Any])
 
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Call]
+Finish = Callable[[Call, Any], Any]  # takes the result, and gives what the caller gets
 Layer = Literal["tool", "gate", "check"]
 
 _ORDER: tuple[Layer, ...] = ("tool", "gate", "check")  # from the outside in
@@ -66,23 +67,24 @@ def ignored_above(check: object) -> set[str]:
     return {name for below, names in _ignored.get() if below is check for name in names}
 
 
+@contextlib.contextmanager
+def _ignoring(entries: Iterable[tuple[object, frozenset[str]]]) -> Iterator[None]:
+    outer = _ignored.get()
+    _ignored.set(tuple({*outer, *entries}))
+    try:
+        yield
+    finally:
+        _ignored.set(outer)
+
+
 def _passing_down(
     fn: Callable[..., Any], checks: Iterable[object], ignore: frozenset[str]
 ) -> Callable[..., Any]:
     entries = [(check, ignore) for check in checks]
 
-    @contextlib.contextmanager
-    def ignoring() -> Iterator[None]:
-        outer = _ignored.get()
-        _ignored.set(tuple({*outer, *entries}))
-        try:
-            yield
-        finally:
-            _ignored.set(outer)
-
     @functools.wraps(fn)
     def function(*args: Any, **kwargs: Any) -> Any:
-        with ignoring():
+        with _ignoring(entries):
             result = fn(*args, **kwargs)
         return awaited(result) if type(result) is CoroutineType else result
 
@@ -91,7 +93,7 @@ def _passing_down(
         return await awaited(fn(*args, **kwargs))
 
     async def awaited(result: Awaitable[Any]) -> Any:
-        with ignoring():
+        with _ignoring(entries):
             return await result
 
     return coroutine if is_async(fn) else function
@@ -109,7 +111,7 @@ def _is(test: Callable[[object], bool], fn: object) -> bool:
     return test(fn) or (callable(fn) and test(type(fn).__call__))
 
 
-def wrap(fn: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def wrap(fn: Callable[..., Any], begin: Begin, finish: Finish) -> Callable[..., Any]:
     """A function like `fn` that runs inside the call which `begin` starts for its arguments."""
     if is_generator(fn):
         return GeneratorFunction(fn, begin, is_async=_is(inspect.isasyncgenfunction, fn))
@@ -127,17 +129,17 @@ def wrap(fn: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
         call.leave()
         # A coroutine function under someone's plain decorator: its work is still to come.
         if type(result) is CoroutineType:
-            return _awaited(call, lambda: result)
-        return call.returned(result)
+            return _awaited(call, lambda: result, finish)
+        return finish(call, result)
 
     @functools.wraps(fn)
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        return await _awaited(begin(args, kwargs), lambda: fn(*args, **kwargs))
+        return await _awaited(begin(args, kwargs), lambda: fn(*args, **kwargs), finish)
 
     return coroutine if is_async(fn) else function
 
 
-async def _awaited(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
+async def _awaited(call: Call, start: Callable[[], Awaitable[Any]], finish: Finish) -> Any:
     call.enter()
     try:
         result = await start()
@@ -146,4 +148,6 @@ async def _awaited(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
         call.end(error)
         raise
     call.leave()
-    return call.returned(result)
+    if type(result) is CoroutineType:
+        return _awaited(call, lambda: result, finish)
+    return finish(call, result)

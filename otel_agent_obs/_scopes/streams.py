@@ -1,15 +1,15 @@
 """A stand-in for a stream that a function returned, which keeps the call open while it is read."""
 
-import contextlib
 import contextvars
 import functools
+import gc
 import inspect
 import io
 from collections.abc import Awaitable, Callable
 from types import MethodType
 from typing import Any, SupportsIndex
 
-from otel_agent_obs._scopes.engine import Call
+from otel_agent_obs._scopes.engine import Call, move_to
 from otel_agent_obs._scopes.generators import awaited_within
 from otel_agent_obs._scopes.wrapping import is_async
 
@@ -18,35 +18,52 @@ _ITERATING = ("until_done", "get_final_", "__stream_text__")
 
 
 def is_stream(value: object) -> bool:
-    """Whether this is an iterator, or an iterable or context manager that is named as a stream."""
     cls: type = type(value)
-    return _stand_in_type(cls) is not None
+    return is_stream_type(cls)
 
 
-def follow(stream: object, call: Call) -> Any:
-    """The stream's stand-in. It gives each chunk to `call.yielded`, and ends the call once."""
-    return _stand_in(stream, _Reading(call))
+@functools.lru_cache(maxsize=256)
+def is_stream_type(cls: type) -> bool:
+    """Whether this is an iterator, or an iterable or context manager that is named as a stream."""
+    defined = _defined(cls)
+    if issubclass(cls, io.IOBase | str | dict | list) or "model_fields" in defined:
+        return False
+    # Much else can be iterated or entered: a list, or an HTTP response that has been read.
+    named = "Stream" in cls.__name__ or "ContextManager" in cls.__name__
+    return not defined.isdisjoint(STEPS if named else ["__next__", "__anext__"])
 
 
-class _Reading:
-    """What a stream shares with its iterators and its context manager."""
+class Reading:
+    """What a stream shares with its iterators and its context manager. It ends the call once."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, on_chunk: Callable[[Any], None] = lambda chunk: None) -> None:
         self.call = call
         self.has_stream = True
-        self._running = False
-        # As with a generator, the span is current in a context that only the stream runs in.
-        self._context = contextvars.copy_context()
-        self._context.run(call.enter)
+        self._on_chunk = on_chunk
+        self._place = self._start = call.place
 
-    def run(self, fn: Callable[..., Any], *args: Any) -> Any:
-        if self._running:  # Another thread closes the stream in the middle of a read.
-            return fn(*args)
-        self._running = True
+    def follow(self, stream: object) -> Any:
+        """The stream's stand-in."""
+        cls: type = type(stream)
+        stand_in = object.__new__(_stand_in_type(cls))
+        object.__setattr__(stand_in, "_obs_stream", stream)
+        object.__setattr__(stand_in, "_obs_reading", self)
+        return stand_in
+
+    def run(self, fn: Callable[..., Any], /, *args: Any) -> Any:
+        """Run a step of the stream, with the call current only meanwhile.
+
+        Not in a context of its own: the stream may have begun already, as Flask's does, and hold
+        tokens that no other context can reset.
+        """
+        readers = move_to(self._place)
         try:
-            return self._context.run(fn, *args)
+            return fn(*args)
         finally:
-            self._running = False
+            self._place = inner, _ = move_to(readers)
+            # A block that closes in another thread or task than it opened in leaves itself current.
+            if inner is not self.call and (inner is None or inner.ended):
+                self._place = inner.outer.place if inner and inner.outer else self._start
 
     def attempt(self, fn: Callable[..., Any], *args: Any) -> Any:
         """Run a step whose failure is the call's."""
@@ -58,19 +75,19 @@ class _Reading:
 
     async def aattempt(self, fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
         try:
-            return await awaited_within(self._context, fn(*args))
+            return await awaited_within(self, fn(*args))
         except BaseException as error:
             self.call.end(None if isinstance(error, StopAsyncIteration) else error)
             raise
 
     def read(self, fn: Callable[..., Any], *args: Any) -> Any:
         chunk = self.attempt(fn, *args)
-        self.call.yielded(chunk)
+        self._on_chunk(chunk)
         return chunk
 
     async def aread(self, fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
         chunk = await self.aattempt(fn, *args)
-        self.call.yielded(chunk)
+        self._on_chunk(chunk)
         return chunk
 
     def close(self, fn: Callable[..., Any], *args: Any) -> Any:
@@ -81,7 +98,7 @@ class _Reading:
 
     async def aclose(self, fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
         try:
-            return await awaited_within(self._context, fn(*args))
+            return await awaited_within(self, fn(*args))
         finally:
             self.leave()
 
@@ -92,12 +109,12 @@ class _Reading:
     __del__ = leave
 
 
-class _StandIn:
+class StandIn:
     """Each type of stream gets a subclass, with just the special methods that the type has."""
 
     __slots__ = ("__weakref__", "_obs_reading", "_obs_stream")
 
-    _obs_reading: _Reading
+    _obs_reading: Reading
     _obs_stream: Any
 
     @property  # type: ignore[misc]
@@ -111,9 +128,9 @@ class _StandIn:
         found = getattr(stream, name)
         if name.startswith(_ITERATING) and inspect.ismethod(found):
             return MethodType(found.__func__, self)
-        if name not in _STEPS or not callable(found):
+        if name not in _METHODS or not callable(found):
             return found
-        step = _Reading.aclose if name == "close" and is_async(found) else _STEPS[name]
+        step = Reading.aclose if name == "close" and is_async(found) else _METHODS[name]
         return functools.partial(step, reading, found)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -132,20 +149,35 @@ class _StandIn:
         return self._obs_stream.__reduce_ex__(protocol)
 
     def __del__(self) -> None:
-        # A generator that goes with us runs its `finally` blocks now, and needs its own context.
-        with contextlib.suppress(RuntimeError):  # Collected during a read, so in it already.
-            self._obs_reading.run(object.__setattr__, self, "_obs_stream", None)
+        # The collector may have interrupted a change to this very context, so use another.
+        if gc.is_finalized(self):
+            contextvars.copy_context().run(_let_go, self)
+        else:
+            _let_go(self)
 
 
-_STEPS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["send", "throw"], _Reading.read),
-    **dict.fromkeys(["asend", "athrow"], _Reading.aread),
-    "close": _Reading.close,
-    "aclose": _Reading.aclose,
+def _let_go(stand_in: StandIn) -> None:
+    """A generator that nobody else holds runs its `finally` blocks now, within the call."""
+    reading = stand_in._obs_reading
+    if not reading.call.ended:
+        reading.run(object.__setattr__, stand_in, "_obs_stream", None)
+
+
+def abandon(stand_in: StandIn) -> None:
+    """Nobody will read any further: do now what dropping the stand-in would."""
+    _let_go(stand_in)
+    stand_in._obs_reading.leave()
+
+
+_METHODS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["send", "throw"], Reading.read),
+    **dict.fromkeys(["asend", "athrow"], Reading.aread),
+    "close": Reading.close,
+    "aclose": Reading.aclose,
 }
 
 
-class _Special(_StandIn):
+class _Special(StandIn):
     """The special methods, from which each subclass takes its own."""
 
     def __next__(self) -> Any:
@@ -173,41 +205,31 @@ class _Special(_StandIn):
         return await self._obs_reading.aclose(self._obs_stream.__aexit__, *raised)
 
 
-_FOLLOWED = [f"__{a}{name}__" for name in ("next", "iter", "enter", "exit") for a in ("", "a")]
+STEPS = [f"__{a}{name}__" for name in ("next", "iter", "enter", "exit") for a in ("", "a")]
 _FORWARDED = ["__await__", "__bool__", "__call__", "__contains__", "__getitem__", "__len__"]
 
 
-def _derived(source: _StandIn, value: object) -> Any:
+def _derived(source: StandIn, value: object) -> Any:
     """What a stream gave as its iterator, or on entering it."""
     if value is source._obs_stream:
         return source
     if is_stream(value):
-        return _stand_in(value, source._obs_reading)
+        return source._obs_reading.follow(value)
     source._obs_reading.has_stream = False
     return value
 
 
-def _stand_in(stream: object, reading: _Reading) -> Any:
-    cls: type = type(stream)
-    stand_in = object.__new__(_stand_in_type(cls) or _StandIn)
-    object.__setattr__(stand_in, "_obs_stream", stream)
-    object.__setattr__(stand_in, "_obs_reading", reading)
-    return stand_in
+def _defined(cls: type) -> set[str]:
+    # Not hasattr(), which would also find the methods of the class's own type.
+    return {name for base in cls.__mro__ for name in vars(base)}
 
 
 @functools.lru_cache(maxsize=256)
-def _stand_in_type(cls: type) -> type[_StandIn] | None:
-    # Not hasattr(), which would also find the methods of the class's own type.
-    defined = {name for base in cls.__mro__ for name in vars(base)}
-    if issubclass(cls, io.IOBase | str | dict | list) or "model_fields" in defined:
-        return None
-    # Much else can be iterated or entered: a list, or an HTTP response that has been read.
-    named = "Stream" in cls.__name__ or "ContextManager" in cls.__name__
-    if defined.isdisjoint(_FOLLOWED if named else ["__next__", "__anext__"]):
-        return None
-    methods = {name: vars(_Special)[name] for name in defined.intersection(_FOLLOWED)}
+def _stand_in_type(cls: type) -> type[StandIn]:
+    defined = _defined(cls)
+    methods = {name: vars(_Special)[name] for name in defined.intersection(STEPS)}
     methods |= {name: _forwarding(name) for name in defined.intersection(_FORWARDED)}
-    return type(cls.__name__, (_StandIn,), {"__slots__": (), **methods})
+    return type(cls.__name__, (StandIn,), {"__slots__": (), **methods})
 
 
 def _forwarding(name: str) -> Callable[..., Any]:
