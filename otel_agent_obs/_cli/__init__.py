@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from otel_agent_obs._cli import approvals, check, demo, report, show, stats, terminal
+from otel_agent_obs._cli import approvals, check, demo, report, show, stats, suggest, terminal
 from otel_agent_obs._traces.spans import Unreadable
 
-_SUBCOMMANDS = (demo, show, report, check, stats, approvals)
+_SUBCOMMANDS = (demo, show, report, check, stats, suggest, approvals)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -33,7 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A pipe on Windows cannot encode the verdicts' glyphs.
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = parser().parse_args(argv)
+    argv = list(sys.argv[1:] if argv is None else argv)
+    arguments = parser().parse_args(argv, argparse.Namespace(argv=argv))
     # Spans form no reference cycles, and looking for some nearly doubles the time to read them.
     gc.disable()
     try:

@@ -1,0 +1,1 @@
+"""Drafts checks from a list of tools: `listing` reads it, `pairing` guesses, `draft` writes."""

@@ -1,0 +1,202 @@
+"""Writes the module that `suggest` prints. Every name from the tools goes in as a literal."""
+
+import glob
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from otel_agent_obs._toolsets.suggest.filling import Fill
+from otel_agent_obs._toolsets.suggest.listing import Tool
+from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, meanings, nouns_of
+from otel_agent_obs._toolsets.suggest.pairing import Fit, Pair, pair_up
+from otel_agent_obs._toolsets.suggest.vocabulary import Act, words
+
+_WIDTH = 88  # the default of ruff and black
+_STEP = "    "
+
+_OPENING = '''\
+"""Checks drafted by `otel-agent-obs suggest`. Each is a guess: read it, then edit."""
+'''
+_MISSING = '''
+def missing(error):
+    """Whether a read failed because the thing is not there. Fit it to your tools."""
+    text = f"{type(error).__name__} {error}"
+    phrases = r"not.?found|no such|(not|n't).?exist|no \\w+ found|ENOENT|KeyError"
+    return bool(re.search(phrases, text, re.IGNORECASE))
+'''
+_DECLINED = '''
+def declined(result):
+    """Whether the tool says that it did nothing. A time-out must not match."""
+    return bool(re.search(DECLINED, str(result)))
+'''
+_GONE = '''
+def gone(state):
+    """Whether the read raised, or answered, that the thing is not there."""
+    return state is None or (declined(state) and missing(state))
+'''
+
+
+@dataclass(frozen=True, slots=True)
+class _Expectation:
+    code: str
+    remark: str = ""
+    ignored: Sequence[str] = ()
+
+
+def draft(tools: Sequence[Tool], declined: str | None = None) -> str:
+    """The module's source. `declined` is a regular expression for a result that says no."""
+    known = meanings(tools)
+    paired = pair_up(known)
+    pairs = [pair for _, pair, _ in paired if pair]
+    can_decline = declined is not None and bool(pairs)
+    entries = [
+        line
+        for _, pair, fit in sorted(paired, key=lambda each: each[2] < Fit.WHOLE)
+        if pair
+        for line in _entry(pair, fit, can_decline)
+    ]
+    entries += _unpaired([write for write, pair, _ in paired if not pair])
+    read_only = [_literal(glob.escape(tool.tool.name)) for tool in known if tool.reads]
+    helpers = [
+        _MISSING * any(pair.sources for pair in pairs),
+        _DECLINED * can_decline,
+        _GONE * (can_decline and any(map(_deletes, pairs))),
+    ]
+    lines = [
+        _OPENING,
+        *(["import re\n"] if any(helpers) else []),
+        "import otel_agent_obs as obs\n",
+        *([f"DECLINED = {_literal(declined or '')}\n"] if can_decline else []),
+        *(helper for helper in helpers if helper),
+        "\n" * any(helpers) + "checks = obs.ToolChecks(",
+        *([_STEP + "{", *entries, _STEP + "},"] if entries else [_STEP + "{},"]),
+        *_wrapped("read_only=[", read_only, "],", depth=1),
+        ")\n",
+    ]
+    return "\n".join(lines)
+
+
+def _entry(pair: Pair, fit: Fit, can_decline: bool) -> Iterator[str]:
+    expectation = _expectation(pair, can_decline)
+    is_sure = fit >= Fit.WHOLE
+    remarks = [_guess(pair, fit), *([expectation.remark, *_cautions(pair)] if is_sure else [])]
+    yield from _comment(" ".join(filter(None, remarks)))
+    depth = 2 if is_sure else 0
+    code = [
+        f"{_STEP * depth}{_literal(pair.write.tool.name)}: obs.check(",
+        f"{_STEP * (depth + 1)}{_literal(pair.read.label or pair.write.label or 'state')},",
+        *_wrapped("read=obs.read_tool(", _read_arguments(pair), "),", depth + 1, 2 - depth),
+        f"{_STEP * (depth + 1)}expect={expectation.code},",
+    ]
+    if expectation.ignored:
+        ignored = [*map(_literal, expectation.ignored)]
+        code += _wrapped("ignore=[", ignored, "],", depth + 1, 2 - depth)
+    if can_decline:
+        code.append(f"{_STEP * (depth + 1)}declined=declined,")
+    code.append(f"{_STEP * depth}),")
+    yield from code if is_sure else (f"{_STEP * 2}# {line}" for line in code)
+
+
+def _guess(pair: Pair, fit: Fit) -> str:
+    read, write = _escaped(pair.read.tool.name), _escaped(pair.write.tool.name)
+    if pair.write.act is Act.UNKNOWN:
+        return f"Unsure: {write} may change nothing. If {read} shows its effect:"
+    if fit is Fit.RELATED:
+        return f"Unsure: {read} may not show what {write} does. If it does:"
+    if fit is Fit.WHOLE:
+        return f"Guess: {read} shows all that these tools change."
+    if fit is Fit.OWNER:
+        return f"Guess: what this changes is a part of what {read} returns."
+    return f"Guess: {read} shows what this changes."
+
+
+def _cautions(pair: Pair) -> Iterator[str]:
+    if pair.is_search:
+        yield "A search may lag behind a write; if so, add wait=."
+    if pair.is_paged:
+        yield "It returns one page; see that the item will be on it."
+    if any(words(name) == ["dry", "run"] for name in pair.rest):
+        yield "A dry run will raise an alarm."
+
+
+def _expectation(pair: Pair, can_decline: bool) -> _Expectation:
+    if _deletes(pair):
+        remark = "If it still returns what was deleted, expect obs.reflects()."
+        return _Expectation("gone" if can_decline else "None", remark)
+    if pair.rest and _arguments_mislead(pair):
+        remark = "The arguments are not new values, so this only looks for a change."
+        return _Expectation("obs.reflects()", remark, pair.rest)
+    return _Expectation("obs.reflects()")
+
+
+def _deletes(pair: Pair) -> bool:
+    """Whether the read fetches exactly the thing that the write deletes."""
+    write, read = pair.write, pair.read
+    is_same = read.head == write.head and not write.place and not read.nouns - write.nouns
+    narrows = any(p.always_given and p.name in pair.rest for p in write.tool.parameters)
+    return write.act is Act.DELETE and is_same and pair.is_single and not narrows
+
+
+def _arguments_mislead(pair: Pair) -> bool:
+    """Whether a right write may leave fields unlike its arguments, or find them there already."""
+    write = pair.write
+    if write.act is Act.ADJUST:
+        return write.verb not in pair.read.nouns  # A refund's amount is not the order's.
+    if write.act is Act.CHANGE:  # `cancel_order(order_id)`, looked for in a list of orders
+        return all(_points(name, write) for name in pair.rest)
+    return write.act in (Act.REMOVE, Act.DELETE)
+
+
+def _points(name: str, write: Meaning) -> bool:
+    is_own = is_identifier(name) and nouns_of(name) <= write.nouns
+    return is_own and words(name)[-1] in ("id", "number", "key")
+
+
+def _read_arguments(pair: Pair) -> list[str]:
+    names = [_literal(fill.parameter) for fill in pair.fills if fill.source == fill.parameter]
+    keywords = [_keyword(fill) for fill in pair.fills if fill.source != fill.parameter]
+    absent = ["absent=missing"] if pair.sources else []
+    return [_literal(pair.read.tool.name), *names, *keywords, *absent]
+
+
+def _keyword(fill: Fill) -> str:
+    value = f"lambda {fill.source}: {fill.source}" if fill.source else "None"
+    return f"{fill.parameter}={value}"
+
+
+def _unpaired(writes: Sequence[Meaning]) -> Iterator[str]:
+    for opening, acts in (
+        ("No read found for", set(Act) - {Act.UNKNOWN}),
+        ("Add to read_only if it changes nothing:", {Act.UNKNOWN}),
+    ):
+        if names := [_escaped(write.tool.name) for write in writes if write.act in acts]:
+            yield from _comment(f"{opening} {', '.join(names)}.")
+
+
+def _wrapped(
+    opening: str, items: Sequence[str], closing: str, depth: int, margin: int = 0
+) -> list[str]:
+    """On one line if that fits, and else an item to a line, as a formatter would leave it."""
+    indent = _STEP * depth
+    line = f"{indent}{opening}{', '.join(items)}{closing}"
+    if len(line) + margin * len(_STEP + "#") <= _WIDTH:
+        return [line]
+    return [indent + opening, *(f"{indent}{_STEP}{item}," for item in items), indent + closing]
+
+
+def _comment(text: str) -> list[str]:
+    indent = _STEP * 2 + "# "
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+def _escaped(text: str) -> str:
+    """Printable ASCII, which can neither end a line nor depend on how the module is saved."""
+    return text.encode("unicode_escape").decode()
+
+
+def _literal(text: str) -> str:
+    escaped = _escaped(text)
+    quote = "'" if escaped.count('"') > escaped.count("'") else '"'
+    return quote + escaped.replace(quote, "\\" + quote) + quote

@@ -1,0 +1,95 @@
+"""Fills a read's parameters from a write's arguments."""
+
+import keyword
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from otel_agent_obs._toolsets.suggest import vocabulary as english
+from otel_agent_obs._toolsets.suggest.listing import Parameter
+from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, nouns_of
+from otel_agent_obs._toolsets.suggest.vocabulary import Act, stem, words
+
+_NUMBERS = frozenset({"integer", "number"})
+_RECIPIENTS = frozenset({"recipient", "to"})
+_PEOPLE = frozenset({"user", "username"})
+_DESTINATIONS = frozenset({"destination", "dest", "dst", "target", "new", "to"})
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    parameter: str  # of the read
+    source: str | None  # the write's parameter; None where the read must be given a null
+    searched: bool = False  # The read takes it as text to search for.
+
+
+def fills(read: Meaning, write: Meaning) -> list[Fill] | None:
+    """None if the read requires something that the write may not have."""
+    found = []
+    for parameter in read.tool.parameters:
+        if parameter.always_given:
+            if not (fill := next(_ways(parameter, read, write), None)):
+                return None
+            found.append(fill)
+        elif _narrows(parameter, write):
+            found.append(Fill(parameter.name, parameter.name))
+        elif parameter.required:
+            found.append(Fill(parameter.name, None))
+    return found
+
+
+def _narrows(optional: Parameter, write: Meaning) -> bool:
+    """An optional `project_id` says where to look. An optional `status` would hide the change."""
+    is_shared = any(p.name == optional.name and _fits(p, optional) for p in write.tool.parameters)
+    return is_shared and words(optional.name)[-1:] in (["id"], ["key"], ["path"])
+
+
+def _ways(wanted: Parameter, read: Meaning, write: Meaning) -> Iterator[Fill]:
+    """From the best to the worst."""
+    given = [p.name for p in write.tool.parameters if p.always_given and _fits(p, wanted)]
+    if wanted.name in given:
+        yield Fill(wanted.name, wanted.name)
+    if not _is_python_name(wanted.name) or wanted.name == "absent":
+        return
+    given = list(filter(_is_python_name, given))
+    yield from (
+        Fill(wanted.name, name) for name in given if _is_alias(wanted.name, name, read, write)
+    )
+    if write.act in (Act.CREATE, Act.ISSUE) and _is_search_text(wanted.name):
+        for title in english.TITLES:
+            titles = (name for name in given if _is_about(name, title, write))
+            yield from (Fill(wanted.name, name, searched=True) for name in titles)
+
+
+def _is_alias(wanted: str, given: str, read: Meaning, write: Meaning) -> bool:
+    one, other = words(wanted), words(given)
+    if not (one and other):
+        return False
+    if one == other or (wanted in _PEOPLE and given in _RECIPIENTS):
+        return True
+    if write.act is Act.MOVE and one[-1] == "path":
+        return other[0] in _DESTINATIONS and other[1:] in ([], ["path"])
+    # `get_order(id)` beside `cancel(order_id)`, and `get(order_id)` beside `cancel_order(id)`.
+    return is_identifier(wanted) and (
+        (len(one) == 1 and _is_about(given, one[0], read))
+        or (len(other) == 1 and _is_about(wanted, other[0], write))
+    )
+
+
+def _is_about(name: str, last_word: str, tool: Meaning) -> bool:
+    """Whether this is the tool's own `id`, say, under that name or as `order_id`."""
+    parts = words(name)
+    return parts[-1:] == [last_word] and (len(parts) == 1 or tool.head in nouns_of(name))
+
+
+def _is_search_text(name: str) -> bool:
+    return any(stem(word) in english.SEARCH_TEXT for word in words(name))
+
+
+def _fits(given: Parameter, wanted: Parameter) -> bool:
+    both = given.types and wanted.types
+    return not both or given.types <= wanted.types or given.types | wanted.types <= _NUMBERS
+
+
+def _is_python_name(name: str) -> bool:
+    """Python would rewrite some letters outside ASCII, and the name would then match nothing."""
+    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)

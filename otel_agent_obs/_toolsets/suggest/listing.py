@@ -1,0 +1,119 @@
+"""Reads a list of tools in OpenAI's, Anthropic's or MCP's form, alone or inside a request or reply."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
+_WRAPPER_KEYS = ("tools", "functions", "result", "body")
+
+
+class BadListing(Exception):
+    """The input is no list of tools. The message is one line and names the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    types: frozenset[str]  # JSON types other than null; empty if the schema does not say
+    required: bool
+    nullable: bool
+
+    @property
+    def always_given(self) -> bool:
+        """A strict schema requires every parameter, and lets the optional ones be null."""
+        return self.required and not self.nullable
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: tuple[Parameter, ...]
+    read_only: bool | None  # what its annotations say, if anything
+
+
+def parse(data: bytes) -> list[Tool]:
+    try:
+        return tools_of(json.loads(data))
+    except (ValueError, RecursionError) as error:
+        raise BadListing(f"it is not JSON: {error}") from None
+
+
+def tools_of(document: Any) -> list[Tool]:
+    tools: dict[str, Tool] = {}
+    for number, entry in enumerate(_entries(document), 1):
+        tool = _tool(entry, number)
+        if tool and tools.setdefault(tool.name, tool) != tool:
+            raise BadListing(f"two different tools are named {tool.name!r}")
+    if not tools:
+        raise BadListing("it lists no tools")
+    return list(tools.values())
+
+
+def _entries(document: Any) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict):
+        if document.get("nextCursor"):
+            raise BadListing("it is only the first page of the tools; name the server instead")
+        for key in _WRAPPER_KEYS:
+            if isinstance(document.get(key), list | dict):
+                return _entries(document[key])
+        if "error" in document:
+            raise BadListing("it is a server's error reply, and lists no tools")
+    raise BadListing('expected a list of tools, or an object with one under "tools"')
+
+
+def _tool(entry: Any, number: int) -> Tool | None:
+    if not isinstance(entry, dict):
+        raise BadListing(f"tool {number} is not an object with a name and parameters")
+    described = _object(entry.get("function")) or entry
+    schema = next((described[key] for key in _SCHEMA_KEYS if described.get(key) is not None), None)
+    if schema is None and entry.get("type") not in (None, "function", "custom"):
+        return None  # The model's provider runs it, as with web search: no call comes this way.
+    name = described.get("name")
+    if not (isinstance(name, str) and name):
+        raise BadListing(f"tool {number} has no name")
+    if not isinstance(schema, dict | None):
+        raise BadListing(f"the parameters of {name!r} are not a JSON Schema object")
+    return Tool(
+        name,
+        str(described.get("description") or ""),
+        _parameters(schema or {}),
+        _read_only(_object(described.get("annotations"))),
+    )
+
+
+def _read_only(annotations: Mapping[str, Any]) -> bool | None:
+    for key in "readOnlyHint", "read_only_hint":
+        if isinstance(hint := annotations.get(key), bool):
+            return hint
+    return False if annotations.get("destructiveHint") is True else None
+
+
+def _parameters(schema: Mapping[str, Any]) -> tuple[Parameter, ...]:
+    required = [name for name in _array(schema.get("required")) if isinstance(name, str)]
+    properties = dict(_object(schema.get("properties")))
+    properties |= {name: {} for name in required if name not in properties}
+    return tuple(
+        Parameter(name, (types := _types(part)) - {"null"}, name in required, "null" in types)
+        for name, part in properties.items()
+    )
+
+
+def _types(schema: Any) -> frozenset[str]:
+    schema = _object(schema)
+    options = [schema, *_array(schema.get("anyOf")), *_array(schema.get("oneOf"))]
+    declared = (_object(option).get("type") for option in options)
+    listed = (kind for kinds in declared for kind in _array(kinds) or [kinds])
+    return frozenset(kind for kind in listed if isinstance(kind, str))
+
+
+def _object(value: Any) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _array(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

@@ -1,0 +1,130 @@
+"""What a tool's name says: whether it reads or writes, and which thing."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from otel_agent_obs._toolsets.suggest import vocabulary as english
+from otel_agent_obs._toolsets.suggest.listing import Tool
+from otel_agent_obs._toolsets.suggest.vocabulary import READS, VERBS, Act, stem, words
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """`slack_add_user_to_channel` has a prefix, a verb, a thing and a place, each as stems."""
+
+    tool: Tool
+    act: Act
+    prefix: frozenset[str]
+    verb: str
+    thing: tuple[str, ...]
+    place: tuple[str, ...]
+    plural: bool
+    label: str  # the thing and its place, as the name spells them
+
+    @property
+    def reads(self) -> bool:
+        return self.act in READS
+
+    @property
+    def head(self) -> str:
+        """The noun that the others qualify: "event" in `create_calendar_event`."""
+        return self.thing[-1] if self.thing else ""
+
+    @property
+    def nouns(self) -> frozenset[str]:
+        return frozenset(self.thing + self.place)
+
+
+def meanings(tools: Sequence[Tool]) -> list[Meaning]:
+    names = [words(tool.name) for tool in tools]
+    verb_last = _plain_verbs(name[-1:] for name in names) > _plain_verbs(n[:1] for n in names)
+    verbs = [_verb_of(name, verb_last) for name in names]
+    prefixes = {tuple(name[:at]) for name, at in zip(names, verbs, strict=True) if at}
+    return [_meaning(*each, prefixes) for each in zip(tools, names, verbs, strict=True)]
+
+
+def nouns_of(name: str) -> frozenset[str]:
+    """What a parameter is about: "order" for `order_id`, and nothing for `id`."""
+    return frozenset(map(stem, words(name))) - english.IDENTIFIERS - english.FILLER
+
+
+def is_identifier(name: str) -> bool:
+    return any(stem(word) in english.IDENTIFIERS for word in words(name)[-1:])
+
+
+def _plain_verbs(ends: Iterable[list[str]]) -> int:
+    return sum(not english.PLAIN_VERBS.isdisjoint(end) for end in ends)
+
+
+def _verb_of(name: list[str], verb_last: bool) -> int | None:
+    verbs = [at for at, word in enumerate(name) if word in VERBS]
+    if not verbs:
+        return None
+    # As in `get_or_create_user`, and `search_and_replace`.
+    joined = (at for at in verbs if at and name[at - 1] in ("and", "or"))
+    if VERBS[name[verbs[0]]] in READS:
+        if second := next((at for at in joined if VERBS[name[at]] not in READS), None):
+            return second
+        if verbs[0] == 0 and not verb_last:
+            return 0
+    plain = [at for at in verbs if name[at] in english.PLAIN_VERBS]
+    # `order_list` is a listing where other tools have their verb last; `share_list` is none.
+    return plain[0] if plain else verbs[-1] if verb_last else verbs[0]
+
+
+def _meaning(
+    tool: Tool, name: list[str], at: int | None, prefixes: Collection[tuple[str, ...]]
+) -> Meaning:
+    if at is None:
+        cut = max((len(p) for p in prefixes if tuple(name[: len(p)]) == p), default=0)
+        prefix, verb, rest = name[:cut], "", name[cut:]
+    else:
+        prefix, verb, rest = name[:at], name[at], name[at + 1 :]
+    act = _act(tool, verb, rest)
+    if act in READS and verb and VERBS[verb] not in READS:  # `git_log` names what it shows.
+        verb, rest = "", [verb, *rest]
+    thing, place = _split(rest)
+    if not thing and not place:  # `orders_list`
+        thing = _split(prefix[-1:])[0]
+    return Meaning(
+        tool,
+        act,
+        prefix=frozenset(map(stem, prefix)) - english.FILLER,
+        verb=stem(verb),
+        thing=tuple(map(stem, thing)),
+        place=tuple(map(stem, place)),
+        plural=any(map(english.is_plural, thing[-1:])),
+        label=" ".join(place + thing),
+    )
+
+
+def _split(rest: list[str]) -> tuple[list[str], list[str]]:
+    at = next((at for at, word in enumerate(rest) if word in english.PREPOSITIONS), len(rest))
+    # What follows "by" is how the thing is found, and what follows "as" is what it becomes.
+    tail = [] if rest[at : at + 1] in (["by"], ["as"]) else rest[at:]
+    thing, place = (
+        [
+            word
+            for word in part
+            if word not in english.PREPOSITIONS and stem(word) not in english.FILLER
+        ]
+        for part in (rest[:at], tail)
+    )
+    return thing, place
+
+
+def _act(tool: Tool, verb: str, rest: list[str]) -> Act:
+    act = VERBS.get(verb, Act.UNKNOWN)
+    if act in READS and english.CONSUMES.search(tool.description):
+        return Act.RUN
+    if tool.read_only is not None:
+        return (
+            act if tool.read_only == (act in READS) else Act.GET if tool.read_only else Act.UNKNOWN
+        )
+    if verb == "check" and rest[:1] in (["in"], ["out"]):
+        return Act.CHANGE
+    if verb == "query" and not rest:  # It may take any SQL.
+        return Act.UNKNOWN
+    if not verb and english.DESCRIBES_A_READ.match(tool.description):
+        return Act.GET
+    return act

@@ -1,0 +1,157 @@
+"""The English that tools are named in."""
+
+import re
+from enum import Enum, auto
+
+
+class Act(Enum):
+    """What a verb does to the thing that follows it."""
+
+    GET = auto()
+    LIST = auto()
+    SEARCH = auto()
+    COMPUTE = auto()  # changes nothing, and shows no state either
+    CREATE = auto()
+    ISSUE = auto()  # leaves a record of its own: to book a room makes a booking, and no room
+    CHANGE = auto()
+    MOVE = auto()
+    ADJUST = auto()  # by an amount
+    ADD = auto()
+    REMOVE = auto()
+    DELETE = auto()
+    RUN = auto()  # may leave nothing to read
+    UNKNOWN = auto()
+
+
+_VERBS = {
+    Act.GET: "get read fetch retrieve show view describe inspect lookup look load check stat",
+    Act.LIST: "list ls browse count",
+    Act.SEARCH: "search find query filter grep",
+    Act.COMPUTE: "calculate compute estimate preview diff compare think",
+    Act.CREATE: """create insert new make post submit upload place register record log schedule
+        open draft commit mkdir import""",
+    Act.ISSUE: """send book reserve buy purchase order rent invite reply comment forward notify
+        transfer request""",
+    Act.CHANGE: """update set edit modify change patch put write save store replace overwrite upsert
+        rename mark toggle turn enable disable activate deactivate cancel close reopen complete
+        resolve approve reject accept decline confirm archive unarchive restore publish unpublish
+        lock unlock suspend resume pause start stop assign reassign transition reschedule share
+        merge checkout switch reset clear apply exchange return upgrade downgrade escalate pay
+        void freeze unfreeze block unblock pin unpin star unstar label tag flag snooze extend renew
+        ship fulfill finalize configure scale rebook stage unstage revert""",
+    Act.MOVE: "move copy",
+    Act.ADJUST: """refund deposit withdraw increment decrement increase decrease adjust charge
+        credit debit restock redeem""",
+    Act.ADD: "add append attach link grant subscribe join enroll",
+    Act.REMOVE: "remove detach unlink revoke unassign unshare unsubscribe leave kick",
+    Act.DELETE: "delete destroy drop erase purge",
+    Act.RUN: """run execute exec invoke trigger restart deploy sync push pull export download print
+        generate click navigate""",
+}
+VERBS = {verb: act for act, verbs in _VERBS.items() for verb in verbs.split()}
+READS = frozenset({Act.GET, Act.LIST, Act.SEARCH, Act.COMPUTE})
+
+# The other verbs are often nouns, as in `order_get` and `comment_delete`, and give way to these.
+PLAIN_VERBS = frozenset(
+    [
+        "get",
+        "fetch",
+        "retrieve",
+        "describe",
+        "find",
+        "create",
+        "insert",
+        "add",
+        "append",
+        "update",
+        "set",
+        "edit",
+        "modify",
+        "delete",
+        "remove",
+        "cancel",
+        "send",
+        "write",
+    ]
+)
+
+# How a description begins, where the name has no verb.
+DESCRIBES_A_READ = re.compile(r"\W*(get|return|show|list|read|retrieve|fetch|display)s?\b", re.I)
+CONSUMES = re.compile(
+    r"\bmark(s|ed)?\b[^.]{0,40}\bas (read|seen)\b|\b(and|then) (remove|delete|clear)s?\b"
+    r"|\b(dequeue|consume)s?\b",
+    re.I,
+)
+
+PREPOSITIONS = frozenset(["to", "from", "in", "into", "on", "for", "of", "at", "with", "by", "as"])
+
+
+def words(name: str) -> list[str]:
+    """The words of a name in any style: `getOrder`, `shop.get_order`, `GET /orders/{id}`."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower())
+
+
+def is_plural(word: str) -> bool:
+    return word.endswith("s") and not word.endswith(("ss", "us", "is"))
+
+
+def stem(word: str) -> str:
+    """One form for a word's relatives and synonyms. It need not be a word."""
+    root = _root(word)
+    return _SYNONYMS.get(root, root)
+
+
+def _root(word: str) -> str:
+    singular = re.sub(r"ies$", "y", word) if word.endswith("ies") else word
+    singular = singular[:-1] if is_plural(singular) and len(singular) > 2 else singular
+    return re.sub(r"(?<=...)(ation|ing|ed|e)$", "", singular)
+
+
+_SYNONYMS = {
+    _root(word): _root(group.split()[0])
+    for group in (
+        "send sent",
+        "email mail",
+        "directory dir folder mkdir",
+        "repository repo",
+        "document doc",
+        "book reserve rent",
+        "order buy purchase",
+        "transaction money payment transfer funds",
+    )
+    for word in group.split()
+}
+
+
+def stems(text: str) -> frozenset[str]:
+    return frozenset(map(stem, text.split()))
+
+
+# These say nothing about which thing a tool is for.
+FILLER = stems(
+    """a an the my all new one single most recent latest current id details info information data
+    contents text tool api v1 v2 get post put patch delete list or and"""
+)
+METADATA = stems("info information metadata stat properties")
+IDENTIFIERS = stems("id ids uuid key name number code slug sku path url uri filename username ref")
+PAGING = stems("limit page offset cursor max top count n")
+TITLES = ("title", "subject", "summary", "name", "filename")
+SEARCH_TEXT = stems("query q search keyword term")
+CLOCK = stems("time date day datetime today now")
+
+# A read of one of these shows all that the tools can change.
+WHOLES = stems("graph state status snapshot memory board")
+# These are kept apart from what they belong to: reading a ticket seldom gives its comments.
+KEPT_APART = stems("comment reply message review reaction worklog attachment password secret token")
+# What is booked or sent may itself be the record: an appointment is, where a room is not.
+RECORDS = stems(
+    """message email sms dm notification transaction booking order appointment meeting ticket
+    invitation comment reply refund"""
+)
+# Reads that are named for where things are kept.
+HOLDERS = {
+    stem("inbox"): stems("message dm"),
+    stem("history"): stems("message commit transaction"),
+    stem("log"): stems("commit"),
+}
