@@ -24,6 +24,7 @@ __all__ = [
     "Unverified",
     "Verdict",
     "activity",
+    "adds",
     "agent",
     "aobserve",
     "assess",
@@ -33,6 +34,7 @@ __all__ = [
     "configure",
     "current",
     "flush",
+    "has",
     "inject",
     "model",
     "no_blind_retry",
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._assessment.rule import assess
     from otel_agent_obs._checks.check import aobserve, check, observe
     from otel_agent_obs._checks.core import Unverified
+    from otel_agent_obs._checks.fields import adds, has
     from otel_agent_obs._export.configure import configure, flush, shutdown
     from otel_agent_obs._export.projection_processor import ProjectionProcessor
     from otel_agent_obs._gate.gate import Gate
@@ -75,6 +78,7 @@ else:
         "_assessment.rule": "assess",
         "_checks.check": "aobserve check observe",
         "_checks.core": "Unverified",
+        "_checks.fields": "adds has",
         "_export.configure": "configure flush shutdown",
         "_export.projection_processor": "ProjectionProcessor",
         "_gate.gate": "Gate",

@@ -4,9 +4,11 @@ The generator has `yield` where async code would have `await`. It is sent what i
 if that is awaitable, or has the exception thrown in. To sleep, it yields `Sleep(seconds)`.
 """
 
+import contextlib
 import inspect
+import sys
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -35,8 +37,6 @@ def run(steps: Steps[T]) -> T:
 
 
 async def arun(steps: Steps[T]) -> T:
-    import asyncio  # Here, because it would double the time that importing this package takes.
-
     resume: Callable[[Any], Any] = steps.send
     value = None
     while True:
@@ -46,10 +46,22 @@ async def arun(steps: Steps[T]) -> T:
             return done.value  # type: ignore[no-any-return]
         try:
             if type(value) is Sleep:
-                await asyncio.sleep(value.seconds)
+                await _sleep(value.seconds)
             resume, value = steps.send, await value if inspect.isawaitable(value) else value
         except BaseException as error:
             resume, value = steps.throw, error
+
+
+def _sleep(seconds: float) -> Awaitable[None]:
+    """In the way of whichever event loop is running."""
+    trio = sys.modules.get("trio")
+    if trio is not None:
+        with contextlib.suppress(RuntimeError):
+            trio.lowlevel.current_task()
+            return trio.sleep(seconds)  # type: ignore[no-any-return]
+    import asyncio  # Here, because it would double the time that importing this package takes.
+
+    return asyncio.sleep(seconds)
 
 
 def not_awaitable(value: T) -> T:

@@ -3,6 +3,7 @@
 from otel_agent_obs._assessment.mismatches import Mismatch
 from otel_agent_obs._assessment.records import Status
 from otel_agent_obs._checks.check import Check
+from otel_agent_obs._checks.expectation import Expectation
 from otel_agent_obs._payload.policy import Display
 from otel_agent_obs._scopes.engine import Handle
 from otel_agent_obs._store.dialects import StoreError
@@ -14,6 +15,7 @@ __all__ = [
     "CallRecord",
     "Check",
     "Display",
+    "Expectation",
     "Handle",
     "Mismatch",
     "Status",

@@ -1,9 +1,9 @@
-"""A verdict as span attributes that are fit for every view."""
+"""A verdict or a finding as span attributes that are fit for every view."""
 
 from typing import Any
 
 from otel_agent_obs import _names
-from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._assessment.records import Finding, Verdict
 
 PREDICATE = "<predicate>"  # stands for the expected state where a function decides
 
@@ -14,4 +14,15 @@ def verdict_attributes(verdict: Verdict) -> dict[str, Any]:
         attributes[_names.MISSING_FIELDS] = verdict.missing_fields
     if verdict.already_met:
         attributes[_names.ALREADY_MET] = True
+    if verdict.mismatches:
+        attributes[_names.MISMATCHED_FIELDS] = tuple(found.field for found in verdict.mismatches)
+    if not verdict.final:
+        attributes[_names.FINAL] = False
+    return attributes
+
+
+def finding_attributes(finding: Finding) -> dict[str, Any]:
+    attributes: dict[str, Any] = {_names.FINDING: finding.kind}
+    if finding.uncompared:
+        attributes[_names.UNCOMPARED_FIELDS] = finding.uncompared
     return attributes

@@ -1,6 +1,5 @@
 """A field that is not as expected, and the few words that say so."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +40,7 @@ class Mismatch:
             return f"{field} is missing" + (
                 "" if expected == MASK else f", expected {shortened(_text(expected), _MAX_VALUE)}"
             )
-        if expected == read and MASK in _text(read):
+        if expected == read:  # They differ in a part that is masked, or in their types.
             return f"{field} differs"
         return "{}: expected {}, read {}".format(field, *_excerpts(_text(expected), _text(read)))
 
@@ -82,7 +81,8 @@ def _narrowed(expected: Any, read: Any) -> tuple[Any, Any]:
 
 def _excerpts(one: str, other: str) -> tuple[str, str]:
     """Short pieces of two texts, from where they begin to differ."""
-    shared = len(os.path.commonprefix([one, other]))
+    pairs = enumerate(zip(one, other, strict=False))
+    shared = next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
     if shared > _MAX_VALUE - _LEAD_IN and max(len(one), len(other)) > _MAX_VALUE:
         one, other = ("…" + text[shared - _LEAD_IN :] for text in (one, other))
     return shortened(one, _MAX_VALUE), shortened(other, _MAX_VALUE)

@@ -1,49 +1,70 @@
-"""Compares and copies states, which may be any value that a user's `read` returns."""
+"""Whether a state, which may be any value that `read` returns, equals the expected one."""
 
-import copy
 import dataclasses
-from collections.abc import ItemsView, KeysView, ValuesView
-from enum import Enum
-from types import MappingProxyType, SimpleNamespace
+import itertools
 from typing import Any
 
-from otel_agent_obs._payload.canonical import attributes_of, is_row
+from otel_agent_obs._assessment.sources import is_row, opener_of
+from otel_agent_obs._assessment.values import ATOMS, State
+from otel_agent_obs._payload.canonical import attributes_of
 
-_ATOMS = frozenset({str, int, float, bool, bytes, type(None), object})
-_COPY_HOOKS = ("__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__")
-
-
-class _Attributes(SimpleNamespace):
-    """Stands for an object with a finaliser, whose copy would close what the two of them share."""
+_CONTAINERS = (dict, list, tuple)
 
 
 def same(one: Any, other: Any) -> bool:
-    """Equality, extended to objects that define none, and to a row beside a tuple or a dict."""
+    """Equality, extended to objects that define none, and to arrays, data frames and rows."""
+    if type(one) in ATOMS and type(other) in ATOMS:
+        return bool(one == other)
     return _same(one, other, set())
 
 
 def _same(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
-    if _equal(one, other):
+    if one is other:
         return True
-    if is_row(type(other)):
-        one, other = other, one
-    if is_row(type(one)):
-        return isinstance(other, dict | tuple) and _equal(type(other)(one), other)
-    if type(one) is not type(other) and not isinstance(one, _Attributes):
+    cls: type = type(one)
+    if opener_of(cls):
+        return _same_value(one, other)
+    if opener_of(other.__class__):
+        return _same_value(other, one)
+    # Not a container's own `==`: it would take two Django rows with one key for equal.
+    if not (cls in _CONTAINERS and other.__class__ is cls) and _equal(one, other):
+        return True
+    if other.__class__ is not cls or cls in ATOMS:
         return False
     # Met before, on a cycle or by another path: any difference shows up there.
     if (id(one), id(other)) in compared:
         return True
     compared.add((id(one), id(other)))
+    return _same_parts(one, other, compared)
+
+
+def _same_parts(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
+    cls = type(one)
     if isinstance(one, list | tuple):
-        one, other = dict(enumerate(one)), dict(enumerate(other))
-    elif not isinstance(one, dict):
-        if _defines(type(other), "__eq__") and not dataclasses.is_dataclass(other):
+        return len(one) == len(other) and all(map(_same, one, other, itertools.repeat(compared)))
+    if not isinstance(one, dict):
+        if defines(cls, "__eq__") and not _has_generated_equality(cls):
             return _equal(one != one, True) and _equal(other != other, True)  # both NaN
         one, other = attributes_of(one), attributes_of(other)
         if not one:
             return False
     return one.keys() == other.keys() and all(_same(one[k], other[k], compared) for k in one)
+
+
+def _same_value(opened: Any, other: Any) -> bool:
+    cls: type = type(opened)
+    if is_row(cls) and isinstance(other, tuple):
+        return same(tuple(opened), other)
+    if opener_of(other.__class__):
+        state, wanted = State(opened), State(other)
+        # The rows of two tables may well have the same columns.
+        is_other_table = isinstance(state.value, dict) and not (
+            isinstance(other, cls) or isinstance(opened, type(other)) or is_row(cls)
+        )
+        return not is_other_table and state.differs_from(wanted) is False
+    value = State(opened).value
+    # `other` may have an `==` of its own, as `pytest.approx` has.
+    return _equal(value, other) or _equal(value, State(other).value)
 
 
 def _equal(one: Any, other: Any) -> bool:
@@ -53,61 +74,9 @@ def _equal(one: Any, other: Any) -> bool:
         return False
 
 
-def _defines(cls: type, *methods: str) -> bool:
+def _has_generated_equality(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__")
+
+
+def defines(cls: type, *methods: str) -> bool:
     return any(method in vars(base) for base in cls.__mro__[:-1] for method in methods)
-
-
-def copy_of(state: Any) -> Any:
-    """A deep copy, in which only what cannot be copied (rows, locks, connections) is shared."""
-    return _copy(state, {})
-
-
-def _copy(value: Any, copies: dict[int, Any]) -> Any:
-    cls = type(value)
-    if cls in _ATOMS or isinstance(value, Enum):
-        return value
-    if id(value) in copies:
-        return copies[id(value)]
-    if cls is dict:
-        fields: dict[Any, Any] = copies.setdefault(id(value), {})
-        fields.update((key, _copy(item, copies)) for key, item in list(value.items()))
-        return fields
-    if cls is list:
-        items: list[Any] = copies.setdefault(id(value), [])
-        items.extend(_copy(item, copies) for item in list(value))
-        return items
-    if cls is tuple:
-        return tuple(_copy(item, copies) for item in value)
-    # A view would go on showing the live mapping.
-    if cls is MappingProxyType:
-        return MappingProxyType({key: _copy(item, copies) for key, item in value.items()})
-    if isinstance(value, KeysView):
-        return dict.fromkeys(value).keys()
-    if isinstance(value, ItemsView):
-        return {key: _copy(item, copies) for key, item in value}.items()
-    if isinstance(value, ValuesView):
-        return [_copy(item, copies) for item in value]
-    return _copy_object(value, copies)
-
-
-def _copy_object(value: Any, copies: dict[int, Any]) -> Any:
-    cls, attributes = type(value), attributes_of(value)
-    try:
-        if hasattr(cls, "__del__"):
-            twin = _Attributes() if attributes else value
-        elif isinstance(value, dict | list | set) or _defines(cls, *_COPY_HOOKS) or not attributes:
-            return copy.deepcopy(value)
-        else:
-            twin = copy.copy(value)
-    except Exception:  # Some part cannot be copied. Copy around it.
-        if isinstance(value, dict | list):
-            return _copy(dict(value) if isinstance(value, dict) else list(value), {})
-        try:
-            twin = copy.copy(value)
-        except Exception:
-            return value
-    copies[id(value)] = twin
-    if twin is not value:
-        for name, item in attributes.items():
-            object.__setattr__(twin, name, _copy(item, copies))
-    return twin

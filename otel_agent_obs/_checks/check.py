@@ -5,12 +5,12 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks import core
 from otel_agent_obs._checks.observation import Observation
-from otel_agent_obs._checks.spec import BoundCheck, CheckSpec, Otherwise
+from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec, Otherwise
 from otel_agent_obs._scopes.context import framework_span
 from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Parameters
 from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
@@ -31,35 +31,59 @@ def check(
     source: str = "read_back",
     wait: float = 0,
     hold: float = 0,
-    interval: float = 0.05,
+    interval: float = DEFAULT_INTERVAL,
     baseline: bool = True,
     no_effect: type[BaseException] | Iterable[type[BaseException]] = (),
     reconcile: bool = False,
     otherwise: Otherwise = "record",
     ignore: Iterable[str] = (),
+    declined: type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object] = (),
+    unchanged: Callable[..., Any] | None = None,
 ) -> "Check":
     """Read the state before and after an action, and record whether it had the expected effect.
 
     A decorator, or a block. It runs whether or not tracing is on, and never repeats the action.
 
+    Example:
+        >>> accounts = {"a1": {"plan": "basic"}}
+        >>> def get_account(account_id):
+        ...     return accounts[account_id]
+        >>> @obs.check("account", read=get_account, expect=obs.has("plan"), otherwise="raise")
+        ... def change_plan(account_id, plan):
+        ...     accounts[account_id]["plan"] = plan
+        ...     return "ok"
+        >>> change_plan("a1", "pro")
+        'ok'
+
     Args:
         name: Names the check in spans, metrics and reports.
         read: Returns the state. Its parameters are filled by name from the function's arguments.
-        expect: The state, or a predicate of it, which may also take arguments and `before`.
+        expect: `has(...)`, `adds(...)` or `reflects()`; or the state itself; or a predicate of the
+            state, which may also take arguments and `before`.
         known: The states that make sense. Only these are shown in a summary; others block.
         target: A template that names what is changed, such as `"order/{order_id}"`.
         locate: For an action that creates something: more arguments for `read`, from the result.
         source: Where `read` looks.
         wait: For how many seconds to keep reading, if the state is not yet as expected.
         hold: For how many seconds an observed state must stay so.
-        interval: Seconds between reads.
+        interval: Seconds between reads. With the default, the pauses of a `wait` double, up to a
+            tenth of it.
         baseline: Whether to read before the action too. Turn it off for an idempotent action.
         no_effect: Exceptions that mean that the action did nothing.
         reconcile: Whether to read back after any other exception.
         otherwise: What to do if the action returned and was not observed: `"record"`, `"raise"`,
             or `f(result, verdict)`, whose value is returned in place of the result.
         ignore: Parameters that are not input.
+        declined: How the tool says that it did nothing: exception types, or a function of the
+            result. If the state is as it was, there is no verdict. If not, it is `blocked`.
+        unchanged: Returns what the action must leave alone. It is filled as `read` is. If it
+            differs afterwards, an action that was otherwise right is `not_observed`.
+
+    Raises:
+        TypeError: A function takes a name that nothing fills, or does not fit in some other way.
+        ValueError: A time is out of range, or `known` lacks the expected state.
     """
+    by_result = callable(declined) and not isinstance(declined, type)
     spec = CheckSpec(
         name=name,
         read=read,
@@ -76,12 +100,28 @@ def check(
         reconcile=reconcile,
         otherwise=otherwise,
         ignore=require_ignore(ignore),
+        declined_errors=() if by_result else require_exceptions("declined", cast(Any, declined)),
+        declined_result=cast(Any, declined) if by_result else None,
+        unchanged=unchanged,
     )
     return Check(spec)
 
 
 class Check:
-    """What `check` gives: a decorator, or a block that has `.verdict` afterwards."""
+    """What `check` gives: a decorator, or a block that has `.verdict` afterwards.
+
+    That is None if the block declined, paused, or only `changed` the state.
+
+    Example:
+        >>> door = {"state": "shut"}
+        >>> with obs.check("door", read=lambda: door["state"], expect="open") as check:
+        ...     door["state"] = "open"
+        >>> check.verdict.status
+        'observed'
+
+    Args:
+        spec: What `check` was given.
+    """
 
     verdict: Verdict | None = None
 
@@ -105,12 +145,14 @@ class Check:
         @functools.wraps(fn)
         def function(*args: Any, **kwargs: Any) -> Any:
             action = functools.partial(fn, *args, **kwargs)
-            return core.call(check, parameters.bind(args, kwargs), action, never_began)
+            left_out = parameters.left_out(args, kwargs)
+            return core.call(check, parameters.bind(args, kwargs), action, never_began, left_out)
 
         @functools.wraps(fn)
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             action = functools.partial(fn, *args, **kwargs)
-            return await core.acall(check, parameters.bind(args, kwargs), action)
+            left_out = parameters.left_out(args, kwargs)
+            return await core.acall(check, parameters.bind(args, kwargs), action, left_out)
 
         wrapper = coroutine if is_async(fn) else function
         setattr(wrapper, CHECKED, (*getattr(fn, CHECKED, ()), check))
@@ -135,9 +177,9 @@ class Check:
         await arun(self._exit(error))
 
     def _enter(self, *, can_await: bool) -> Steps[None]:
-        if self._spec.locate or callable(self._spec.otherwise):
+        if self._spec.locate or self._spec.declined_result or callable(self._spec.otherwise):
             raise TypeError(
-                "a block has no result for locate= or an otherwise= function; "
+                "a block has no result for locate=, or for a declined= or otherwise= function; "
                 "decorate a function, or look at the block's .verdict"
             )
         if self._block:
@@ -146,11 +188,14 @@ class Check:
         with contextlib.ExitStack() as stack:
             stack.enter_context(framework_span())
             yield from observation.before()
+            stack.callback(observation.abandon)
+            observation.presence.__enter__()
             self.verdict, self._block = None, (observation, stack.pop_all())
 
     def _exit(self, error: BaseException | None) -> Steps[None]:
         assert self._block
         (observation, stack), self._block = self._block, None
+        observation.presence.__exit__()
         with stack:
             if error is not None:
                 self.verdict = yield from observation.raised(error)
@@ -176,9 +221,30 @@ def observe(
     source: str = "read_back",
     wait: float = 0,
     hold: float = 0,
-    interval: float = 0.05,
+    interval: float = DEFAULT_INTERVAL,
 ) -> Verdict:
-    """Read the state now, with no action: a run's end state, for one. Arguments as for `check`."""
+    """Read the state now, with no action: a run's end state, for one.
+
+    Example:
+        >>> order = {"status": "refunded", "cents": 500}
+        >>> obs.observe("order", read=lambda: order, expect=obs.has(status="refunded")).status
+        'observed'
+
+    Args:
+        name: Names the check in spans, metrics and reports.
+        read: Returns the state.
+        expect: `has(...)` with keywords, or the state itself, or a predicate of it.
+        known: The states that make sense. Only these are shown in a summary; others block.
+        target: Names what is read. By default, `name`.
+        source: Where `read` looks.
+        wait: For how many seconds to keep reading, if the state is not yet as expected.
+        hold: For how many seconds an observed state must stay so.
+        interval: Seconds between reads, as for `check`.
+
+    Raises:
+        TypeError: A function takes a name that nothing fills, or `expect` needs a baseline.
+        ValueError: A time is out of range, or `known` lacks the expected state.
+    """
     spec = CheckSpec(name, read, expect, known, target, source, wait, hold, interval)
     return run(_observed(spec, can_await=False))
 
@@ -193,9 +259,32 @@ async def aobserve(
     source: str = "read_back",
     wait: float = 0,
     hold: float = 0,
-    interval: float = 0.05,
+    interval: float = DEFAULT_INTERVAL,
 ) -> Verdict:
-    """`observe` for async code, where `read` may be async too."""
+    """`observe` for async code, where `read` may be async too.
+
+    Example:
+        >>> import asyncio
+        >>> async def open_orders():
+        ...     return 0
+        >>> asyncio.run(obs.aobserve("queue", read=open_orders, expect=0)).status
+        'observed'
+
+    Args:
+        name: Names the check in spans, metrics and reports.
+        read: Returns the state.
+        expect: `has(...)` with keywords, or the state itself, or a predicate of it.
+        known: The states that make sense. Only these are shown in a summary; others block.
+        target: Names what is read. By default, `name`.
+        source: Where `read` looks.
+        wait: For how many seconds to keep reading, if the state is not yet as expected.
+        hold: For how many seconds an observed state must stay so.
+        interval: Seconds between reads, as for `check`.
+
+    Raises:
+        TypeError: A function takes a name that nothing fills, or `expect` needs a baseline.
+        ValueError: A time is out of range, or `known` lacks the expected state.
+    """
     spec = CheckSpec(name, read, expect, known, target, source, wait, hold, interval)
     return await arun(_observed(spec, can_await=True))
 
@@ -203,4 +292,6 @@ async def aobserve(
 def _observed(spec: CheckSpec, *, can_await: bool) -> Steps[Verdict]:
     check = BoundCheck(spec, NO_PARAMETERS, can_await=can_await)
     with framework_span():
-        return (yield from Observation(check, {}).returned())
+        verdict = yield from Observation(check, {}).returned()
+    assert verdict  # Only an action can decline, or change the state.
+    return verdict

@@ -1,7 +1,8 @@
 """The core of a check: it takes a call's arguments by name, and an action to run."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+import weakref
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 from otel_agent_obs._assessment.records import Verdict
@@ -14,7 +15,19 @@ from otel_agent_obs._steps import arun, run
 
 
 class Unverified(Exception):
-    """The action returned, but its effect was not observed. Raised under `otherwise="raise"`."""
+    """The action returned, but its effect was not observed. Raised under `otherwise="raise"`.
+
+    Example:
+        >>> try:
+        ...     with obs.check("door", read=lambda: "shut", expect="open", otherwise="raise"):
+        ...         pass
+        ... except obs.Unverified as error:
+        ...     print(error.verdict.status)
+        needs_evidence
+
+    Args:
+        verdict: What the check found. It is the exception's `verdict`, and its text.
+    """
 
     def __init__(self, verdict: Verdict) -> None:
         super().__init__(verdict)
@@ -26,20 +39,29 @@ def call(
     arguments: Arguments,
     action: Callable[[], Any],
     never_began: Callable[[BaseException], bool] = lambda error: False,
+    left_out: Collection[str] = (),
 ) -> Any:
-    """Run `action` between the readings. An error for which `never_began` holds gets no verdict."""
+    """Run `action` between the readings. An error for which `never_began` holds gets no verdict.
+
+    `left_out` are the names of those arguments that are only defaults.
+    """
     with framework_span():
-        observation = Observation(check, arguments)
+        observation = Observation(check, arguments, left_out)
         run(observation.before())
         try:
-            result = action()
+            with observation.presence:
+                result = action()
         except BaseException as error:
-            if not never_began(error):
+            if never_began(error):
+                observation.abandon()
+            else:
                 run(observation.raised(error))
             raise
         # A coroutine function under someone's plain decorator: it has not acted yet.
         if inspect.iscoroutine(result):
-            return _awaited(check, observation, result)
+            rest = _awaited(check, observation, result)
+            weakref.finalize(rest, observation.abandon)  # It may never be awaited.
+            return rest
         if asks_for_input(result):
             run(observation.raised(Pause()))
             return result
@@ -47,17 +69,27 @@ def call(
 
 
 async def acall(
-    check: BoundCheck, arguments: Arguments, action: Callable[[], Awaitable[Any]]
+    check: BoundCheck,
+    arguments: Arguments,
+    action: Callable[[], Awaitable[Any]],
+    left_out: Collection[str] = (),
 ) -> Any:
     with framework_span():
-        observation = Observation(check, arguments)
+        observation = Observation(check, arguments, left_out)
         await arun(observation.before())
-        return await _awaited(check, observation, action())
+        try:
+            with observation.presence:
+                begun = action()
+        except BaseException:  # The arguments did not fit.
+            observation.abandon()
+            raise
+        return await _awaited(check, observation, begun)
 
 
 async def _awaited(check: BoundCheck, observation: Observation, action: Awaitable[Any]) -> Any:
     try:
-        result = await action
+        with observation.presence:
+            result = await action
     except BaseException as error:
         await arun(observation.raised(error))
         raise
@@ -68,10 +100,10 @@ async def _awaited(check: BoundCheck, observation: Observation, action: Awaitabl
     return await given if given is not result and inspect.iscoroutine(given) else given
 
 
-def answer(spec: CheckSpec, result: Any, verdict: Verdict) -> Any:
-    """What the caller gets, as `otherwise=` decides."""
+def answer(spec: CheckSpec, result: Any, verdict: Verdict | None) -> Any:
+    """What the caller gets, as `otherwise=` decides. After a finding, that is the result."""
     otherwise = spec.otherwise
-    if verdict.status == "observed" or otherwise == "record":
+    if verdict is None or verdict.status == "observed" or otherwise == "record":
         return result
     if callable(otherwise):
         return otherwise(result, verdict)

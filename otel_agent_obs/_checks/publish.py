@@ -1,4 +1,4 @@
-"""Hands a verdict to each of its receivers: gates, the run, metrics, the log and the trace."""
+"""Hands a verdict or a finding to its receivers: gates, the run, metrics, the log and the trace."""
 
 import contextlib
 from collections.abc import Iterator
@@ -7,15 +7,44 @@ from contextvars import ContextVar
 from opentelemetry import metrics, trace
 
 from otel_agent_obs import _faults, _names
-from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._assessment.records import Finding, Verdict
+from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._checks.records import Conclusion
 from otel_agent_obs._checks.span import write_span
-from otel_agent_obs._checks.spec import Misuse
+from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.kinds import enclosing_tool
 from otel_agent_obs._scopes.outcomes import type_name
 
-_witnesses: ContextVar[tuple[list[Verdict], ...]] = ContextVar("agent_obs.witnesses", default=())
+
+class Witnessed(list[Verdict]):
+    """The verdicts that were reached inside a block, and what else its checks found."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.findings: list[Finding] = []
+        self.already_met: set[BoundCheck] = set()  # the checks whose verdict says so
+        self._saw_change = False
+        self._refusal: BaseException | None = None
+
+    def add(self, conclusion: Conclusion) -> None:
+        outcome, reading = conclusion.outcome, conclusion.reading
+        if isinstance(outcome, Verdict):
+            self.append(outcome)
+            if outcome.already_met:
+                self.already_met.add(conclusion.check)
+        else:
+            self.findings.append(outcome)
+        self._saw_change |= bool(reading.changed) or reading.status == "observed"
+        self._refusal = conclusion.refusal or self._refusal
+
+    def did_nothing(self, error: BaseException | None = None) -> bool:
+        """Whether the tool declined, by its result or by `error`, and no check saw a change."""
+        declined = any(finding.kind == _names.DECLINED for finding in self.findings)
+        return declined and not self._saw_change and (error is None or error is self._refusal)
+
+
+_witnesses: ContextVar[tuple[Witnessed, ...]] = ContextVar("agent_obs.witnesses", default=())
 
 _verdict_count = metrics.get_meter(_names.LIBRARY).create_counter(
     _names.VERDICTS_METRIC, "{verdict}", "Observations of state, by check and verdict."
@@ -23,9 +52,9 @@ _verdict_count = metrics.get_meter(_names.LIBRARY).create_counter(
 
 
 @contextlib.contextmanager
-def witness() -> Iterator[list[Verdict]]:
+def witness() -> Iterator[Witnessed]:
     """Collect the verdicts that are reached inside the block."""
-    seen: list[Verdict] = []
+    seen = Witnessed()
     token = _witnesses.set((*_witnesses.get(), seen))
     try:
         yield seen
@@ -43,33 +72,33 @@ def publish(conclusion: Conclusion) -> None:
 
 def _tell_witnesses(conclusion: Conclusion) -> None:
     for seen in _witnesses.get():
-        seen.append(conclusion.verdict)
+        seen.add(conclusion)
 
 
 def _tell_run(conclusion: Conclusion) -> None:
-    if run := current_run():
-        run.add_verdict(conclusion.verdict)
-    if (call := enclosing_tool()) and call.record:
-        call.record.add(conclusion.verdict)
+    outcome, call = conclusion.outcome, enclosing_tool()
+    record = call.record if call else None
+    if isinstance(outcome, Verdict):
+        if run := current_run():
+            run.add_verdict(outcome)
+        if record:
+            record.add(outcome)
+    elif record and outcome.kind == _names.DECLINED:
+        record.declined = True
 
 
 def _count(conclusion: Conclusion) -> None:
-    verdict = conclusion.verdict
-    _verdict_count.add(
-        1, {_names.CHECK: conclusion.check.spec.name, _names.VERDICT: verdict.status}
-    )
+    verdict = conclusion.outcome
+    if isinstance(verdict, Verdict) and verdict.final:
+        labels = {_names.CHECK: conclusion.check.spec.name, _names.VERDICT: verdict.status}
+        _verdict_count.add(1, labels)
 
 
 def _warn_of_failed_read(conclusion: Conclusion) -> None:
-    check, error = conclusion.check, conclusion.reading.error
-    if error and not check.warned:
-        check.warned = True
+    if error := conclusion.reading.error:
         # The type alone: the text may be content. The transparent view has all of it.
-        _faults.logger.warning(
-            "The check %r could not read or judge its state: %s. This is logged once.",
-            check.spec.name,
-            error if isinstance(error, Misuse) else type_name(error),
-        )
+        why = error if isinstance(error, Misuse) else type_name(error)
+        conclusion.check.warn("could not read or judge its state", why)
 
 
 _RECEIVERS = (_tell_witnesses, _tell_run, _count, _warn_of_failed_read, write_span)

@@ -1,36 +1,48 @@
 """What an observation hands on: the reading that decided it, and all that is known about it."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import NamedTuple
 
-from otel_agent_obs._assessment.records import Snapshot, Verdict
+from otel_agent_obs._assessment.records import REASONS, Finding, Snapshot, Verdict
+from otel_agent_obs._assessment.values import State
+from otel_agent_obs._checks.expectation import Answer, Baseline
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._scopes.parameters import Arguments
 
+EFFECT_UNKNOWN = "effect_unknown_requires_stop_or_escalation"
+OVERLAP = "overlapping_action"
+UNCONFIRMED = "snapshot_not_confirmed"
 
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """A verdict, and the reading that it rests on."""
-
-    # The fingerprint of a snapshot that we made: its state's digest, worked out only if exported.
-    OF_STATE: ClassVar[str] = "<state>"
-
-    verdict: Verdict
-    snapshot: Snapshot
-    has_state: bool = True
-    error: Exception | None = None  # from `read`, `expect` or `locate`
+NO_ANSWER = Answer(met=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Conclusion:
-    """An observation that is over."""
+class Reading(NamedTuple):
+    """One look at the state, and what it comes to."""
 
-    check: BoundCheck
-    reading: Reading
-    arguments: Arguments
-    had_baseline: bool
-    started: int  # when the reading back began, in nanoseconds since the epoch
+    reason: str  # a verdict's reason, or a finding
+    taken: float | None = None  # seconds since the epoch; None if nothing was read
+    state: State | None = None
+    snapshot: Snapshot | None = None  # if `read` gave one
+    answer: Answer = NO_ANSWER
+    changed: bool | None = None  # since the baseline; None if that is not known
+    error: Exception | None = None  # from one of the user's functions
+    missing_fields: tuple[str, ...] = ()
+    collateral: tuple[State, State] | None = None  # `unchanged=`, before and after, if it differs
 
     @property
-    def verdict(self) -> Verdict:
-        return self.reading.verdict
+    def status(self) -> str:
+        """A verdict, or a finding."""
+        known = REASONS.get(self.reason)
+        return known.status if known else self.reason
+
+
+class Conclusion(NamedTuple):
+    """An observation that is over."""
+
+    outcome: Verdict | Finding
+    check: BoundCheck
+    reading: Reading
+    baseline: Baseline | None
+    arguments: Arguments
+    target: str
+    started: int  # when the reading back began, in nanoseconds since the epoch
+    refusal: BaseException | None = None  # the exception by which the tool declined

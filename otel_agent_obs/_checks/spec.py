@@ -3,14 +3,18 @@
 import math
 import re
 import string
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from otel_agent_obs import _faults
+from otel_agent_obs._assessment.copies import copy_of
 from otel_agent_obs._assessment.records import Verdict
-from otel_agent_obs._assessment.states import copy_of, same
+from otel_agent_obs._assessment.states import same
+from otel_agent_obs._checks.expectation import Asked, Equals, Expectation, Predicate, Site
 from otel_agent_obs._payload.canonical import as_text, encode
 from otel_agent_obs._payload.policy import is_credential
+from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.parameters import Arguments, Filled, Parameters
 from otel_agent_obs._scopes.validation import require_callback, require_text
 from otel_agent_obs._scopes.wrapping import ignored_above, is_async, is_generator
@@ -18,9 +22,7 @@ from otel_agent_obs._steps import not_awaitable
 
 Otherwise = Literal["record", "raise"] | Callable[[Any, Verdict], Any]
 
-
-class Misuse(TypeError):
-    """A mistake that shows only when the check runs. Its text holds no content."""
+DEFAULT_INTERVAL = 0.05
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class CheckSpec:
     reconcile: bool = False
     otherwise: Otherwise = "record"
     ignore: frozenset[str] = frozenset()
+    declined_errors: tuple[type[BaseException], ...] = ()
+    declined_result: Callable[[Any], object] | None = None
+    unchanged: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.otherwise) and self.otherwise not in ("record", "raise"):
@@ -50,28 +55,45 @@ class CheckSpec:
         require_text("source", self.source)
         if self.target is not None:
             require_text("target", self.target)
-        if not callable(self.read) or is_generator(self.read):
-            raise TypeError("read must be a function that returns the state, not the state itself")
+        self._require_functions()
+        self._require_seconds()
+        if isinstance(self.known, str | bytes) or not isinstance(self.known, Collection | None):
+            raise TypeError("known must be a collection of states, such as {'paid', 'refunded'}")
+        if self.has_value and not self.knows(self.expect):
+            raise ValueError(f"expect={self.expect!r} could never be observed; add it to known")
+
+    def _require_functions(self) -> None:
+        for role, read in ("read", self.read), ("unchanged", self.unchanged):
+            if (role == "read" or read is not None) and (not callable(read) or is_generator(read)):
+                raise TypeError(
+                    f"{role} must be a function that returns the state, not the state itself"
+                )
+        if self.declined_result:
+            if is_async(self.declined_result):
+                raise TypeError("declined must be a plain function: lambda r: 'error' in r")
+            require_callback("declined", self.declined_result, ("result",), can_await=False)
         if is_async(self.expect):
             raise TypeError("expect cannot be async; await in read, and judge its value in expect")
         if is_generator(self.expect):
             raise TypeError("expect cannot be a generator; return True or False")
         if self.locate is not None and (not callable(self.locate) or is_async(self.locate)):
             raise TypeError("locate must be a plain function: lambda result: {'id': result.id}")
+
+    def _require_seconds(self) -> None:
         for role, seconds in ("wait", self.wait), ("hold", self.hold), ("interval", self.interval):
             if not isinstance(seconds, int | float) or not 0 <= seconds < math.inf:
                 raise ValueError(f"{role} must be a number of seconds, not {seconds!r}")
         if self.interval == 0:
             raise ValueError("interval must be more than 0 seconds")
-        if isinstance(self.known, str | bytes) or not isinstance(self.known, Collection | None):
-            raise TypeError("known must be a collection of states, such as {'paid', 'refunded'}")
-        if not self.has_predicate and not self.knows(self.expect):
-            raise ValueError(f"expect={self.expect!r} could never be observed; add it to known")
 
     @property
     def has_predicate(self) -> bool:
         """A class is a value, as where each state is one: calling it would always give True."""
         return callable(self.expect) and (self.expect is bool or not isinstance(self.expect, type))
+
+    @property
+    def has_value(self) -> bool:
+        return not (self.has_predicate or isinstance(self.expect, Expectation))
 
     def knows(self, state: object) -> bool:
         return self.known is None or any(same(state, known) for known in self.known)
@@ -83,29 +105,24 @@ class BoundCheck:
     def __init__(self, spec: CheckSpec, parameters: Parameters, *, can_await: bool) -> None:
         if callable(spec.otherwise):
             require_callback("otherwise", spec.otherwise, ("result", "verdict"), can_await)
-        if is_async(spec.read) and not can_await:
-            raise TypeError(
-                "an async read needs async code: decorate an async function, "
-                "or use `async with obs.check(...)` or obs.aobserve"
-            )
+        for role, read in ("read", spec.read), ("unchanged", spec.unchanged):
+            if is_async(read) and not can_await:
+                raise TypeError(
+                    f"an async {role} needs async code: decorate an async function, "
+                    "or use `async with obs.check(...)` or obs.aobserve"
+                )
         self.spec = spec
-        self.warned = False
         self.parameters = parameters
-        late = spec.locate is not None
-        self.read = Filled("read", spec.read, parameters, ours=["correlation_id"], late=late)
-        self._predicate = None
-        if spec.has_predicate:
-            ours = ["correlation_id", "before"]
-            self._predicate = Filled(
-                "expect", spec.expect, parameters, ours=ours, takes_state=True, late=late
-            )
-        self._expect_names = self._predicate.names if self._predicate else []
-        self.needs_before = "before" in self._expect_names
-        if self.needs_before and not spec.baseline:
-            raise TypeError(
-                "expect takes 'before', but there is no baseline with baseline=False, "
-                "with locate= or in observe"
-            )
+        self._warned: set[str] = set()
+        late, ours = spec.locate is not None, ["correlation_id"]
+        self.read = Filled("read", spec.read, parameters, ours=ours, late=late)
+        self.unchanged = None
+        if spec.unchanged is not None:  # It is read before the action, so `locate` cannot fill it.
+            self.unchanged = Filled("unchanged", spec.unchanged, parameters, ours=ours)
+        self.has_predicate = spec.has_predicate
+        self.expectation = _expectation(spec, Site(parameters, self.read.names, late))
+        self.needs_before = "before" in self.expectation.names
+        self._target_names = [name for name in self.read.names if not is_credential(name)]
         target_names = _fields_of(spec.target or "")
         if not (late or parameters.takes_keywords) and (unknown := target_names - parameters.names):
             raise TypeError(
@@ -115,44 +132,70 @@ class BoundCheck:
 
     def input(self, arguments: Arguments) -> Arguments:
         """The arguments less those that this check, or a decorator above it, ignores."""
-        given, ignored = self.parameters.input(arguments), ignored_above(self)
-        return {name: value for name, value in given.items() if name not in ignored}
+        given = self.parameters.input(arguments)
+        if ignored := ignored_above(self):
+            return {name: value for name, value in given.items() if name not in ignored}
+        return given
 
-    def meets(self, state: object, arguments: Arguments, before: object) -> bool:
-        if self._predicate is None:
-            return same(state, self.spec.expect)
-        if self.needs_before:
-            arguments = {**arguments, "before": before}
-        answer = not_awaitable(self._predicate(arguments, state))
-        if isinstance(answer, Iterator):
-            raise Misuse("expect returned an iterator; wrap it in all() or any()")
-        name = self._predicate.state_name
-        if answer is state and name in self.parameters.names and not isinstance(answer, bool):
-            raise Misuse(
-                f"expect's first parameter is the state, not the argument {name!r}; "
-                f"write lambda state, {name}: state == {name}"
-            )
-        return bool(answer)
-
-    def as_requested(self, arguments: Arguments) -> Arguments:
-        """Copies of the containers that `expect` takes, which the action may well use up."""
+    def asked(self, filling: Arguments, arguments: Arguments, left_out: Collection[str]) -> Asked:
+        """The call as `expect` sees it, with copies of what the action may well use up."""
+        expectation = self.expectation
+        names, compared = expectation.names, expectation.compared
+        if not (names or expectation.takes_all):
+            return Asked({}, filling)
         given = self.input(arguments)
-        return {
-            name: copy_of(given[name])
-            for name in self._expect_names
-            if type(given.get(name)) in (dict, list, set)
+        if expectation.takes_all:
+            names = compared = [name for name in given if name not in self.read.names]
+        containers = {
+            n: copy_of(given[n]) for n in names if type(given.get(n)) in (dict, list, set)
         }
+        taken = {
+            name: copy_of(arguments[name]) if name in compared else arguments[name]
+            for name in names
+            if name in arguments and name not in containers
+        } | containers
+        passed = {name: taken[name] for name in names if name in taken and name not in left_out}
+        return Asked(passed, filling | containers)
+
+    def declines(self, result: object) -> bool:
+        """Whether the result says that the tool did nothing."""
+        says_no = self.spec.declined_result
+        try:
+            return says_no is not None and bool(not_awaitable(says_no(result)))
+        except Exception as error:
+            self.warn("judged a result as usual, since declined= raised", type_name(error))
+            return False
+
+    def warn(self, what: str, why: object) -> None:
+        if what not in self._warned:
+            self._warned.add(what)
+            _faults.logger.warning(
+                "The check %r %s: %s. This is logged once.", self.spec.name, what, why
+            )
 
     def target(self, arguments: Arguments) -> str:
         template = self.spec.target
         if template is None:
             given = self.input(arguments)
-            names = (name for name in self.read.names if name in given and not is_credential(name))
-            return "/".join([self.spec.name, *(as_text(encode(given[n])) for n in names)])
+            parts = [as_text(encode(given[name])) for name in self._target_names if name in given]
+            return "/".join([self.spec.name, *parts])
         try:
             return template.format_map(arguments)
         except Exception:  # For one, the action raised before `locate` had a result to look at.
             return template
+
+
+def _expectation(spec: CheckSpec, site: Site) -> Expectation:
+    if spec.has_value:
+        return Equals(spec.expect)
+    expectation = Predicate(spec.expect, site) if spec.has_predicate else spec.expect.fitted(site)
+    if expectation.needs_baseline and not spec.baseline:
+        wants = "takes 'before'" if "before" in expectation.names else "needs the state before"
+        raise TypeError(
+            f"expect {wants}, but there is no baseline with baseline=False, "
+            "with locate= or in observe"
+        )
+    return expectation
 
 
 def _fields_of(template: str) -> set[str]:

@@ -7,21 +7,26 @@ from otel_agent_obs import _faults
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.severity import worst
 from otel_agent_obs._checks.core import Unverified
+from otel_agent_obs._checks.publish import Witnessed
 from otel_agent_obs._gate.attempt import Attempt
+from otel_agent_obs._gate.retry import no_blind_retry
 from otel_agent_obs._scopes.outcomes import asks_for_input, outcome_of, type_name
 
 
-async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]) -> None:
+async def returned(attempt: Attempt, result: object, verdicts: Witnessed) -> None:
     verdict = worst(v.status for v in verdicts)
     attempt.learn(verdict=verdict)
     # An awaitable or a generator has its work still to do, where the gate cannot see it.
     lazy = inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
     if asks_for_input(result):
         phase = _asked(verdicts)
+    elif verdicts.did_nothing():
+        phase = "no_effect"
     elif _failed(attempt, result):
         phase = "no_effect" if attempt.read_only else "failed"
     elif lazy or verdict not in (None, "observed"):
         phase = "unverified"
+        _explain_harmless_repeat(attempt, verdicts)
     else:
         phase = "returned"
     try:
@@ -31,21 +36,34 @@ async def returned(attempt: Attempt, result: object, verdicts: Sequence[Verdict]
         raise
 
 
-async def raised(attempt: Attempt, error: BaseException, verdicts: Sequence[Verdict]) -> None:
+async def raised(attempt: Attempt, error: BaseException, verdicts: Witnessed) -> None:
     if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not wait.
         return
     if outcome_of(error) == "ok":  # A hand-off: the work is done.
         await returned(attempt, None, verdicts)
         return
     attempt.learn(verdict=worst(v.status for v in verdicts), error_type=type_name(error))
-    if isinstance(error, attempt.rules.no_effect) or attempt.read_only:
+    declined = verdicts.did_nothing(None if isinstance(error, Unverified) else error)
+    if declined or isinstance(error, attempt.rules.no_effect) or attempt.read_only:
         await attempt.report("no_effect")
     elif asks_for_input(error):
         await attempt.report(_asked(verdicts))
     elif isinstance(error, Unverified):
+        _explain_harmless_repeat(attempt, verdicts)
         await attempt.report("unverified")
     else:
         await attempt.report("paused" if outcome_of(error) == "paused" else "raised")
+
+
+def _explain_harmless_repeat(attempt: Attempt, verdicts: Witnessed) -> None:
+    """Setting a value to what it is already will hold up every later call that does the same."""
+    if no_blind_retry in attempt.rules.guards:
+        for check in verdicts.already_met:
+            check.warn(
+                "found its state as expected before the action, so no_blind_retry will refuse "
+                "the same call until a person settles this one",
+                "if repeating the action is harmless, give the check baseline=False",
+            )
 
 
 def _asked(verdicts: Sequence[Verdict]) -> str:

@@ -7,7 +7,7 @@ import hashlib
 import hmac
 import json
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -18,18 +18,19 @@ from uuid import UUID
 
 import orjson
 
+from otel_agent_obs._payload.libraries import Opener, data_opener, numbers_of
+
 MAX_DEPTH = 100
 TOO_DEEP = "<too deep>"
+_MAX_ARRAY = 10_000  # numbers; a larger array stands as its digest, as bytes do
 _SUSPECT_VISITS = 8  # Fewer, and an object that is merely shared would often pay for a trial.
 
 # orjson leaves a dataclass's fields unsorted, so those go through `_opened` as well.
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
 
-Opener = Callable[[Any], Any]
-
 
 def encode(value: object) -> bytes:
-    """Containers, dataclasses and pydantic models are opened; any other object is `<TypeName>`."""
+    """Containers, arrays, dataclasses and pydantic models are opened; the rest is `<TypeName>`."""
     try:
         return orjson.dumps(value, functools.partial(_watched, _opened, {}), _OPTIONS)
     except orjson.JSONEncodeError as error:
@@ -37,7 +38,7 @@ def encode(value: object) -> bytes:
 
 
 def encode_state(value: object) -> bytes:
-    """As `encode`, but plain objects are opened too, because their attributes are the state."""
+    """As `encode`, but data frames and plain objects are opened too: they are the state."""
     try:
         return orjson.dumps(value, functools.partial(_watched, _opened_state, {}), _OPTIONS)
     except orjson.JSONEncodeError as error:
@@ -106,7 +107,7 @@ def _opened(value: Any) -> Any:
 
 def _opened_state(value: Any) -> Any:
     cls: type = type(value)
-    opener = _opener(cls)
+    opener = data_opener(cls) or _opener(cls)
     # pydantic's secret types are plain objects that exist in order not to be shown.
     if opener is _opaque and not hasattr(cls, "get_secret_value"):
         fields = attributes_of(value)
@@ -123,6 +124,13 @@ def _sorted_atoms(value: set[Any]) -> list[Any]:
     return sorted(value, key=lambda item: orjson.dumps(item, option=_OPTIONS))
 
 
+def _array(array: Any) -> Any:
+    if array.size <= _MAX_ARRAY or array.dtype.hasobject:
+        return numbers_of(array)
+    shape = "x".join(map(str, array.shape))
+    return f"<{shape} {array.dtype.name} {hashlib.sha256(array.tobytes()).hexdigest()[:16]}>"
+
+
 def _opaque(value: object) -> str:
     return f"<{type(value).__name__}>"
 
@@ -136,6 +144,8 @@ def _opener(cls: type) -> Opener:
     if hasattr(cls, "__pydantic_validator__") and hasattr(cls, "model_fields"):
         # Not model_dump(), which runs the model's serialisers and drains its iterators.
         return lambda value: {**value.__dict__, **(value.__pydantic_extra__ or {})}
+    if data_opener(cls) is numbers_of:
+        return _array
     if issubclass(cls, tuple) and hasattr(cls, "_asdict"):
         return lambda value: value._asdict()
     # Only containers known to be in memory: reading another Mapping may load a file or a table.

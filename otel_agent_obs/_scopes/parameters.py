@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from inspect import Parameter
 from typing import Any
 
@@ -78,6 +78,12 @@ class Parameters:
             arguments.update(kwargs)
         return arguments
 
+    def left_out(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Collection[str]:
+        """The optional parameters that a call does not fill."""
+        if not self._defaults:
+            return ()
+        return self._defaults.keys() - kwargs.keys() - set(self._positional[: len(args)])
+
     def input(self, arguments: Arguments) -> Arguments:
         """The arguments without `self`, `cls`, and injected or ignored parameters."""
         if not self.not_input:
@@ -93,6 +99,10 @@ class ByName:
     def __call__(self, arguments: Arguments, /) -> Any:
         """`arguments` has those of `names` that the call has."""
         raise NotImplementedError
+
+    def subject(self, arguments: Arguments) -> tuple[Hashable, Arguments]:
+        """What it would call, and with which arguments."""
+        return self, arguments
 
 
 class Filled:
@@ -110,6 +120,8 @@ class Filled:
     ) -> None:
         """`ours` are names that we supply; with `late`, yet others may turn up at the call."""
         self._fn = fn
+        # Two bound methods of one object are equal, though not the same.
+        self.identity: Hashable = fn if inspect.isroutine(fn) else id(fn)
         parameters = [] if isinstance(fn, ByName) else parameters_of(fn)
         self.state_name = parameters[0].name if takes_state and parameters else None
         if takes_state:
@@ -134,6 +146,11 @@ class Filled:
                     f"{', '.join(sorted(available)) or 'nothing'}. "
                     "Rename the parameter, give it a default, or bind it with a lambda"
                 )
+
+    def subject(self, arguments: Arguments) -> tuple[Hashable, Arguments]:
+        """What it would call, and with which arguments."""
+        taken = {name: arguments[name] for name in self.names if name in arguments}
+        return self._fn.subject(taken) if isinstance(self._fn, ByName) else (self.identity, taken)
 
     def __call__(self, arguments: Arguments, *leading: Any) -> Any:
         if isinstance(self._fn, ByName):

@@ -20,6 +20,7 @@ class ToolRecord:
     tool: str
     outcome: Outcome | None = None  # None while it runs
     verdicts: tuple[Verdict, ...] = ()
+    declined: bool = False  # It said that it did nothing, and a check found no sign that it had.
 
     def add(self, verdict: Verdict) -> None:
         self.verdicts = (*self.verdicts[-_MAX_REMEMBERED:], _without_large_state(verdict))

@@ -9,7 +9,7 @@ from typing import Any
 from opentelemetry import context as otel
 from opentelemetry import trace
 
-from otel_agent_obs._checks.spec import Misuse
+from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._scopes.context import RUN, attached
 from otel_agent_obs._scopes.parameters import Arguments, ByName, Filled, Parameters
 from otel_agent_obs._scopes.validation import require_callback, require_text

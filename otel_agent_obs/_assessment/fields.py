@@ -1,0 +1,136 @@
+"""Finds the fields and the items of a state, and says whether a field matches what is expected."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from numbers import Number
+from typing import Any
+from uuid import UUID
+
+from otel_agent_obs._assessment.sources import Misuse, is_response, is_row, listed, opener_of
+from otel_agent_obs._assessment.states import same
+from otel_agent_obs._assessment.values import ATOMS, declared_fields, incomparable
+
+ABSENT: Any = object()
+
+_GONE = (404, 410)
+
+
+def field_of(record: Any, name: Any) -> Any:
+    """The value under a key or an attribute, else `ABSENT`."""
+    cls: type = type(record)
+    if cls is dict or isinstance(record, Mapping):
+        return record[name] if name in record else ABSENT  # noqa: SIM401 (it may have defaults)
+    if cls in ATOMS or not isinstance(name, str):
+        return ABSENT
+    if is_response(record):
+        return record.status_code if name == "status_code" else _field_of_response(record, name)
+    if is_row(cls):
+        return _opened(record).get(name, ABSENT)
+    # A data frame's column or a series' label comes before an attribute such as `size` or `name`.
+    if opener_of(cls) and name in _labels(record):
+        return record[name]
+    return getattr(record, name, ABSENT)
+
+
+def _labels(data: Any) -> Any:
+    if not hasattr(type(data), "__getitem__"):
+        return ()
+    return getattr(data, "columns", ()) if not hasattr(type(data), "keys") else data.keys()
+
+
+def _field_of_response(response: Any, name: str) -> Any:
+    found = field_of(_body(response), name)
+    return getattr(response, name, ABSENT) if found is ABSENT else found
+
+
+def _body(response: Any) -> Any:
+    """An error's body says nothing of the state. It must not pass for one without the field."""
+    if response.status_code in _GONE:
+        return None
+    if response.status_code >= 400:
+        raise Misuse(f"read got a response with the status {response.status_code}")
+    return _opened(response)["body"]
+
+
+def items_of(state: Any) -> list[Any]:
+    """The items of a collection. A mapping's are its values, and None has none."""
+    collection = _body(state) if is_response(state) else _opened(state)
+    if collection is None:
+        return []
+    if isinstance(collection, Mapping):
+        return listed(collection.values())
+    if isinstance(collection, str | bytes) or not isinstance(collection, Iterable):
+        raise Misuse(
+            f"adds needs a collection, but the state is a {type(collection).__name__}; "
+            "have read return a list of the items"
+        )
+    return collection if isinstance(collection, list) else listed(collection)
+
+
+def matches(expected: Any, read: Any) -> bool:
+    """A mapping matches a record with at least its keys, lists item by item, numbers by value."""
+    if type(expected) in ATOMS and type(read) in ATOMS:
+        return bool(expected == read)
+    if read is ABSENT:
+        return False
+    for side in expected, read:
+        if isinstance(side, Iterator) and not opener_of(side.__class__):
+            raise incomparable(type(side))
+    if isinstance(expected, Mapping):
+        return _is_record(read) and all(
+            matches(item, field_of(read, name)) for name, item in expected.items()
+        )
+    if isinstance(expected, list | tuple | Set):
+        return _matches_items(expected, read)
+    # A model that was passed as an argument, beside the JSON or the row that it was saved as.
+    if (fields := declared_fields(expected)) and isinstance(_opened(read), Mapping):
+        return matches(fields, read)
+    return same(expected, read) or _same_scalar(_bare(expected), _bare(read))
+
+
+def _is_record(value: object) -> bool:
+    if isinstance(value, Sequence | Set):
+        return is_row(value.__class__) or hasattr(value, "_asdict")
+    return value is not None and not isinstance(value, Number)
+
+
+def _matches_items(expected: Any, read: Any) -> bool:
+    if hasattr(type(read), "to_list"):  # A series, whatever its labels.
+        read = read.to_list()
+    read = tuple(read) if is_row(read.__class__) else _opened(read)
+    if isinstance(read, str | bytes) or not isinstance(read, Sequence | Set):
+        return False
+    if len(expected) != len(read):
+        return False
+    if isinstance(expected, Set) or isinstance(read, Set):
+        with contextlib.suppress(TypeError):
+            return set(map(_bare, expected)) == set(map(_bare, read))
+        return False
+    return all(map(matches, expected, read))
+
+
+def _opened(value: Any) -> Any:
+    opener = opener_of(value.__class__)
+    return opener(value) if opener else value
+
+
+def _bare(value: Any) -> Any:
+    if hasattr(type(value), "get_secret_value"):
+        return value.get_secret_value()
+    return value.value if isinstance(value, Enum) else _opened(value)
+
+
+def _same_scalar(one: Any, other: Any) -> bool:
+    """An argument comes as JSON, so its 19.99 is a column's Decimal, and its text a date."""
+    if isinstance(one, float | str) and not isinstance(other, float | str):
+        one, other = other, one
+    if isinstance(one, Decimal) and isinstance(other, float):
+        return one == Decimal(repr(other)) or (one.is_nan() and math.isnan(other))
+    if isinstance(one, date | time | UUID) and isinstance(other, str):
+        with contextlib.suppress(ValueError):
+            return one == (UUID(other) if isinstance(one, UUID) else one.fromisoformat(other))
+    return isinstance(one, str | bytes | Number) and same(one, other)

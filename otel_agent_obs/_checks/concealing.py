@@ -1,0 +1,77 @@
+"""Takes masked and credential values out of mismatches, which reach the model and the log."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
+from otel_agent_obs._assessment.values import Sealed, State
+from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._payload.canonical import decode, encode
+from otel_agent_obs._payload.echoes import MASK, Secrets
+from otel_agent_obs._payload.masking import mask, preview
+from otel_agent_obs._payload.policy import CONCEALING, NO_POLICY, Policy, is_credential
+from otel_agent_obs._scopes.engine import innermost
+from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._scopes.settings import settings
+
+
+def concealed(
+    mismatches: Iterable[Mismatch], check: BoundCheck, arguments: Arguments, state: State
+) -> tuple[Mismatch, ...]:
+    """By the `display=` of every enclosing call and of `configure`, whether or not it traces."""
+    masks, given = _Masks(), check.input(arguments)
+    masks.learn(given)
+    masks.learn(state.value)
+
+    def is_private(found: Mismatch) -> bool:
+        return (
+            (found.field in arguments and found.field not in given)
+            or any(isinstance(side, Sealed) for side in (found.expected, found.read))
+            or any(map(masks.covers, check.expectation.sources(found.field)))
+        )
+
+    return tuple(
+        Mismatch(found.field, MASK, MISSING if found.read is MISSING else MASK)
+        if is_private(found)
+        else Mismatch(found.field, *masks.shown(found.field, found.expected, found.read))
+        for found in mismatches
+    )
+
+
+class _Masks:
+    def __init__(self) -> None:
+        self._secrets = Secrets()
+        policies = [Policy(settings.display)]
+        call = innermost()
+        while call is not None:
+            policies.append(call.policy)
+            if call.recording:
+                self._secrets |= call.secrets
+            call = call.outer
+        self._policies = [p for p in policies if p.conceals or p.previews] or [NO_POLICY]
+
+    def covers(self, name: str) -> bool:
+        """There is no telling a field's depth here, so a path's last name stands for the path."""
+        return is_credential(name) or any(
+            policy.step(_last_names(policy), name)[0] in CONCEALING for policy in self._policies
+        )
+
+    def learn(self, value: object) -> None:
+        """Note what is masked in a value, so that it stays masked under any other name."""
+        self._masked(decode(encode(value)))
+
+    def shown(self, field: str, *values: Any) -> list[Any]:
+        plain = [decode(encode(value)) for value in values]
+        masked = [self._masked({field: value}).get(field, MASK) for value in plain]
+        scrubbed = [self._secrets.scrub(value) for value in masked]
+        # Where there was nothing to mask, a Decimal or a date stays one.
+        return list(values) if scrubbed == plain else scrubbed
+
+    def _masked(self, value: Any) -> Any:
+        for policy in self._policies:
+            value = preview(mask(value, policy, self._secrets, credentials=True), policy)
+        return value
+
+
+def _last_names(policy: Policy) -> Any:
+    return tuple((path[-1:], rule) for path, rule in policy.paths if path[-1] != "*")
