@@ -50,10 +50,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _pattern(text: str) -> str:
     try:
-        matches_all = re.search(text, "")
+        pattern = re.compile(text)
     except re.error as error:
         raise argparse.ArgumentTypeError(f"not a regular expression: {error}") from None
-    if matches_all and re.search(text, "Done."):
+    if pattern.search("") and pattern.search("Done."):
         raise argparse.ArgumentTypeError("it matches every result; try '^Error'")
     return text
 

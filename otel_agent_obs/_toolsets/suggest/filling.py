@@ -37,23 +37,29 @@ def fills(read: Meaning, write: Meaning) -> list[Fill] | None:
     return found
 
 
+def is_origin(name: str) -> bool:
+    """As `from_account` is, in a transfer."""
+    return words(name)[:1] in (["from"], ["source"])
+
+
 def _narrows(optional: Parameter, write: Meaning) -> bool:
     """An optional `project_id` says where to look. An optional `status` would hide the change."""
     is_shared = any(p.name == optional.name and _fits(p, optional) for p in write.tool.parameters)
-    return is_shared and words(optional.name)[-1:] in (["id"], ["key"], ["path"])
+    return is_shared and not english.PLACES.isdisjoint(map(stem, words(optional.name)[-1:]))
 
 
 def _ways(wanted: Parameter, read: Meaning, write: Meaning) -> Iterator[Fill]:
     """From the best to the worst."""
     given = [p.name for p in write.tool.parameters if p.always_given and _fits(p, wanted)]
+    # Given the write's SQL, a "read" might well run it.
+    given = [name for name in given if english.CODE.isdisjoint(words(name))]
     if wanted.name in given:
         yield Fill(wanted.name, wanted.name)
     if not _is_python_name(wanted.name) or wanted.name == "absent":
         return
     given = list(filter(_is_python_name, given))
-    yield from (
-        Fill(wanted.name, name) for name in given if _is_alias(wanted.name, name, read, write)
-    )
+    aliases = (name for name in given if _is_alias(wanted.name, name, read, write))
+    yield from (Fill(wanted.name, name) for name in aliases)
     if write.act in (Act.CREATE, Act.ISSUE) and _is_search_text(wanted.name):
         for title in english.TITLES:
             titles = (name for name in given if _is_about(name, title, write))
@@ -68,9 +74,11 @@ def _is_alias(wanted: str, given: str, read: Meaning, write: Meaning) -> bool:
         return True
     if write.act is Act.MOVE and one[-1] == "path":
         return other[0] in _DESTINATIONS and other[1:] in ([], ["path"])
+    if write.act is Act.ISSUE and is_origin(given):
+        return one in (other[1:], [*other[1:], "id"])
     # `get_order(id)` beside `cancel(order_id)`, and `get(order_id)` beside `cancel_order(id)`.
     return is_identifier(wanted) and (
-        (len(one) == 1 and _is_about(given, one[0], read))
+        (len(one) == 1 and _is_about(given, one[0], read if read.head else write))
         or (len(other) == 1 and _is_about(wanted, other[0], write))
     )
 

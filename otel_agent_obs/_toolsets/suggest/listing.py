@@ -1,4 +1,4 @@
-"""Reads a list of tools in OpenAI's, Anthropic's or MCP's form, alone or inside a request or reply."""
+"""Reads tools in OpenAI's, Anthropic's or MCP's form, alone or inside a request or reply."""
 
 import json
 from collections.abc import Mapping

@@ -80,7 +80,7 @@ def _meaning(
         prefix, verb, rest = name[:cut], "", name[cut:]
     else:
         prefix, verb, rest = name[:at], name[at], name[at + 1 :]
-    act = _act(tool, verb, rest)
+    act = _act(tool, verb, name)
     if act in READS and verb and VERBS[verb] not in READS:  # `git_log` names what it shows.
         verb, rest = "", [verb, *rest]
     thing, place = _split(rest)
@@ -102,29 +102,39 @@ def _split(rest: list[str]) -> tuple[list[str], list[str]]:
     at = next((at for at, word in enumerate(rest) if word in english.PREPOSITIONS), len(rest))
     # What follows "by" is how the thing is found, and what follows "as" is what it becomes.
     tail = [] if rest[at : at + 1] in (["by"], ["as"]) else rest[at:]
-    thing, place = (
-        [
-            word
-            for word in part
-            if word not in english.PREPOSITIONS and stem(word) not in english.FILLER
-        ]
-        for part in (rest[:at], tail)
-    )
-    return thing, place
+    return _nouns(rest[:at]), _nouns(tail)
 
 
-def _act(tool: Tool, verb: str, rest: list[str]) -> Act:
-    act = VERBS.get(verb, Act.UNKNOWN)
+def _nouns(part: list[str]) -> list[str]:
+    return [w for w in part if w not in english.PREPOSITIONS and stem(w) not in english.FILLER]
+
+
+def _act(tool: Tool, verb: str, name: list[str]) -> Act:
+    """Annotations say whether a tool reads or writes, and its name says how."""
+    act = _named_act(tool, verb, name)
     if act in READS and english.CONSUMES.search(tool.description):
-        return Act.RUN
-    if tool.read_only is not None:
-        return (
-            act if tool.read_only == (act in READS) else Act.GET if tool.read_only else Act.UNKNOWN
-        )
-    if verb == "check" and rest[:1] in (["in"], ["out"]):
+        return Act.CONSUME
+    if tool.read_only is None:
+        return act
+    if tool.read_only:
+        return act if act in READS else Act.GET
+    if act is Act.UNKNOWN and not verb:
         return Act.CHANGE
-    if verb == "query" and not rest:  # It may take any SQL.
-        return Act.UNKNOWN
-    if not verb and english.DESCRIBES_A_READ.match(tool.description):
-        return Act.GET
-    return act
+    return Act.CONSUME if act in READS else act
+
+
+def _named_act(tool: Tool, verb: str, name: list[str]) -> Act:
+    if verb not in english.PLAIN_VERBS and english.DESCRIBES_A_READ.match(tool.description):
+        return VERBS[verb] if VERBS.get(verb) in READS else Act.GET
+    if not verb:  # "Terminates a lease."
+        first = "".join(words(tool.description[:40])[:1])
+        act = VERBS.get(first) or VERBS.get(first.removesuffix("s"), Act.UNKNOWN)
+        return Act.UNKNOWN if act in READS else act
+    if verb == "check" and name[name.index(verb) + 1 :][:1] in (["in"], ["out"], ["off"]):
+        return Act.CHANGE
+    is_unclear = (
+        (verb in english.OFTEN_NOUNS and name[-1] in english.VIEWS)
+        or (verb == "open" and english.OPENED.isdisjoint(name))
+        or (verb == "query" and any(p.name in english.CODE for p in tool.parameters))
+    )
+    return Act.UNKNOWN if is_unclear else VERBS[verb]

@@ -20,70 +20,67 @@ class Act(Enum):
     REMOVE = auto()
     DELETE = auto()
     RUN = auto()  # may leave nothing to read
+    CONSUME = auto()  # reads, and changes what it reads
     UNKNOWN = auto()
 
 
+def _listed(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 _VERBS = {
-    Act.GET: "get read fetch retrieve show view describe inspect lookup look load check stat",
+    Act.GET: "get read fetch retrieve show view describe inspect lookup look check stat",
     Act.LIST: "list ls browse count",
     Act.SEARCH: "search find query filter grep",
     Act.COMPUTE: "calculate compute estimate preview diff compare think",
     Act.CREATE: """create insert new make post submit upload place register record log schedule
         open draft commit mkdir import""",
-    Act.ISSUE: """send book reserve buy purchase order rent invite reply comment forward notify
-        transfer request""",
+    Act.ISSUE: """send book reserve buy purchase order rent reply comment forward notify transfer
+        request""",
     Act.CHANGE: """update set edit modify change patch put write save store replace overwrite upsert
         rename mark toggle turn enable disable activate deactivate cancel close reopen complete
-        resolve approve reject accept decline confirm archive unarchive restore publish unpublish
-        lock unlock suspend resume pause start stop assign reassign transition reschedule share
-        merge checkout switch reset clear apply exchange return upgrade downgrade escalate pay
-        void freeze unfreeze block unblock pin unpin star unstar label tag flag snooze extend renew
-        ship fulfill finalize configure scale rebook stage unstage revert""",
+        finish resolve approve reject accept decline confirm dismiss acknowledge archive trash
+        restore recover publish lock suspend resume pause start stop terminate assign claim release
+        transition share merge checkout switch swap reset clear apply exchange return upgrade
+        downgrade promote demote escalate pay void freeze block ban mute pin star label tag flag
+        snooze extend renew ship fulfill finalize configure scale resize stage revert borrow""",
     Act.MOVE: "move copy",
     Act.ADJUST: """refund deposit withdraw increment decrement increase decrease adjust charge
         credit debit restock redeem""",
-    Act.ADD: "add append attach link grant subscribe join enroll",
-    Act.REMOVE: "remove detach unlink revoke unassign unshare unsubscribe leave kick",
+    Act.ADD: "add append attach link grant invite subscribe follow join enroll",
+    Act.REMOVE: """remove detach revoke leave kick unlink unassign unshare unsubscribe unfollow
+        unenroll unlabel untag""",
     Act.DELETE: "delete destroy drop erase purge",
-    Act.RUN: """run execute exec invoke trigger restart deploy sync push pull export download print
-        generate click navigate""",
+    Act.RUN: """run execute exec invoke trigger restart resend deploy sync push pull export
+        download print generate click navigate""",
 }
 VERBS = {verb: act for act, verbs in _VERBS.items() for verb in verbs.split()}
+_UNDONE_OR_REDONE = f"{_VERBS[Act.CHANGE]} schedule book".split()
+VERBS = {again + verb: Act.CHANGE for verb in _UNDONE_OR_REDONE for again in ("un", "re")} | VERBS
 READS = frozenset({Act.GET, Act.LIST, Act.SEARCH, Act.COMPUTE})
 
-# The other verbs are often nouns, as in `order_get` and `comment_delete`, and give way to these.
-PLAIN_VERBS = frozenset(
-    [
-        "get",
-        "fetch",
-        "retrieve",
-        "describe",
-        "find",
-        "create",
-        "insert",
-        "add",
-        "append",
-        "update",
-        "set",
-        "edit",
-        "modify",
-        "delete",
-        "remove",
-        "cancel",
-        "send",
-        "write",
-    ]
+# The other verbs may be nouns, as in `order_get` and `comment_delete`, and give way to these.
+PLAIN_VERBS = _listed(
+    """get fetch retrieve describe find create insert add append update set edit modify delete
+    remove cancel send write"""
 )
+# In `order_status` and `exchange_rate`, the first word is no verb.
+OFTEN_NOUNS = _listed(
+    """order book post transfer refund request comment schedule record log draft return exchange
+    charge credit deposit store commit purchase release checkout"""
+)
+VIEWS = _listed("status history details info policy rate rates summary log logs")
+OPENED = _listed("ticket issue account case request dispute")  # To open a file is to read it.
+CODE = _listed("query sql command script statement")  # parameters whose value is run
 
-# How a description begins, where the name has no verb.
-DESCRIBES_A_READ = re.compile(r"\W*(get|return|show|list|read|retrieve|fetch|display)s?\b", re.I)
+DESCRIBES_A_READ = re.compile(r"\W*(get|returns|show|list|read|retrieve|fetch|display)s?\b", re.I)
 CONSUMES = re.compile(
     r"\bmark(s|ed)?\b[^.]{0,40}\bas (read|seen)\b|\b(and|then) (remove|delete|clear)s?\b"
     r"|\b(dequeue|consume)s?\b",
     re.I,
 )
 
-PREPOSITIONS = frozenset(["to", "from", "in", "into", "on", "for", "of", "at", "with", "by", "as"])
+PREPOSITIONS = _listed("to from in into on for of at with by as")
 
 
 def words(name: str) -> list[str]:
@@ -138,10 +135,16 @@ IDENTIFIERS = stems("id ids uuid key name number code slug sku path url uri file
 PAGING = stems("limit page offset cursor max top count n")
 TITLES = ("title", "subject", "summary", "name", "filename")
 SEARCH_TEXT = stems("query q search keyword term")
+# Optional parameters that say where to look. Others, such as `status`, could hide a change.
+PLACES = stems(
+    """id key path namespace branch bucket project region workspace database schema owner repo org
+    tenant calendar directory account channel"""
+)
 CLOCK = stems("time date day datetime today now")
 
 # A read of one of these shows all that the tools can change.
 WHOLES = stems("graph state status snapshot memory board")
+ASPECTS = stems("state settings config profile")  # `get_device_state` is as good as `get_device`.
 # These are kept apart from what they belong to: reading a ticket seldom gives its comments.
 KEPT_APART = stems("comment reply message review reaction worklog attachment password secret token")
 # What is booked or sent may itself be the record: an appointment is, where a room is not.
@@ -154,4 +157,7 @@ HOLDERS = {
     stem("inbox"): stems("message dm"),
     stem("history"): stems("message commit transaction"),
     stem("log"): stems("commit"),
+    stem("members"): stems("user"),
+    stem("balance"): stems("deposit withdraw charge credit debit transaction"),
+    stem("transactions"): stems("deposit withdraw charge credit debit"),
 }
