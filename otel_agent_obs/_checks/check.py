@@ -152,7 +152,7 @@ class Check:
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             action = functools.partial(fn, *args, **kwargs)
             left_out = parameters.left_out(args, kwargs)
-            return await core.acall(check, parameters.bind(args, kwargs), action, left_out)
+            return await core.acall(check, parameters.bind(args, kwargs), action, left_out=left_out)
 
         wrapper = coroutine if is_async(fn) else function
         setattr(wrapper, CHECKED, (*getattr(fn, CHECKED, ()), check))

@@ -1,24 +1,35 @@
 """Takes masked and credential values out of mismatches, which reach the model and the log."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
+from otel_agent_obs import _faults
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.values import Sealed, State
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import decode, encode
 from otel_agent_obs._payload.echoes import MASK, Secrets
 from otel_agent_obs._payload.masking import mask, preview
-from otel_agent_obs._payload.policy import CONCEALING, NO_POLICY, Policy, is_credential
+from otel_agent_obs._payload.policy import CONCEALING, NO_POLICY, Paths, Policy, is_credential
 from otel_agent_obs._scopes.engine import innermost
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._scopes.settings import settings
 
 
 def concealed(
-    mismatches: Iterable[Mismatch], check: BoundCheck, arguments: Arguments, state: State
+    mismatches: Sequence[Mismatch], check: BoundCheck, arguments: Arguments, state: State
 ) -> tuple[Mismatch, ...]:
     """By the `display=` of every enclosing call and of `configure`, whether or not it traces."""
+    try:
+        return _concealed(mismatches, check, arguments, state)
+    except Exception:
+        _faults.report("masking a mismatch")
+        return tuple(Mismatch(found.field, MASK, MASK) for found in mismatches)
+
+
+def _concealed(
+    mismatches: Sequence[Mismatch], check: BoundCheck, arguments: Arguments, state: State
+) -> tuple[Mismatch, ...]:
     masks, given = _Masks(), check.input(arguments)
     masks.learn(given)
     masks.learn(state.value)
@@ -73,5 +84,5 @@ class _Masks:
         return value
 
 
-def _last_names(policy: Policy) -> Any:
+def _last_names(policy: Policy) -> Paths:
     return tuple((path[-1:], rule) for path, rule in policy.paths if path[-1] != "*")

@@ -11,7 +11,9 @@ from otel_agent_obs._checks.spec import BoundCheck, CheckSpec
 from otel_agent_obs._scopes.context import framework_span
 from otel_agent_obs._scopes.outcomes import Pause, asks_for_input
 from otel_agent_obs._scopes.parameters import Arguments
-from otel_agent_obs._steps import arun, run
+from otel_agent_obs._steps import Steps, arun, run
+
+NeverBegan = Callable[[BaseException], bool]
 
 
 class Unverified(Exception):
@@ -38,7 +40,7 @@ def call(
     check: BoundCheck,
     arguments: Arguments,
     action: Callable[[], Any],
-    never_began: Callable[[BaseException], bool] = lambda error: False,
+    never_began: NeverBegan = lambda error: False,
     left_out: Collection[str] = (),
 ) -> Any:
     """Run `action` between the readings. An error for which `never_began` holds gets no verdict.
@@ -52,14 +54,11 @@ def call(
             with observation.presence:
                 result = action()
         except BaseException as error:
-            if never_began(error):
-                observation.abandon()
-            else:
-                run(observation.raised(error))
+            run(_raised(observation, error, never_began))
             raise
         # A coroutine function under someone's plain decorator: it has not acted yet.
         if inspect.iscoroutine(result):
-            rest = _awaited(check, observation, result)
+            rest = _awaited(check, observation, result, never_began)
             weakref.finalize(rest, observation.abandon)  # It may never be awaited.
             return rest
         if asks_for_input(result):
@@ -72,6 +71,7 @@ async def acall(
     check: BoundCheck,
     arguments: Arguments,
     action: Callable[[], Awaitable[Any]],
+    never_began: NeverBegan = lambda error: False,
     left_out: Collection[str] = (),
 ) -> Any:
     with framework_span():
@@ -83,21 +83,30 @@ async def acall(
         except BaseException:  # The arguments did not fit.
             observation.abandon()
             raise
-        return await _awaited(check, observation, begun)
+        return await _awaited(check, observation, begun, never_began)
 
 
-async def _awaited(check: BoundCheck, observation: Observation, action: Awaitable[Any]) -> Any:
+async def _awaited(
+    check: BoundCheck, observation: Observation, action: Awaitable[Any], never_began: NeverBegan
+) -> Any:
     try:
         with observation.presence:
             result = await action
     except BaseException as error:
-        await arun(observation.raised(error))
+        await arun(_raised(observation, error, never_began))
         raise
     if asks_for_input(result):
         await arun(observation.raised(Pause()))
         return result
     given = answer(check.spec, result, await arun(observation.returned(result)))
     return await given if given is not result and inspect.iscoroutine(given) else given
+
+
+def _raised(observation: Observation, error: BaseException, never_began: NeverBegan) -> Steps[None]:
+    if never_began(error):
+        observation.abandon()
+    else:
+        yield from observation.raised(error)
 
 
 def answer(spec: CheckSpec, result: Any, verdict: Verdict | None) -> Any:

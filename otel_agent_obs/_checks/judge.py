@@ -11,7 +11,7 @@ from otel_agent_obs._assessment.records import REASONS, Action, Contract, Findin
 from otel_agent_obs._assessment.rule import assess, is_blank
 from otel_agent_obs._assessment.values import State, incomparable
 from otel_agent_obs._checks.concealing import concealed
-from otel_agent_obs._checks.expectation import Answer, Baseline
+from otel_agent_obs._checks.expectation import Answer, Asked, Baseline
 from otel_agent_obs._checks.publish import publish
 from otel_agent_obs._checks.reads import Once, read_state
 from otel_agent_obs._checks.records import NO_ANSWER, OVERLAP, UNCONFIRMED, Conclusion, Reading
@@ -54,7 +54,10 @@ class Judge:
         self.began: float | None = None  # the action, in seconds since the epoch
         self.target = check.target(arguments)
         self.filling = {"correlation_id": correlation_id, **arguments}
-        self.asked = check.asked(self.filling, arguments, left_out)
+        try:
+            self.asked = check.asked(self.filling, arguments, left_out)
+        except Exception as error:  # An argument cannot be copied. The action must run even so.
+            self.asked, self.baseline_error = Asked({}, self.filling), error
 
     def add_arguments(self, located: Arguments) -> None:
         self.arguments = {**self.arguments, **located}
@@ -81,7 +84,7 @@ class Judge:
             finally:  # Even without a mark, it shows whether a tool that declined did nothing.
                 self.baseline = Baseline(mark, state, before, fingerprint)
         except Exception as error:
-            self.baseline_error = error
+            self.baseline_error = self.baseline_error or error
 
     def poll(self, wait: float, hold: float, look: Look | None = None) -> Steps[Reading]:
         """Read until observed, blocked or out of time; then see that an observed state holds."""
