@@ -7,7 +7,7 @@ from typing import Any
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._payload.canonical import as_text, decode, encode, parsed, well_formed
-from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, CUT_MARK, cut, cut_text
+from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, CUT_MARK, cut, cut_text, cut_whole
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import mask, preview
 from otel_agent_obs._payload.policy import NO_POLICY, Policy, may_hold_credential
@@ -101,7 +101,9 @@ class ContentMasker:
                 field.masked = field.masked or (bool(field.digest) and covered.occur_in(field.data))
                 if field.key and self.secrets.occur_in(_pruned(field).data):
                     value = self.secrets.scrub(decode(field.data))
-                    field.data, field.cut = encode(value), field.cut or value == CUT_MARK
+                    if value == CUT_MARK:
+                        value, field.cut = cut_whole(field.key), True
+                    field.data = encode(value)
         return {field.digest for field in self._fields if field.masked and field.digest}
 
     def pieces(self) -> dict[str, str]:

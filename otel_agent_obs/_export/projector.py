@@ -17,7 +17,7 @@ from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker, fitted
 from otel_agent_obs._export.foreign_evidence import known_states
 from otel_agent_obs._payload.canonical import digest, encode, well_formed
-from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, CUT_MARK, cut_text
+from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_text, cut_whole
 from otel_agent_obs._payload.echoes import MASK, Secrets
 from otel_agent_obs._payload.policy import Display, Policy, is_credential
 from otel_agent_obs._payload.scan import scan
@@ -44,6 +44,15 @@ class Ended:
     summary_only: bool = False
     secrets: Secrets | None = None  # masked in other spans, which this one's exception crossed
 
+    def settle(self) -> None:
+        """Work out a cost that the agent's thread left for later."""
+        if callable(price := self.attributes.get(_names.COST)):
+            # A copy, since another destination's thread may be reading these.
+            attributes = {**self.attributes, _names.COST: price()}
+            if attributes[_names.COST] is None:
+                del attributes[_names.COST]
+            self.attributes = attributes
+
 
 class Projector:
     def __init__(
@@ -65,6 +74,7 @@ class Projector:
 
     def project(self, ended: Ended) -> ReadableSpan:
         """A copy of the span that is fit for this destination. This never raises."""
+        ended.settle()
         if not (ended.content and ended.content.withheld):
             try:
                 if self.transparent and not ended.summary_only:
@@ -76,6 +86,7 @@ class Projector:
 
     def without_content(self, ended: Ended) -> ReadableSpan:
         """The allow-listed attributes alone, with marks for content. Cheap, whatever the size."""
+        ended.settle()
         own = ended.attributes
         attributes = {key: own[key] for key in own if allowlist.is_allowed(key, own[key])}
         pieces = ended.content.pieces if ended.content else []
@@ -89,7 +100,9 @@ class Projector:
             and not ended.summary_only
             and (keys := [p.key for p in pieces if p.key])
         ):
-            attributes |= dict.fromkeys(keys, encode(CUT_MARK).decode()) | {_names.CUT: keys}
+            attributes |= {key: encode(cut_whole(key)).decode() for key in keys} | {
+                _names.CUT: keys
+            }
         if withheld:
             attributes[_names.WITHHELD] = withheld
         links = [Link(link.context) for link in ended.span.links]

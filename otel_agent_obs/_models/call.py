@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from opentelemetry import trace
+
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._models import prices
 from otel_agent_obs._models.metrics import Histograms, histograms
@@ -21,7 +23,7 @@ from otel_agent_obs._scopes import streams
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.sidepath import Shape
+from otel_agent_obs._scopes.sidepath import Shape, sidepath
 
 # The SDKs' defaults for the dozens of parameters that a caller leaves out.
 _NOT_GIVEN = ("Omit", "NotGiven")
@@ -48,6 +50,8 @@ class ModelCall(Call):
             self._watched = True
             self._stated = dict(attributes)  # by the user, so it outranks what the reply says
             self._facts = Facts()
+            if self.recording and not _only_we_export():
+                prices.load_meanwhile()
             self._started = time.perf_counter()
 
     def set(self, attributes: Mapping[str, Any]) -> None:
@@ -151,7 +155,12 @@ class ModelCall(Call):
         if self._histograms and not (facts.id and facts.id == self._inner_reply):
             self._histograms.record(summary, seconds, self._context)
         given = _names.PROVIDER in self._stated
-        if self.recording and (cost := prices.cost(summary, facts, provider_given=given)):
+        if not self.recording:
+            return
+        price = functools.partial(prices.cost, summary, facts, provider_given=given)
+        if _only_we_export():
+            self.attributes[_names.COST] = price  # The export thread calls it.
+        elif cost := price():
             self.attributes[_names.COST] = cost
 
     def _identify(self, item: object) -> None:
@@ -202,6 +211,10 @@ class ModelCall(Call):
         if policy.conceals:
             shape = functools.partial(_shaped_under, policy, key, shape)
         self.capture(key, value, digest_key, size_key, is_input=key == _names.INPUT, shape=shape)
+
+
+def _only_we_export() -> bool:
+    return sidepath.is_unshared(trace.get_tracer_provider())
 
 
 def _shaped_under(policy: Policy, key: str, shape: Shape, value: Any) -> Mapping[str, Any]:

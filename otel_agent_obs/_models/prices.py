@@ -1,11 +1,14 @@
 """The cost of a model call, from the table that the `prices` extra installs. Nothing is fetched."""
 
+import contextlib
 import functools
+import os
+import threading
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from otel_agent_obs import _names
+from otel_agent_obs import _faults, _names
 from otel_agent_obs._models.replies.facts import Facts
 
 _UNITS = {
@@ -18,9 +21,24 @@ _UNITS = {
 # The conventions' names for providers that the table knows by another.
 _PROVIDERS = {"gcp.gen_ai": "google", "x_ai": "x-ai"}
 
+# A process forked in the middle of the import would wait for ever for it to finish.
+_loading = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
+
 
 def cost(summary: Mapping[str, Any], facts: Facts, *, provider_given: bool) -> float | None:
     """US dollars for the usage among a call's attributes, or None if the price is unknown."""
+    try:
+        return _cost(summary, facts, provider_given)
+    except Exception:
+        _faults.report("pricing a model call")
+        return None
+
+
+def _cost(summary: Mapping[str, Any], facts: Facts, provider_given: bool) -> float | None:
     usage = {unit: summary[key] for key, unit in _UNITS.items() if summary.get(key)}
     models = (summary.get(_names.RESPONSE_MODEL), summary.get(_names.REQUEST_MODEL))
     if not (usage and any(models) and (library := _library())):
@@ -42,11 +60,20 @@ def cost(summary: Mapping[str, Any], facts: Facts, *, provider_given: bool) -> f
 
 
 @functools.cache
+def load_meanwhile() -> None:
+    """Load the table in the background, while the first model is still answering."""
+    with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
+        threading.Thread(target=_library, name="agent_obs prices", daemon=True).start()
+
+
+@functools.cache
 def _library() -> ModuleType | None:
-    try:
-        import genai_prices
-    except ImportError:
-        return None
+    with _loading:
+        try:
+            import genai_prices
+            import genai_prices.data
+        except ImportError:
+            return None
     return genai_prices
 
 

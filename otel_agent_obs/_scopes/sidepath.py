@@ -66,6 +66,9 @@ class SidePath:
         """
         self._unshared_provider = provider
 
+    def is_unshared(self, provider: object) -> bool:
+        return provider is self._unshared_provider
+
     def open(self, span_id: int, policy: Policy, secrets: Secrets) -> Content | None:
         """The place for the content of a span that has just started, if anyone will read it."""
         if not self.readers:
