@@ -8,10 +8,20 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from otel_agent_obs._cli import approvals, check, demo, report, show, stats, suggest, terminal
+from otel_agent_obs._cli import (
+    approvals,
+    check,
+    compare,
+    demo,
+    report,
+    show,
+    stats,
+    suggest,
+    terminal,
+)
 from otel_agent_obs._traces.spans import Unreadable
 
-_SUBCOMMANDS = (demo, show, report, check, stats, suggest, approvals)
+_SUBCOMMANDS = (demo, show, report, check, stats, compare, suggest, approvals)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -42,6 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except Unreadable as error:
         terminal.complain("error", str(error))
+        return 2
+    except MemoryError as error:
+        error.__traceback__ = None  # Its frames hold what was read.
+        terminal.complain("error", "out of memory. Give it fewer traces at a time, or more memory")
         return 2
     except BrokenPipeError:
         # The reader, perhaps `head`, has gone. Python flushes once more at exit.

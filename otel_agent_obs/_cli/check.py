@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces import Trace, remarks, wording
+from otel_agent_obs._traces import Trace, remarks, slim, wording
 from otel_agent_obs._traces.conventions import Kind, name_of
 from otel_agent_obs._traces.wording import Phrase
 
@@ -25,14 +25,15 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    traces = inputs.read(arguments, strict=True)
+    counts: Counter[str] = Counter()
     failed = False
-    for trace in traces:
+    for trace in inputs.scan(arguments, slim.for_tree, strict=True):
+        counts += _counts(trace)
         if lines := list(_failures(trace, arguments.fail_on_unchecked)):
             failed = True
             terminal.write([_heading(trace), *lines, []])
     outcome: Phrase = ("FAILED", "bad") if failed else ("PASSED", "good")
-    terminal.write([[outcome, (f"  {_summary(traces)}", "plain")]])
+    terminal.write([[outcome, (f"  {_summary(counts)}", "plain")]])
     return int(failed)
 
 
@@ -74,19 +75,23 @@ def _line(label: Phrase, what: str, where: str) -> list[Phrase]:
     return [(f"  {label[0]}", label[1]), (f" {what}", "plain"), (where and f"  ({where})", "quiet")]
 
 
-def _summary(traces: list[Trace]) -> str:
-    verdicts = [verdict for trace in traces for verdict in trace.verdicts]
-    findings = Counter(finding.kind for trace in traces for finding in trace.findings)
-    awaited = sum(verdict.awaited for verdict in verdicts)
-    unchecked = sum(step.unchecked for trace in traces for step in trace.steps)
-    unchecked += sum(trace.lost_unchecked for trace in traces)
-    observed = sum(verdict.status == "observed" for verdict in verdicts)
+def _counts(trace: Trace) -> Counter[str]:
+    counts = Counter(finding.kind for finding in trace.findings)
+    counts.update(
+        traces=1,
+        verdicts=len(trace.verdicts),
+        observed=sum(verdict.status == "observed" for verdict in trace.verdicts),
+        awaited=sum(verdict.awaited for verdict in trace.verdicts),
+        unchecked=sum(step.unchecked for step in trace.steps) + trace.lost_unchecked,
+    )
+    return counts
+
+
+def _summary(counts: Counter[str]) -> str:
+    observed = f"{counts['observed']:,} of {wording.count(counts['verdicts'], 'verdict')} observed"
     return wording.joined(
-        wording.count(len(traces), "trace"),
-        f"{observed:,} of {wording.count(len(verdicts), 'verdict')} observed"
-        if verdicts
-        else "no verdicts, so nothing was verified",
-        f"{awaited:,} awaited" if awaited else "",
-        *(f"{findings[kind]:,} {kind}" for kind in names.FINDINGS if findings[kind]),
-        wording.count(unchecked, "unchecked tool call") if unchecked else "",
+        wording.count(counts["traces"], "trace"),
+        observed if counts["verdicts"] else "no verdicts, so nothing was verified",
+        *(f"{counts[kind]:,} {kind}" for kind in ("awaited", *names.FINDINGS) if counts[kind]),
+        wording.count(counts["unchecked"], "unchecked tool call") if counts["unchecked"] else "",
     )

@@ -1,10 +1,10 @@
 """`show`: print each trace as a tree."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces import Trace
+from otel_agent_obs._traces import Trace, slim
 from otel_agent_obs._traces.tree import tree_lines
 from otel_agent_obs._traces.wording import Phrase
 
@@ -17,15 +17,15 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    print_trees(inputs.read(arguments))
+    print_trees(inputs.scan(arguments, slim.for_tree))
     return 0
 
 
-def print_trees(traces: Sequence[Trace]) -> None:
+def print_trees(traces: Iterable[Trace]) -> None:
     terminal.write(_lines(traces))
 
 
-def _lines(traces: Sequence[Trace]) -> Iterator[list[Phrase]]:
+def _lines(traces: Iterable[Trace]) -> Iterator[list[Phrase]]:
     for number, trace in enumerate(traces):
         if number:
             yield []

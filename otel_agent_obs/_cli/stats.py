@@ -3,38 +3,62 @@
 import argparse
 import dataclasses
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces import wording
-from otel_agent_obs._traces.figures import Figures, figures_of
+from otel_agent_obs._cli.tables import print_table
+from otel_agent_obs._traces import slim, wording
+from otel_agent_obs._traces.figures import Failures, Figures, Tally
+from otel_agent_obs._traces.runs import NO_GROUP, runs_in
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:
     command = inputs.add_reading_command(
         subparsers, "stats", "count verdicts, tokens, cost, latency and size"
     )
+    command.add_argument(
+        "--by",
+        metavar="ATTRIBUTE",
+        help="split the runs by an attribute of a span or of its resource, such as service.version",
+    )
     command.add_argument("--json", action="store_true", help="print one JSON object")
     command.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    figures = figures_of(inputs.read(arguments))
+    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    for trace in inputs.scan(arguments, partial(slim.for_figures, by=arguments.by)):
+        for found in runs_in(trace):
+            tallies[found.group].add(found)
+    groups = {value: tally.figures() for value, tally in tallies.items()}
+    if arguments.by and list(groups) == [NO_GROUP]:
+        terminal.complain("warning", f"no span or resource has the attribute {arguments.by}")
+
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(figures), indent=2))
+        plain = {value: dataclasses.asdict(figures) for value, figures in groups.items()}
+        whole = {"by": arguments.by, "groups": plain} if arguments.by else plain[NO_GROUP]
+        print(json.dumps(whole, indent=2))
         return 0
+    for number, (value, figures) in enumerate(groups.items()):
+        if number:
+            terminal.say()
+        if arguments.by:
+            terminal.say(f"{arguments.by} = {value}", "strong")
+        _print(figures)
+    return 0
+
+
+def _print(figures: Figures) -> None:
     terminal.write([(f"{label:<15}", "quiet"), (text, "plain")] for label, text in _totals(figures))
-    _print_table(
-        ["Check", *(wording.verdict(verdict)[0] for verdict in figures.verdicts)],
-        [
-            [check, *(f"{counts.get(verdict, 0):,}" for verdict in figures.verdicts)]
-            for check, counts in figures.verdicts_by_check.items()
-        ],
-    )
-    _print_table(
+    findings = [kind for kind, number in figures.findings.items() if number]
+    labels = [wording.verdict(status)[0] for status in figures.verdicts]
+    heading = ["Check", *labels, *findings, ""]
+    print_table(heading, list(_checks(figures, findings)), words=(0, len(heading) - 1))
+    print_table(
         ["Tool", "calls", "checked", "errors", "median", "p95", "max"], list(_tools(figures))
     )
-    return 0
 
 
 def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
@@ -45,7 +69,13 @@ def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
         f"{figures.spans_of_unknown_kind:,} of no known kind)",
     )
     share = "" if figures.checked_share is None else f" ({figures.checked_share:.0%})"
-    yield "Tool calls", f"{figures.tool_calls:,}, {figures.checked_tool_calls:,} checked{share}"
+    checked = f"{figures.checked_tool_calls:,} checked{share}"
+    if reads := sum(figures.read_only_calls.values()):
+        writes = wording.count(figures.tool_calls - reads, "write")
+        checked = f"{reads:,} read-only; of {writes}, {checked}"
+    yield "Tool calls", f"{figures.tool_calls:,}, {checked}"
+    if figures.awaited_verdicts:
+        yield "Awaited", wording.count(figures.awaited_verdicts, "verdict")
     yield "Model calls", f"{figures.model_calls:,}"
     yield "Tokens", f"{figures.input_tokens:,} in / {figures.output_tokens:,} out"
     cost = wording.cost(figures.cost_usd)
@@ -56,23 +86,27 @@ def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
         yield "Bytes per run", f"median {size.median:,}, p95 {size.p95:,}, max {size.max:,}"
 
 
+def _checks(figures: Figures, findings: list[str]) -> Iterator[list[str]]:
+    verdicts, found = figures.verdicts_by_check, figures.findings_by_check
+    for check in sorted(verdicts.keys() | found.keys()):
+        counts = verdicts.get(check, {}) | found.get(check, {})
+        cells = [f"{counts.get(key, 0):,}" for key in (*figures.verdicts, *findings)]
+        failures = figures.failures_by_check.get(check)
+        yield [check, *cells, _causes(failures) if failures else ""]
+
+
+def _causes(failures: Failures) -> str:
+    reasons, fields = (
+        ", ".join(f"{name} ×{number:,}" for name, number in counts.items())
+        for counts in (failures.reasons, failures.mismatched_fields)
+    )
+    return wording.joined(reasons, fields and f"fields: {fields}")
+
+
 def _tools(figures: Figures) -> Iterator[list[str]]:
     for name, tool in figures.tools.items():
         counts = [f"{number:,}" for number in (tool.calls, tool.checked, tool.errors)]
+        if figures.read_only_calls.get(name) == tool.calls:
+            counts[1] = "read-only"
         times = dataclasses.astuple(tool.latency_ms) if tool.latency_ms else ()
         yield [name, *counts, *([wording.duration(ms * 1e6) for ms in times] or ["-"] * 3)]
-
-
-def _print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """The first column is aligned left and the rest right. No cell is wrapped or shortened."""
-    if not rows:
-        return
-    table = [[wording.printable(cell) for cell in row] for row in (heading, *rows)]
-    widths = [max(map(wording.width, column)) for column in zip(*table, strict=True)]
-    terminal.say()
-    for number, row in enumerate(table):
-        gaps = [
-            " " * (width - wording.width(cell)) for cell, width in zip(row, widths, strict=True)
-        ]
-        cells = [row[0] + gaps[0], *(gaps[n] + row[n] for n in range(1, len(row)))]
-        terminal.say("  ".join(cells), "plain" if number else "strong")

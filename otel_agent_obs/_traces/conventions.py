@@ -118,6 +118,16 @@ _PLACEHOLDER = re.compile(r"\{([^{}!:=]*)[^{}]*\}")
 _UNKNOWN_ERROR = "_OTHER"  # the conventions' word for an error whose type is not known
 _LONGEST_LITERAL = 10_000
 
+# All that decides a span's kind, tool, model, conversation, outcome and usage.
+KEYS = frozenset(
+    [
+        *(_KIND_KEYS + MODEL_KEYS + TOOL_KEYS + _CONVERSATION_KEYS),
+        *(*_INPUT_TOKENS, *_OUTPUT_TOKENS, *_COST, _LANGFUSE_USAGE, _LANGFUSE_COST, _LOGFIRE_TYPE),
+        *(names.OPERATION, names.OUTCOME, names.ERROR_TYPE, names.CHECK, names.VERDICT),
+        *(names.ACTIVITY_KIND, names.MACHINE_TO, names.STATE_BEFORE_DIGEST, names.STATE_CHANGED),
+    ]
+)
+
 
 def kind_of(span: Span) -> Kind:
     attributes = span.attributes

@@ -3,55 +3,110 @@
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from otel_agent_obs._traces.spans import Unreadable
+from otel_agent_obs._traces.spans import Empty, Unreadable
 
 _NOT_BLANK = re.compile(r"\S")
+_FURTHER_LINE = re.compile(r"\n[ \t]*+\S.")
 # Unlike the first line of a pretty-printed value, it is followed by another value or by nothing.
 _ONE_OF_JSON_LINES = re.compile(r'(\{[^\n]*+)(?=\s*\Z|[\r\n]+\{")')
 _PUNCTUATION = re.compile(r'[{}\[\],:"]')
 
 
-def decode(data: bytes) -> str:
+class _Window:
+    """The part of a source that has been read and not yet parsed, from `start` on."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._pieces = _decoded(chunks)
+        self.text = ""
+        self.start = 0
+        self.line = 1
+
+    def advance(self, position: int) -> bool:
+        """Move to the first character from `position` on that is not blank, if there is one."""
+        while True:
+            found = _NOT_BLANK.search(self.text, position)
+            position = found.start() if found else len(self.text)
+            self.line += self.text.count("\n", self.start, position)
+            self.start = position
+            if found or not self.extend():
+                return bool(found)
+            position = 0
+
+    def extend(self) -> bool:
+        """Read on, in growing steps, so that a long value is parsed only a few times."""
+        pieces = [self.text[self.start :]]
+        wanted = 3 * len(pieces[0])
+        for piece in self._pieces:
+            pieces.append(piece)
+            if (wanted := wanted - len(piece)) < 0:
+                break
+        if len(pieces) > 1:
+            self.text, self.start = "".join(pieces), 0
+        return len(pieces) > 1
+
+
+def _decoded(chunks: Iterable[bytes]) -> Iterator[str]:
     # An incremental decoder leaves out a last character that a crash cut in two.
-    try:
-        return codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
-    except UnicodeError:
-        raise Unreadable(
-            "it is not UTF-8 text. Unpack it if it is compressed; export JSON if it is protobuf"
-        ) from None
-
-
-def documents(text: str, warn: Callable[[str], None], strict: bool) -> Iterator[tuple[int, Any]]:
-    """Each value, with the number of its first line. If `strict`, only the last may be cut off."""
-    decoder = json.JSONDecoder()
-    line, start, end = 1, 0, 0
-    while found := _NOT_BLANK.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
+    decoder = None
+    for chunk in chunks:
+        decoder = decoder or codecs.getincrementaldecoder(json.detect_encoding(chunk))()
         try:
-            document, end = decoder.raw_decode(text, start)
+            yield decoder.decode(chunk)
+        except UnicodeError:
+            raise Unreadable(
+                "it is not UTF-8 text. Unpack it if it is compressed (or end its name in .gz); "
+                "export JSON if it is protobuf"
+            ) from None
+
+
+def documents(
+    chunks: Iterable[bytes], warn: Callable[[str], None], strict: bool
+) -> Iterator[tuple[int, Any]]:
+    """Each value, with the number of its first line. If `strict`, only the last may be cut off."""
+    decoder, window = json.JSONDecoder(), _Window(chunks)
+    end, is_first = 0, True
+    while window.advance(end):
+        try:
+            document, end = decoder.raw_decode(window.text, window.start)
         except json.JSONDecodeError as error:
-            cut = _cut_off_line(text, start)
-            if not cut or not (end or _NOT_BLANK.search(text, start + len(cut))):
-                raise Unreadable(_describe(error, line, text[start])) from None
-            end = start + len(cut)
-            if strict and _NOT_BLANK.search(text, end):
-                raise Unreadable(
-                    f"line {line} is cut off, and may have held a failure. "
-                    "Record the run again in a new file, or remove what is cut off"
-                ) from None
-            warn(f"line {line} is cut off and was left out")
-            continue
+            # Until a further line is in view, the fault may be only where the window ends.
+            if not _FURTHER_LINE.search(window.text, error.pos) and window.extend():
+                end = 0
+                continue
+            end = _end_of_cut_line(window, error, is_first, strict)
+            warn(f"line {window.line} is cut off and was left out")
         except RecursionError:
-            raise Unreadable(f"line {line}: the JSON is nested too deeply to be a trace") from None
+            raise Unreadable(
+                f"line {window.line}: the JSON is nested too deeply to be a trace"
+            ) from None
         except ValueError:
-            raise Unreadable(f"line {line}: a number is too long to belong to a trace") from None
-        yield line, document
-    if not end:
-        raise Unreadable("it is empty. Check that the program flushed its spans before it exited")
+            raise Unreadable(
+                f"line {window.line}: a number is too long to belong to a trace"
+            ) from None
+        else:
+            yield window.line, document
+        is_first = False
+    if is_first:
+        raise Empty("it is empty. Check that the program flushed its spans before it exited")
+
+
+def _end_of_cut_line(
+    window: _Window, error: json.JSONDecodeError, is_first: bool, strict: bool
+) -> int:
+    cut = _cut_off_line(window.text, window.start) or ""
+    end = window.start + len(cut)
+    is_last = not _NOT_BLANK.search(window.text, end)
+    if not cut or (is_first and is_last):
+        raise Unreadable(_describe(error, window)) from None
+    if strict and not is_last:
+        raise Unreadable(
+            f"line {window.line} is cut off, and may have held a failure. "
+            "Record the run again in a new file, or remove what is cut off"
+        ) from None
+    return end
 
 
 def _cut_off_line(text: str, start: int) -> str | None:
@@ -69,8 +124,10 @@ def _cut_off_line(text: str, start: int) -> str | None:
     return None
 
 
-def _describe(error: json.JSONDecodeError, line: int, first_character: str) -> str:
-    if first_character not in "{[":
+def _describe(error: json.JSONDecodeError, window: _Window) -> str:
+    line = window.line
+    if window.text[window.start] not in "{[":
         return f"line {line} is not JSON. Give OTLP JSON, OTLP JSON Lines or Jaeger's JSON"
-    fault = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+    faulty = line + window.text.count("\n", window.start, error.pos)
+    fault = f"{error.msg.removesuffix(' at')} at line {faulty}, column {error.colno}"
     return f"the JSON that starts on line {line} is damaged or cut off ({fault}). Mend or remove it"

@@ -1,15 +1,14 @@
-"""Figures over many traces: verdicts, coverage, usage, latency and size."""
+"""Figures over many runs: verdicts, coverage, usage, latency and size."""
 
-import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces.conventions import NO_USAGE, Kind, outcome_of, tool_name
-from otel_agent_obs._traces.spans import Span
-from otel_agent_obs._traces.traces import Step, Trace
+from otel_agent_obs._traces.runs import Run
+from otel_agent_obs._traces.traces import Step
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,14 @@ class ToolFigures:
     checked: int
     errors: int
     latency_ms: Spread | None
+
+
+@dataclass(frozen=True)
+class Failures:
+    """What lies behind a check's verdicts other than observed. The commonest comes first."""
+
+    reasons: dict[str, int]
+    mismatched_fields: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -50,58 +57,121 @@ class Figures:
     verdicts_by_check: dict[str, dict[str, int]]
     tools: dict[str, ToolFigures]
     bytes_per_run: Spread | None
+    read_only_calls: dict[str, int]
+    awaited_verdicts: int
+    findings: dict[str, int]
+    findings_by_check: dict[str, dict[str, int]]
+    failures_by_check: dict[str, Failures]
 
 
-def figures_of(traces: Sequence[Trace]) -> Figures:
-    steps = [step for trace in traces for step in trace.steps]
-    usage = sum((trace.usage for trace in traces), NO_USAGE)
-    model_calls = [step for step in steps if step.is_call and step.kind is Kind.MODEL]
-    tool_calls = [step for step in steps if step.is_tool_call]
-    checked = sum(step.checked for step in tool_calls)
-    run_sizes = [size for trace in traces for size in _run_sizes(trace)]
-
-    by_check: defaultdict[str, list[str]] = defaultdict(list)
-    for step in steps:
-        if step.verdict:
-            by_check[step.verdict.check].append(step.verdict.status)
-    by_tool: defaultdict[str, list[Step]] = defaultdict(list)
-    for step in tool_calls:
-        by_tool[tool_name(step.span)].append(step)
-
-    return Figures(
-        traces=len(traces),
-        runs=len(run_sizes),
-        spans=len(steps),
-        spans_with_unknown_parent=sum(step.orphaned for step in steps),
-        spans_of_unknown_kind=sum(step.kind is Kind.UNKNOWN for step in steps),
-        model_calls=len(model_calls),
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cost_usd=None if usage.cost is None else round(usage.cost, 10),
-        unpriced_model_calls=sum(
-            1 for step in model_calls if step.usage and step.usage.cost is None
-        ),
-        tool_calls=len(tool_calls),
-        checked_tool_calls=checked,
-        checked_share=checked / len(tool_calls) if tool_calls else None,
-        verdicts=_tally([verdict for verdicts in by_check.values() for verdict in verdicts]),
-        verdicts_by_check={check: _tally(by_check[check]) for check in sorted(by_check)},
-        tools={tool: _tool_figures(by_tool[tool]) for tool in sorted(by_tool)},
-        bytes_per_run=_spread(run_sizes),
-    )
+@dataclass
+class _ToolTally:
+    counts: Counter[str] = field(default_factory=Counter)
+    latencies: list[float] = field(default_factory=list)
 
 
-def _tally(verdicts: list[str]) -> dict[str, int]:
-    return dict.fromkeys(names.GLYPHS, 0) | Counter(verdicts)
+class Tally:
+    """Adds up runs without keeping them. The runs of a trace come one after another."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._usage = NO_USAGE
+        self._sizes: list[int] = []
+        self._trace_id = ""
+        self._verdicts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._findings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._fields: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._tools: defaultdict[str, _ToolTally] = defaultdict(_ToolTally)
+
+    def add(self, run: Run) -> None:
+        self._counts["traces"] += run.trace.trace_id != self._trace_id
+        self._trace_id = run.trace.trace_id
+        self._usage += run.usage
+        self._sizes.append(sum(step.span.size for step in run.steps))
+        counts = self._counts
+        for step in run.all_steps:
+            counts["spans"] += 1
+            counts["orphans"] += step.orphaned
+            counts["unknown"] += step.kind is Kind.UNKNOWN
+            counts["models"] += step.is_model_call
+            counts["unpriced"] += step.unpriced
+            self._add_conclusion(step)
+            if step.is_tool_call:
+                self._add_tool_call(step)
+
+    def _add_conclusion(self, step: Step) -> None:
+        if step.finding:
+            self._findings[step.finding.check][step.finding.kind] += 1
+        if verdict := step.verdict:
+            self._verdicts[verdict.check][verdict.status] += 1
+            self._counts["awaited"] += verdict.awaited
+            if verdict.status != "observed":
+                self._reasons[verdict.check][verdict.reason or "(not recorded)"] += 1
+                self._fields[verdict.check].update(step.span.texts(names.MISMATCHED_FIELDS))
+
+    def _add_tool_call(self, step: Step) -> None:
+        tool = self._tools[tool_name(step.span)]
+        tool.counts["calls"] += 1
+        tool.counts["checked"] += step.checked and step.is_write
+        tool.counts["errors"] += outcome_of(step.span) == "error"
+        tool.counts["reads"] += step.read_only
+        if step.duration is not None:
+            tool.latencies.append(step.duration / 1e6)
+
+    def figures(self) -> Figures:
+        counts, usage = self._counts, self._usage
+        calls = _sum(tool.counts for tool in self._tools.values())
+        writes = calls["calls"] - calls["reads"]
+        return Figures(
+            traces=counts["traces"],
+            runs=len(self._sizes),
+            spans=counts["spans"],
+            spans_with_unknown_parent=counts["orphans"],
+            spans_of_unknown_kind=counts["unknown"],
+            model_calls=counts["models"],
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost_usd=None if usage.cost is None else round(usage.cost, 10),
+            unpriced_model_calls=counts["unpriced"],
+            tool_calls=calls["calls"],
+            checked_tool_calls=calls["checked"],
+            checked_share=calls["checked"] / writes if writes else None,
+            verdicts=_with_zeros(names.GLYPHS, _sum(self._verdicts.values())),
+            verdicts_by_check=_by_check(names.GLYPHS, self._verdicts),
+            tools={name: _tool_figures(self._tools[name]) for name in sorted(self._tools)},
+            bytes_per_run=_spread(self._sizes),
+            read_only_calls={
+                name: tool.counts["reads"]
+                for name, tool in sorted(self._tools.items())
+                if tool.counts["reads"]
+            },
+            awaited_verdicts=counts["awaited"],
+            findings=_with_zeros(names.FINDINGS, _sum(self._findings.values())),
+            findings_by_check=_by_check(names.FINDINGS, self._findings),
+            failures_by_check={
+                check: Failures(dict(found.most_common()), dict(self._fields[check].most_common()))
+                for check, found in sorted(self._reasons.items())
+            },
+        )
 
 
-def _tool_figures(calls: list[Step]) -> ToolFigures:
-    durations = [call.span.duration for call in calls]
+def _sum(counters: Iterable[Counter[str]]) -> Counter[str]:
+    return sum(counters, Counter())
+
+
+def _with_zeros(keys: Iterable[str], counts: Counter[str]) -> dict[str, int]:
+    return dict.fromkeys(keys, 0) | counts
+
+
+def _by_check(keys: Iterable[str], counts: Mapping[str, Counter[str]]) -> dict[str, dict[str, int]]:
+    return {check: _with_zeros(keys, counts[check]) for check in sorted(counts)}
+
+
+def _tool_figures(tool: _ToolTally) -> ToolFigures:
+    counts = tool.counts
     return ToolFigures(
-        calls=len(calls),
-        checked=sum(call.checked for call in calls),
-        errors=sum(outcome_of(call.span) == "error" for call in calls),
-        latency_ms=_spread([duration / 1e6 for duration in durations if duration is not None]),
+        counts["calls"], counts["checked"], counts["errors"], _spread(tool.latencies)
     )
 
 
@@ -110,21 +180,3 @@ def _spread(values: Sequence[float]) -> Spread | None:
         return None
     ranked = sorted(values)
     return Spread(*(ranked[math.ceil(len(ranked) * rank / 100) - 1] for rank in (50, 95, 100)))
-
-
-def _run_sizes(trace: Trace) -> Iterator[int]:
-    """A run is an outermost agent span and all below it. A trace without one is a single run."""
-    runs: list[int | None] = []
-    sizes: Counter[int | None] = Counter()
-    for index, step in enumerate(trace.steps):
-        run = None if step.parent is None else runs[step.parent]
-        runs.append(index if run is None and step.kind is Kind.AGENT else run)
-        sizes[runs[index]] += _size(step.span)
-    return (size for run, size in sizes.items() if run is not None or len(sizes) == 1)
-
-
-def _size(span: Span) -> int:
-    """Name, attributes and events as compact JSON, so that the file's layout changes nothing."""
-    held = [span.name, span.attributes, [[event.name, event.attributes] for event in span.events]]
-    text = json.dumps(held, ensure_ascii=False, separators=(",", ":"))
-    return len(text.encode(errors="replace"))

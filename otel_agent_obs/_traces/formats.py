@@ -78,7 +78,7 @@ def _id(value: Any, digits: int) -> str | None:
             text = base64.urlsafe_b64decode(text).hex()
     if len(text) > digits or not _HEX.fullmatch(text):
         raise Unreadable(f"the id {text[:50]!r} is not {digits // 2} bytes in hex or base64")
-    return sys.intern(text.lower().zfill(digits)) if text.strip("0") else None
+    return text.lower().zfill(digits) if text.strip("0") else None
 
 
 def _required_id(span: dict[str, Any], key: str, digits: int) -> str:
@@ -116,6 +116,7 @@ def _otlp_batch(batch: dict[str, Any]) -> Iterator[Span]:
                 status_message=str(status.get("message") or ""),
                 attributes=_otlp_attributes(span.get("attributes")),
                 events=tuple(map(_otlp_event, span.get("events") or ())),
+                resource=resource,
             )
 
 
@@ -163,6 +164,7 @@ def _jaeger_trace(trace: dict[str, Any]) -> Iterator[Span]:
     processes = trace.get("processes") or {}
     for span in trace["spans"] or ():
         process = span.get("process") or processes.get(span.get("processID")) or {}
+        service = str(process.get("serviceName") or "")
         tags = _jaeger_tags(span.get("tags"))
         own_trace = _required_id(span, "traceID", 32)
         start = _time(span.get("startTime")) * 1000
@@ -171,13 +173,14 @@ def _jaeger_trace(trace: dict[str, Any]) -> Iterator[Span]:
             span_id=_required_id(span, "spanID", 16),
             parent_id=_jaeger_parent(span, own_trace),
             name=str(span.get("operationName") or ""),
-            service=str(process.get("serviceName") or ""),
+            service=service,
             start=_time(start),
             end=_time(start + _time(span.get("duration")) * 1000),
             failed=tags.get("error") in (True, "true") or tags.get("otel.status_code") == "ERROR",
             status_message=str(tags.get("otel.status_description") or ""),
             attributes=tags,
             events=tuple(map(_jaeger_event, span.get("logs") or ())),
+            resource={SERVICE_NAME: service, **_jaeger_tags(process.get("tags"))},
         )
 
 

@@ -1,56 +1,52 @@
-"""Reads traces from files, standard input or a Jaeger server."""
+"""Reads spans from files, folders, standard input or a Jaeger server."""
 
+import gzip
 import os
 import re
 import sys
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from http.client import HTTPException
+from io import BufferedIOBase
+from pathlib import Path
 from typing import BinaryIO
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 from otel_agent_obs._traces import formats
-from otel_agent_obs._traces.documents import decode, documents
-from otel_agent_obs._traces.spans import Span, Unreadable
-from otel_agent_obs._traces.traces import Trace, assemble
+from otel_agent_obs._traces.documents import documents
+from otel_agent_obs._traces.spans import Empty, Span, Unreadable
 
 STANDARD_INPUT = "-"
 MAX_BYTES = 512 * 2**20
 
+_CHUNK_BYTES = 2**20
 _JAEGER_TIMEOUT_SECONDS = 30
-_SPANS_PER_PROGRESS = 2000
 _TRACE_PATH = re.compile(r"/(?:trace|api/traces|api/v3/traces)/")
+# With what rotation adds: run.jsonl.1, run.jsonl-20260131.gz.
+_TRACE_FILE = re.compile(r"\.(json|jsonl|ndjson)([.-][\d._-]+)?$|\.gz$", re.IGNORECASE)
+
+Warn = Callable[[str], None]
 
 
 def read(
-    sources: Sequence[str],
-    *,
-    trace_id: str | None = None,
-    strict: bool = False,
-    warn: Callable[[str], None],
-    progress: Callable[[int], None] = lambda spans: None,
-) -> list[Trace]:
-    """The traces in all the sources together, or just the one named. Never an empty list.
+    sources: Sequence[str], *, trace_id: str | None = None, strict: bool = False, warn: Warn
+) -> Iterator[Span]:
+    """The spans in all the sources, or those of the one trace named. There is at least one.
 
-    A line that is cut off costs a warning. If `strict`, that holds only at the end of a source.
+    A line that is cut off costs a warning. If `strict`, that holds only at the end of a file.
     """
     wanted = _valid_trace_id(trace_id) if trace_id is not None else None
-
-    def spans() -> Iterator[Span]:
-        everything = (
-            span for source in sources for span in _spans_of(source, wanted, warn, strict)
-        )
-        for number, span in enumerate(everything, 1):
-            if number % _SPANS_PER_PROGRESS == 0:
-                progress(number)
+    found = False
+    for source in sources:
+        spans_in = _spans_in_folder if _is_folder(source) else _spans_of
+        for span in spans_in(source, wanted, warn, strict):
             if wanted in (None, span.trace_id):
+                found = True
                 yield span
-
-    traces = assemble(spans())
-    if not traces:
+    if not found:
         raise Unreadable(f"the input has no trace {wanted}. Leave out --trace-id to see them all")
-    return traces
 
 
 def _valid_trace_id(text: str) -> str:
@@ -59,9 +55,36 @@ def _valid_trace_id(text: str) -> str:
     raise Unreadable(f"{text!r} is not a trace id, which is up to 32 hex digits")
 
 
-def _spans_of(
-    source: str, trace_id: str | None, warn: Callable[[str], None], strict: bool
-) -> Iterator[Span]:
+def _is_folder(source: str) -> bool:
+    return source != STANDARD_INPUT and os.path.isdir(source)
+
+
+def _spans_in_folder(folder: str, trace_id: str | None, warn: Warn, strict: bool) -> Iterator[Span]:
+    found = False
+    for path in _trace_files(folder):
+        try:
+            yield from _spans_of(str(path), trace_id, warn, strict)
+            found = True
+        except Empty:  # A file that has just been rotated, say.
+            warn(f"{path}: it holds no spans")
+    if not found:
+        raise Unreadable(f"{folder}: it has no .json, .jsonl, .ndjson or .gz file with spans")
+
+
+def _trace_files(folder: str) -> Iterator[Path]:
+    """At any depth, but for hidden ones. A folder that cannot be listed may hold a failure."""
+
+    def refuse(error: OSError) -> None:
+        raise Unreadable(f"{error.filename}: {error.strerror}")
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(files):
+            if _TRACE_FILE.search(name) and not name.startswith("."):
+                yield Path(parent, name)
+
+
+def _spans_of(source: str, trace_id: str | None, warn: Warn, strict: bool) -> Iterator[Span]:
     label = "standard input" if source == STANDARD_INPUT else source
     if _is_url(source) and "@" in source.split("/")[2]:
         raise Unreadable(
@@ -69,8 +92,8 @@ def _spans_of(
         )
     found = False
     try:
-        text = decode(_load(source, trace_id))
-        for line, document in documents(text, lambda message: warn(f"{label}: {message}"), strict):
+        chunks = _fetch(source, trace_id) if _is_url(source) else _load(source)
+        for line, document in documents(chunks, lambda text: warn(f"{label}: {text}"), strict):
             try:
                 for span in formats.spans_in(document):
                     found = True
@@ -78,29 +101,30 @@ def _spans_of(
             except Unreadable as error:
                 raise Unreadable(f"line {line}: {error}") from None
     except Unreadable as error:
-        raise Unreadable(f"{label}: {error}") from None
+        raise type(error)(f"{label}: {error}") from None
     if not found:
-        raise Unreadable(f"{label}: it holds no spans. Check that traces were exported to it")
+        raise Empty(f"{label}: it holds no spans. Check that traces were exported to it")
 
 
 def _is_url(source: str) -> bool:
     return source.lower().startswith(("http://", "https://"))
 
 
-def _load(source: str, trace_id: str | None) -> bytes:
-    if _is_url(source):
-        return _fetch(source, trace_id)
+def _load(source: str) -> Iterator[bytes]:
     try:
         if source == STANDARD_INPUT:
-            return _read_within_limit(sys.stdin.buffer)
-        with open(source, "rb") as file:
-            _refuse_if_too_large(os.fstat(file.fileno()).st_size)
-            return _read_within_limit(file)
+            yield from _chunks(sys.stdin.buffer)
+            return
+        _refuse_if_too_large(os.stat(source).st_size)
+        with gzip.open(source) if source.lower().endswith(".gz") else open(source, "rb") as file:
+            yield from _chunks(file)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise Unreadable(f"it is not a whole gzip file ({error})") from None
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from None
 
 
-def _fetch(url: str, trace_id: str | None) -> bytes:
+def _fetch(url: str, trace_id: str | None) -> Iterator[bytes]:
     """Ask Jaeger's query API. `url` is its address, or that of a trace's page in its UI."""
     try:
         parts = urlsplit(url)
@@ -111,7 +135,7 @@ def _fetch(url: str, trace_id: str | None) -> bytes:
         api = f"{parts.scheme}://{parts.netloc}{base.rstrip('/')}/api/v3/traces/{trace_id}"
         with urlopen(api, timeout=_JAEGER_TIMEOUT_SECONDS) as response:
             _refuse_if_too_large(response.length or 0)
-            return _read_within_limit(response)
+            yield from _chunks(response)
     except HTTPError as error:
         error.close()
         if error.code == 404:
@@ -126,10 +150,13 @@ def _fetch(url: str, trace_id: str | None) -> bytes:
         ) from None
 
 
-def _read_within_limit(stream: BinaryIO) -> bytes:
-    data = stream.read(MAX_BYTES + 1)
-    _refuse_if_too_large(len(data))
-    return data
+def _chunks(stream: BinaryIO | BufferedIOBase) -> Iterator[bytes]:
+    """Each ends with a line, so that few values are split."""
+    size = 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        chunk += stream.readline(MAX_BYTES)
+        _refuse_if_too_large(size := size + len(chunk))
+        yield chunk
 
 
 def _refuse_if_too_large(size: int) -> None:

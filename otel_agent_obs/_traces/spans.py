@@ -11,6 +11,10 @@ class Unreadable(Exception):
     """The input holds no traces that can be read. The message is one line and names the cause."""
 
 
+class Empty(Unreadable):
+    """A source holds no spans, and nothing in it is damaged."""
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     name: str
@@ -33,6 +37,8 @@ class Span:
     status_message: str
     attributes: Mapping[str, Any]
     events: tuple[Event, ...]
+    resource: Mapping[str, Any] | None = None  # the attributes of the process that recorded it
+    size: int = 0  # in bytes, where that was measured before most of it was left behind
 
     @property
     def duration(self) -> int | None:

@@ -138,21 +138,18 @@ def _checked_after_its_end(step: Step) -> bool:
 
 
 def assemble(spans: Iterable[Span]) -> list[Trace]:
-    """Group spans into traces, the earliest first."""
+    """Group spans that are already in memory into traces, the earliest first."""
     grouped: defaultdict[str, dict[str, Span]] = defaultdict(dict)
     history = History()
     for span in spans:
         history.note(span)
-        known = grouped[span.trace_id].setdefault(span.span_id, span)
-        # One span may arrive in both views. The fuller copy is kept, whichever came first.
-        if len(span.attributes) > len(known.attributes):
-            grouped[span.trace_id][span.span_id] = span
+        grouped[span.trace_id][span.span_id] = span
     approvals = approvals_of(grouped)
-    traces = [_trace(key, grouped.pop(key), history, approvals) for key in list(grouped)]
+    traces = [trace_of(key, by_id, history, approvals) for key, by_id in grouped.items()]
     return sorted(traces, key=lambda trace: (trace.start, trace.trace_id))
 
 
-def _trace(
+def trace_of(
     trace_id: str,
     by_id: Mapping[str, Span],
     history: History,

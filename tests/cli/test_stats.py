@@ -6,11 +6,21 @@ from tests.support.trace_files import AGENT, TOOL, model, refund_run, span
 COUNTS = {"observed": 1, "needs_evidence": 1, "not_observed": 0, "blocked": 0}
 FIVE_MS = {"median": 5.0, "p95": 5.0, "max": 5.0}
 SPANS = [*refund_run(), span(9, 8), span(10, 1, None, model(5, 1))]
+FINDINGS_AND_FAILURES = {
+    "read_only_calls": {},
+    "awaited_verdicts": 0,
+    "findings": {"declined": 0, "changed": 0},
+    "findings_by_check": {},
+    "failures_by_check": {
+        "order_status": {"reasons": {"snapshot_not_advanced": 1}, "mismatched_fields": {}}
+    },
+}
 
 
 def test_json_has_every_figure(tmp_path):
     stats = stats_of(tmp_path, SPANS)
     del stats["bytes_per_run"]
+    assert {key: stats.pop(key) for key in FINDINGS_AND_FAILURES} == FINDINGS_AND_FAILURES
     assert stats == {
         "traces": 1,
         "runs": 1,

@@ -1,0 +1,65 @@
+"""A trace as runs, which are what figures are split by and what a comparison takes as trials."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from otel_agent_obs._traces.conventions import NO_USAGE, Kind, Usage, outcome_of, usage_of
+from otel_agent_obs._traces.slim import GROUP
+from otel_agent_obs._traces.traces import Step, Trace
+
+NO_GROUP = "(none)"
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """An outermost agent span and all below it. A trace without one is a single run."""
+
+    trace: Trace
+    steps: list[Step]
+    others: list[Step]  # those of its trace that are in no run, if it is the trace's first
+    usage: Usage
+    duration: int | None
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return self.steps + self.others
+
+    @property
+    def failed(self) -> bool:
+        return outcome_of(self.steps[0].span) == "error"
+
+    @property
+    def group(self) -> str:
+        """The value to split by: its first span's, or else all that its other spans have."""
+        for steps in (self.steps[:1], self.steps, self.others):
+            if values := set(filter(None, (step.span.text(GROUP) for step in steps))):
+                return ", ".join(sorted(values))
+        return NO_GROUP
+
+    def call_of(self, step: Step) -> Step | None:
+        """The innermost tool call at or above a step."""
+        while not step.is_tool_call and step.parent is not None:
+            step = self.trace.steps[step.parent]
+        return step if step.is_tool_call else None
+
+
+def runs_in(trace: Trace) -> list[Run]:
+    owners: list[int | None] = []
+    members: defaultdict[int | None, list[Step]] = defaultdict(list)
+    for index, step in enumerate(trace.steps):
+        owner = None if step.parent is None else owners[step.parent]
+        owners.append(index if owner is None and step.kind is Kind.AGENT else owner)
+        members[owners[index]].append(step)
+    others = members.pop(None, [])
+    if not members:
+        return [Run(trace, others, [], trace.usage, trace.duration)]
+
+    first, *rest = members.values()
+    usage = trace.usage
+    if rest:
+        outside = (usage_of(step.span) for step in others if step.is_model_call)
+        usage = sum(outside, NO_USAGE) + first[0].usage
+    return [
+        Run(trace, first, others, usage, first[0].duration),
+        *(Run(trace, steps, [], steps[0].usage, steps[0].duration) for steps in rest),
+    ]
