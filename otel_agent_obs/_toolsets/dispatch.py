@@ -11,22 +11,27 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode
 
 from otel_agent_obs import _names
+from otel_agent_obs._assessment.counting import ToolSpan, is_tool
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks import core as checking
 from otel_agent_obs._checks.publish import witness
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._gate import core as gating
 from otel_agent_obs._gate.attempt import Proposal
+from otel_agent_obs._gate.hooks import ApprovalPending, Denied
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._payload.policy import NO_POLICY
-from otel_agent_obs._scopes.context import attached
-from otel_agent_obs._scopes.kinds import ToolCall
+from otel_agent_obs._scopes.context import attached, surroundings
+from otel_agent_obs._scopes.kinds import ToolCall, enclosing_tool
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._steps import not_awaitable
 from otel_agent_obs._toolsets.reads import Run, reader
 from otel_agent_obs._toolsets.results import is_error, original, uniform
 
 Act = Callable[[Arguments], Any]
+
+# What a gate or a check raises in the tool's place. Each one's text is meant for the model.
+OBJECTIONS = (Denied, ApprovalPending, checking.Unverified)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +56,16 @@ class Dispatch:
         *,
         span: Span | None = None,
         call_id: str | None = None,
+        never_began: Callable[[BaseException], bool] = lambda error: False,
     ) -> None:
-        """`read` calls any tool of the set. `span` is the framework's span for this call."""
+        """`read` calls any tool of the set. Give the framework's `span` if it is not current."""
         self._plan = plan
         self._arguments = arguments
         self._read = read
-        self._span = span
+        self._span = span or _framework_span_of(plan.tool)
         self._call_id = call_id
+        self._never_began = never_began
+        self.refused = False  # True if the result is what the gate's `otherwise` gave
         self._verdicts: list[Verdict] = []
 
     def call(self, act: Act) -> Any:
@@ -66,6 +74,7 @@ class Dispatch:
 
         with self._traced() as call:
             result = self._layered(action, checking.call, gating.call)
+            self.refused = call.outcome in _names.STOPPED
             call.set_output(result)
         return original(result)
 
@@ -76,6 +85,7 @@ class Dispatch:
 
         with self._traced() as call:
             result = await self._layered(action, checking.acall, gating.acall)
+            self.refused = call.outcome in _names.STOPPED
             call.set_output(result)
         return original(result)
 
@@ -90,7 +100,7 @@ class Dispatch:
 
     def _layered(self, action: Act, check: Callable[..., Any], gate: Callable[..., Any]) -> Any:
         def checked(bound: BoundCheck, inner: Act, arguments: Arguments) -> Any:
-            return check(bound, arguments, partial(inner, arguments))
+            return check(bound, arguments, partial(inner, arguments), self._never_began)
 
         for bound in reversed(self._plan.checks):
             action = partial(checked, bound, action)
@@ -119,7 +129,22 @@ class Dispatch:
             stack.enter_context(call)
             stack.callback(reader.reset, reader.set(self._read))
             self._verdicts = stack.enter_context(witness())
-            yield call
+            try:
+                yield call
+            except Exception as error:
+                if self.note and not isinstance(error, OBJECTIONS):
+                    error.add_note(self.note)
+                raise
+
+
+def _framework_span_of(tool: str) -> Span | None:
+    """The current span, if a framework has started it for this very call."""
+    span = trace.get_current_span(surroundings())
+    attributes = getattr(span, "attributes", None) or {}
+    if not is_tool(attributes) or tool not in (ToolSpan.of(attributes).name, getattr(span, "name", "")):
+        return None
+    ours = enclosing_tool()
+    return None if ours and ours.span is span else span
 
 
 class _OnFrameworkSpan(ToolCall):

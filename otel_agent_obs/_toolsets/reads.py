@@ -2,9 +2,9 @@
 
 import contextlib
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from opentelemetry import context as otel
 from opentelemetry import trace
@@ -16,12 +16,14 @@ from otel_agent_obs._scopes.validation import require_callback, require_text
 from otel_agent_obs._scopes.wrapping import is_async
 from otel_agent_obs._toolsets.results import state_of
 
+T = TypeVar("T")
+
 Run = Callable[[str, Arguments], Any]
 
 # How the present call's tool set is reached.
 reader: ContextVar[Run | None] = ContextVar("agent_obs.reader", default=None)
-# True while a tool runs on behalf of a check, and not of the model.
-reading = ContextVar("agent_obs.reading", default=False)
+# The tool that is being called on behalf of a check, and not of the model.
+being_read: ContextVar[str | None] = ContextVar("agent_obs.being_read", default=None)
 
 
 def read_tool(
@@ -96,35 +98,40 @@ class ToolRead(ByName):
         run = reader.get()
         if run is None:
             raise Misuse("read_tool works only in a check that is given to obs.ToolChecks")
-        request = self.subject(arguments)  # Outside `try`: a mistake here must not pass for absent.
-        try:
-            with _off_the_record():
-                result = run(*request)
+        request = self.subject(arguments)
+        with self._unless_absent(), _off_the_record(self.tool):
+            result = run(*request)
             return self._awaited(result) if inspect.isawaitable(result) else state_of(result)
-        except Exception as error:
-            if self._absent and self._absent(error):
-                return None
-            raise
 
     async def _awaited(self, result: Awaitable[Any]) -> Any:
+        with self._unless_absent(), _off_the_record(self.tool):
+            return state_of(await result)
+
+    @contextlib.contextmanager
+    def _unless_absent(self) -> Iterator[None]:
+        """Swallows an error that means "not there", so that the read gives None."""
         try:
-            with _off_the_record():
-                return state_of(await result)
+            yield
         except Exception as error:
-            if self._absent and self._absent(error):
-                return None
-            raise
+            if isinstance(error, Misuse) or not (self._absent and self._absent(error)):
+                raise
+
+
+def find_tool(tools: Mapping[str, T], name: str) -> T:
+    if name not in tools:
+        raise Misuse(f"read_tool names {name!r}, which is not among the agent's tools")
+    return tools[name]
 
 
 @contextlib.contextmanager
-def _off_the_record() -> Iterator[None]:
+def _off_the_record(tool: str) -> Iterator[None]:
     """Leave the run, and go on as unsampled, so that not even a server traces a tool call."""
     here = trace.get_current_span().get_span_context()
     unsampled = trace.SpanContext(here.trace_id, here.span_id, False, None, here.trace_state)
     context = trace.set_span_in_context(trace.NonRecordingSpan(unsampled))
-    token = reading.set(True)
+    token = being_read.set(tool)
     try:
         with attached(otel.set_value(RUN, None, context)):
             yield
     finally:
-        reading.reset(token)
+        being_read.reset(token)

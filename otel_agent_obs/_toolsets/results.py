@@ -4,7 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, Self
 
+from otel_agent_obs._checks.spec import Misuse
+from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._scopes.foreign import MCP_RESULTS, is_one_of
+from otel_agent_obs._scopes.outcomes import asks_for_input
 
 
 class ToolResult(str):
@@ -38,12 +41,21 @@ class ToolFailed(Exception):
 
 def from_mcp(wire: Mapping[str, Any], original: object) -> ToolResult:
     is_error = wire.get("isError") is True
-    return ToolResult(text_of(wire["content"]), original, is_error, wire.get("structuredContent"))
+    return ToolResult(text_of(wire.get("content") or ()), original, is_error, wire.get("structuredContent"))
 
 
 def text_of(blocks: Iterable[Any]) -> str:
     """A block that is not text, such as an image, is given as JSON, so that it still compares."""
     return "\n".join(_text(block) for block in blocks)
+
+
+def is_text_blocks(value: object) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(isinstance(b, dict) and b.get("type") == "text" and "text" in b for b in value)
+        and all(b.keys() <= {"type", "text", "id", "annotations"} for b in value)
+    )
 
 
 def _text(block: Any) -> str:
@@ -60,6 +72,10 @@ def uniform(result: Any) -> Any:
 
 def original(result: Any) -> Any:
     return result.original if isinstance(result, ToolResult) else result
+
+
+def as_text(result: object) -> str:
+    return str(result) if isinstance(result, str | Exception) else encode(result).decode()
 
 
 def is_wire_result(result: object) -> bool:
@@ -81,6 +97,8 @@ def is_error(result: Any) -> bool:
 def state_of(result: Any) -> Any:
     """The structured result, else the text parsed as JSON, else the text."""
     result = from_mcp(result, result) if is_wire_result(result) else uniform(result)
+    if asks_for_input(result):
+        raise Misuse("the tool that read_tool names asked for input, which a check cannot give")
     if is_error(result):
         raise ToolFailed(str(result))
     if isinstance(result, ToolResult) and result.structured_content is not None:
@@ -99,6 +117,8 @@ def _not_json(word: str) -> NoReturn:
 
 def with_note(result: Any, note: str) -> Any:
     """The result with `note` beside it. An MCP result's structured part stays as it is."""
+    if not note:
+        return result
     block = {"type": "text", "text": note}
     if is_wire_result(result):
         return {**result, "content": [*result["content"], block]}

@@ -84,14 +84,14 @@ class ToolChecks:
         if is_async(run):
             raise TypeError("run is async; use `await checks.acall(name, arguments, run)`")
         dispatch = Dispatch(self._plan(name, can_await=False), _by_name(arguments), run)
-        return _told(dispatch.call(partial(run, name)), dispatch.note)
+        return with_note(dispatch.call(partial(run, name)), dispatch.note)
 
     async def acall(
         self, name: str, arguments: Mapping[str, Any] | None, run: Callable[[str, Arguments], Any]
     ) -> Any:
         """`call` for async code, where `run`, reads and the gate's hooks may be async too."""
         dispatch = Dispatch(self._plan(name), _by_name(arguments), run)
-        return _told(await dispatch.acall(partial(run, name)), dispatch.note)
+        return with_note(await dispatch.acall(partial(run, name)), dispatch.note)
 
     def _plan(self, tool: str, *, can_await: bool = True) -> Plan:
         checks = self._checks.get(tool, ())
@@ -114,15 +114,17 @@ class ToolChecks:
             self._bind(check.parameters.function, check.spec, can_await=False)
         self._fit_for_sync.add(tool)
 
-    def _require_tools(self, offered: Collection[str]) -> None:
-        """A check on a misspelt name would never run, and nothing would say so."""
-        for tool, checks in self._checks.items():
-            reads = (read for check in checks for read in vars(check.spec).values())
-            for name in tool, *(read.tool for read in reads if isinstance(read, ToolRead)):
-                if name not in offered:
-                    close = difflib.get_close_matches(name, offered, n=1)
-                    hint = f" Did you mean {close[0]!r}?" if close else ""
-                    raise ValueError(f"The checks name a tool that is not there: {name!r}.{hint}")
+    def _missing(self, offered: Collection[str]) -> str:
+        """The tools that the checks name and `offered` lacks, in words. Empty if there are none."""
+        settings = [vars(check.spec) for checks in self._checks.values() for check in checks]
+        reads = [v.tool for spec in settings for v in spec.values() if isinstance(v, ToolRead)]
+        named = dict.fromkeys([*self._checks, *reads])
+        return ", ".join(_with_hint(name, offered) for name in named if name not in offered)
+
+
+def _with_hint(name: str, offered: Collection[str]) -> str:
+    close = difflib.get_close_matches(name, offered, n=1)
+    return f"{name!r} (did you mean {close[0]!r}?)" if close else repr(name)
 
 
 def _specs(tool: str, given: Check | Sequence[Check]) -> list[CheckSpec]:
@@ -140,5 +142,7 @@ def _by_name(arguments: Mapping[str, Any] | None) -> Arguments:
     return dict(arguments or {})
 
 
-def _told(result: Any, note: str) -> Any:
-    return with_note(result, note) if note else result
+def require_tool_checks(checks: object) -> ToolChecks:
+    if not isinstance(checks, ToolChecks):
+        raise TypeError(f"checks must be an obs.ToolChecks, not a {type(checks).__name__}")
+    return checks

@@ -1,0 +1,56 @@
+"""Checks the tool calls that an MCP client makes."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from otel_agent_obs._toolsets.mcp_calls import Json, checked_call
+from otel_agent_obs._toolsets.reads import being_read
+from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
+
+try:
+    from mcp import ClientSession
+except ImportError as error:
+    raise ImportError("This needs the mcp extra: pip install 'otel-agent-obs[mcp]'") from error
+
+__all__ = ["middleware"]
+
+_Next = Callable[[Any], Awaitable[Json]]
+
+
+def middleware(checks: ToolChecks) -> Callable[[Any, _Next], Awaitable[Json]]:
+    """Make a middleware for `mcp.Client` that puts every `tools/call` through `checks`.
+
+    An error result is a failed call. A denial comes back as an error result.
+
+    Example:
+        >>> from mcp import Client
+        >>> from otel_agent_obs.integrations.mcp import middleware
+        >>> checks = obs.ToolChecks({}, read_only=["get_*"])
+        >>> client = Client("http://localhost:8000/mcp", middleware=[middleware(checks)])
+
+    Args:
+        checks: The checks and the gate for the server's tools.
+
+    Raises:
+        TypeError: `checks` is not an `obs.ToolChecks`.
+    """
+    require_tool_checks(checks)
+
+    async def check_tool_calls(message: Any, call_next: _Next) -> Json:
+        if message.method != "tools/call" or message.params["name"] == being_read.get():
+            return await call_next(message)
+        return await checked_call(
+            checks,
+            message.params,
+            send=lambda params: call_next(replace(message, params=params)),
+            send_read=lambda params: _read(message.context, params),
+        )
+
+    return check_tool_calls
+
+
+async def _read(session: ClientSession, params: Json) -> Json:
+    """A request of its own: `call_next` would give it the write's progress callback and span."""
+    result = await session.call_tool(params["name"], params["arguments"], meta=params.get("_meta"))
+    return result.model_dump(mode="json", by_alias=True)

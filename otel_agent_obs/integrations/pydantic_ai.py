@@ -1,0 +1,101 @@
+"""Checks the tool calls of a Pydantic AI agent."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from otel_agent_obs._checks.core import Unverified
+from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
+from otel_agent_obs._toolsets.reads import find_tool
+from otel_agent_obs._toolsets.results import with_note
+from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
+from otel_agent_obs.integrations._needs import needs
+
+with needs("pydantic-ai-slim"):
+    from pydantic_ai import RunContext, ToolDefinition, ToolDenied, ToolReturn
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.exceptions import ToolFailed, ToolFailedError, ToolRetryError
+    from pydantic_ai.messages import ToolCallPart
+
+__all__ = ["capability"]
+
+
+def capability(checks: ToolChecks) -> AbstractCapability[Any]:
+    """Make a capability that puts an agent's tool calls through `checks`, those of toolsets too.
+
+    A denial reaches the model as a denied call, and uses none of the tool's retries.
+
+    Example:
+        >>> from pydantic_ai import Agent
+        >>> from otel_agent_obs.integrations.pydantic_ai import capability
+        >>> checks = obs.ToolChecks({}, read_only=["get_*"])
+        >>> agent = Agent("test", capabilities=[capability(checks)])
+
+    Args:
+        checks: The checks and the gate for the agent's tools.
+
+    Raises:
+        TypeError: `checks` is not an `obs.ToolChecks`.
+    """
+    return CheckToolCalls(require_tool_checks(checks))
+
+
+@dataclass
+class CheckToolCalls(AbstractCapability[Any]):
+    checks: ToolChecks
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """Checks are Python, so an agent's spec cannot hold them."""
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Arguments,
+        handler: Callable[[Arguments], Awaitable[Any]],
+    ) -> Any:
+        failure: ToolRetryError | ToolFailedError | None = None
+
+        async def act(arguments: Arguments) -> Any:
+            nonlocal failure
+            try:
+                return await handler(arguments)
+            except (ToolRetryError, ToolFailedError) as error:
+                failure = error
+            # `declined=` and `no_effect=` name what the tool raised, not the framework's wrapper.
+            raise failure.__cause__ or failure
+
+        plan = self.checks._plan(call.tool_name)
+        dispatch = Dispatch(plan, args, partial(_read, ctx), call_id=call.tool_call_id)
+        try:
+            result = await dispatch.acall(act)
+        except Unverified as unverified:
+            raise ToolFailed(str(unverified)) from unverified
+        except OBJECTIONS as refusal:
+            return ToolDenied(str(refusal))
+        except Exception:
+            if failure is None:
+                raise
+            part = failure.tool_retry if isinstance(failure, ToolRetryError) else failure.tool_failed
+            if isinstance(part.content, str):
+                part.content = with_note(part.content, dispatch.note)
+            raise failure from failure.__cause__
+        if dispatch.note and isinstance(result, ToolReturn):
+            return replace(result, return_value=with_note(result.return_value, dispatch.note))
+        return with_note(result, dispatch.note)
+
+
+async def _read(ctx: RunContext[Any], name: str, arguments: Arguments) -> Any:
+    """Straight to the toolset, past the hooks, the tracing and the limit on tool calls."""
+    manager = ctx.tool_manager
+    assert manager is not None
+    tool = find_tool(manager.tools or {}, name)
+    validated = tool.args_validator.validate_python(arguments, context=ctx.validation_context)
+    own = replace(ctx, tool_name=name, tool_call_approved=False)
+    result = await manager.toolset.call_tool(name, validated, own, tool)
+    return result.return_value if isinstance(result, ToolReturn) else result
