@@ -141,7 +141,10 @@ def _framework_span_of(tool: str) -> Span | None:
     """The current span, if a framework has started it for this very call."""
     span = trace.get_current_span(surroundings())
     attributes = getattr(span, "attributes", None) or {}
-    if not is_tool(attributes) or tool not in (ToolSpan.of(attributes).name, getattr(span, "name", "")):
+    if not is_tool(attributes) or tool not in (
+        ToolSpan.of(attributes).name,
+        getattr(span, "name", ""),
+    ):
         return None
     ours = enclosing_tool()
     return None if ours and ours.span is span else span

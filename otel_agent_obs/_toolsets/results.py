@@ -41,7 +41,9 @@ class ToolFailed(Exception):
 
 def from_mcp(wire: Mapping[str, Any], original: object) -> ToolResult:
     is_error = wire.get("isError") is True
-    return ToolResult(text_of(wire.get("content") or ()), original, is_error, wire.get("structuredContent"))
+    return ToolResult(
+        text_of(wire.get("content") or ()), original, is_error, wire.get("structuredContent")
+    )
 
 
 def text_of(blocks: Iterable[Any]) -> str:
@@ -98,7 +100,7 @@ def state_of(result: Any) -> Any:
     """The structured result, else the text parsed as JSON, else the text."""
     result = from_mcp(result, result) if is_wire_result(result) else uniform(result)
     if asks_for_input(result):
-        raise Misuse("the tool that read_tool names asked for input, which a check cannot give")
+        raise Misuse("read_tool's tool asked for input, which a check cannot give")
     if is_error(result):
         raise ToolFailed(str(result))
     if isinstance(result, ToolResult) and result.structured_content is not None:

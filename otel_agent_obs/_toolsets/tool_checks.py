@@ -129,7 +129,7 @@ def _with_hint(name: str, offered: Collection[str]) -> str:
 
 def _specs(tool: str, given: Check | Sequence[Check]) -> list[CheckSpec]:
     require_text("a tool's name", tool)
-    checks = given if isinstance(given, list | tuple) else [given]
+    checks: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(check, Check) for check in checks):
         raise TypeError(f"{tool!r} must have an obs.check(...) or a list of them")
     return [check._spec for check in checks]

@@ -6,7 +6,7 @@ can land on that span, the handler gets a copy of the tool whose body makes the 
 
 import functools
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -14,8 +14,8 @@ from opentelemetry.trace import Span
 
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Act, Dispatch
-from otel_agent_obs._toolsets.reads import being_read, find_tool
-from otel_agent_obs._toolsets.results import ToolResult, as_text, text_of, with_note
+from otel_agent_obs._toolsets.reads import being_read
+from otel_agent_obs._toolsets.results import as_text, with_note
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
 from otel_agent_obs.integrations._needs import needs
 

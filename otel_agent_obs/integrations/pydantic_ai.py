@@ -81,7 +81,9 @@ class CheckToolCalls(AbstractCapability[Any]):
         except Exception:
             if failure is None:
                 raise
-            part = failure.tool_retry if isinstance(failure, ToolRetryError) else failure.tool_failed
+            part = (
+                failure.tool_retry if isinstance(failure, ToolRetryError) else failure.tool_failed
+            )
             if isinstance(part.content, str):
                 part.content = with_note(part.content, dispatch.note)
             raise failure from failure.__cause__

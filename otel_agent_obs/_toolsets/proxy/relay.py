@@ -119,7 +119,9 @@ class Relay:
     async def _call(self, id: RequestId, params: Json) -> None:
         try:
             with resume(meta_of(params)):
-                result = await checked_call(self._checks, params, partial(self._ask, id), self._read)
+                result = await checked_call(
+                    self._checks, params, partial(self._ask, id), self._read
+                )
         except MCPError as error:
             message = "\n\n".join([error.message, *getattr(error, "__notes__", ())])
             told = error.error.model_copy(update={"message": message})
@@ -136,7 +138,7 @@ class Relay:
     async def _ask(self, id: RequestId, params: Json) -> Json:
         if self._server_is_gone:
             raise _connection_closed()
-        waiting = self._awaited[id] = asyncio.get_running_loop().create_future()
+        waiting = self._awaited[id] = asyncio.Future[Json]()
         try:
             request = JSONRPCRequest(jsonrpc="2.0", id=id, method="tools/call", params=params)
             await self._to_server(request)
@@ -145,14 +147,17 @@ class Relay:
             del self._awaited[id]
 
     async def _to_server(self, message: JSONRPCMessage) -> None:
-        has_method = isinstance(message, JSONRPCRequest | JSONRPCNotification)
-        metadata = ClientMessageMetadata(headers=self._headers.of(message)) if has_method else None
+        metadata = None
+        if isinstance(message, JSONRPCRequest | JSONRPCNotification):
+            metadata = ClientMessageMetadata(headers=self._headers.of(message))
         # If the server has gone, its stream ends, and `server_closed` tells whoever waits.
         with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             await self._server.send(SessionMessage(message, metadata))
 
     def _fail(self, id: RequestId | None, code: int, reason: str) -> None:
-        self._to_host(JSONRPCError(jsonrpc="2.0", id=id, error=ErrorData(code=code, message=reason)))
+        self._to_host(
+            JSONRPCError(jsonrpc="2.0", id=id, error=ErrorData(code=code, message=reason))
+        )
 
 
 def _connection_closed() -> MCPError:

@@ -26,7 +26,9 @@ async def serve(
 
     def to_host(message: JSONRPCMessage) -> None:
         with contextlib.suppress(BrokenPipeError):  # The host has gone: its input ends too.
-            stdout.write(message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+            stdout.write(
+                message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+            )
             stdout.flush()
 
     async with server.transport() as (from_server, to_server):

@@ -1,0 +1,107 @@
+"""`proxy`: an MCP server with checks in between."""
+
+import argparse
+import asyncio
+import gc
+import os
+import sys
+from typing import BinaryIO
+
+import otel_agent_obs as obs
+from otel_agent_obs._cli import inputs, modules, terminal
+from otel_agent_obs._toolsets.servers import Server, ServerError, cause_of, list_tools
+
+_SUMMARY = "serve an MCP server over stdio, with checks on its tool calls"
+
+
+def add_parser(subparsers: inputs.Subparsers) -> None:
+    command = subparsers.add_parser(
+        "proxy",
+        help=_SUMMARY,
+        usage="%(prog)s [-h] [--file FILE] [--header HEADER] "
+        "MODULE:NAME (--url URL | -- COMMAND...)",
+        description="Serve an MCP server over stdio, with checks on its tool calls. Spans go where "
+        "the OTEL_* variables say, or to --file. If the module calls obs.configure, that decides.",
+    )
+    command.add_argument(
+        "checks",
+        metavar="MODULE:NAME",
+        help="an obs.ToolChecks in a module or a file, such as /srv/shop_checks.py:checks",
+    )
+    # Not "*", which before Python 3.12 is satisfied by nothing as soon as an option follows.
+    words = command.add_argument("command", nargs="+", metavar="COMMAND", help="a stdio server")
+    words.required = False
+    command.add_argument("--url", help="a server that speaks Streamable HTTP")
+    command.add_argument(
+        "--header",
+        type=_header,
+        action="append",
+        default=[],
+        help="'Name: value', sent to --url; $VARIABLE is taken from the environment",
+    )
+    command.add_argument("--file", help="append the spans to this file")
+    command.set_defaults(run=run)
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not (colon and name.strip()):
+        raise argparse.ArgumentTypeError("write it as 'Authorization: Bearer $TOKEN'")
+    return name.strip(), os.path.expandvars(value.strip())
+
+
+def run(arguments: argparse.Namespace) -> int:
+    gc.enable()  # Unlike the other commands, this one runs for long.
+    argv: list[str] = arguments.argv  # argparse would drop a `--` of the server's own command.
+    command = argv[argv.index("--") + 1 :] if "--" in argv else arguments.command or []
+    if bool(arguments.url) == bool(command):
+        terminal.complain("error", "name the server: either --url URL, or -- COMMAND")
+        return 2
+    stdin, stdout = _claim_stdio()
+    try:
+        server = Server(command, arguments.url or "", dict(arguments.header))
+        _configure(arguments.file)
+        checks = _checks(arguments.checks)
+        # On a connection of its own, since a session's first words belong to the host.
+        tools = list_tools(server)
+        if missing := checks._missing([tool["name"] for tool in tools]):
+            raise ServerError(f"the checks name tools that {server} does not have: {missing}")
+    except (ServerError, modules.NotLoaded, OSError, ValueError) as error:
+        terminal.complain("error", str(error))
+        return 2
+
+    from otel_agent_obs._toolsets.proxy.serve import serve
+
+    try:
+        asyncio.run(serve(checks, server, tools, stdin, stdout))
+    except (ServerError, OSError) as error:
+        terminal.complain("error", cause_of(error))
+        return 1
+    return 0
+
+
+def _claim_stdio() -> tuple[BinaryIO, BinaryIO]:
+    """Keep both for the protocol. Whatever else prints, in any language, goes to standard error."""
+    stdin, stdout = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return stdin, stdout
+
+
+def _configure(file: str | None) -> None:
+    is_named = os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
+        "OTEL_RESOURCE_ATTRIBUTES", ""
+    )
+    obs.configure(None if is_named else "mcp-proxy", file=file)
+
+
+def _checks(reference: str) -> "obs.ToolChecks":
+    module, _, name = reference.rpartition(":")
+    if not (module and name.isidentifier()):
+        raise modules.NotLoaded(f"{reference}: write it as MODULE:NAME, such as shop_checks:checks")
+    checks = getattr(modules.load(module), name, None)
+    if not isinstance(checks, obs.ToolChecks):
+        raise modules.NotLoaded(f"{module} has no obs.ToolChecks named {name!r}")
+    return checks
