@@ -13,6 +13,7 @@ from otel_agent_obs._cli import (
     check,
     compare,
     demo,
+    proxy,
     report,
     show,
     stats,
@@ -21,7 +22,7 @@ from otel_agent_obs._cli import (
 )
 from otel_agent_obs._traces.spans import Unreadable
 
-_SUBCOMMANDS = (demo, show, report, check, stats, compare, suggest, approvals)
+_SUBCOMMANDS = (demo, show, report, check, stats, compare, suggest, proxy, approvals)
 
 
 def parser() -> argparse.ArgumentParser:
