@@ -10,7 +10,7 @@ from functools import partial
 from otel_agent_obs._cli import inputs, terminal
 from otel_agent_obs._cli.tables import print_table
 from otel_agent_obs._traces import slim, wording
-from otel_agent_obs._traces.figures import Failures, Figures, Tally
+from otel_agent_obs._traces.figures import Figures, Tally
 from otel_agent_obs._traces.runs import NO_GROUP, runs_in
 
 
@@ -54,8 +54,7 @@ def _print(figures: Figures) -> None:
     terminal.write([(f"{label:<15}", "quiet"), (text, "plain")] for label, text in _totals(figures))
     findings = [kind for kind, number in figures.findings.items() if number]
     labels = [wording.verdict(status)[0] for status in figures.verdicts]
-    heading = ["Check", *labels, *findings, ""]
-    print_table(heading, list(_checks(figures, findings)), words=(0, len(heading) - 1))
+    print_table(["Check", *labels, *findings], list(_checks(figures, findings)))
     print_table(
         ["Tool", "calls", "checked", "errors", "median", "p95", "max"], list(_tools(figures))
     )
@@ -86,21 +85,19 @@ def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
         yield "Bytes per run", f"median {size.median:,}, p95 {size.p95:,}, max {size.max:,}"
 
 
-def _checks(figures: Figures, findings: list[str]) -> Iterator[list[str]]:
+def _checks(figures: Figures, findings: list[str]) -> Iterator[list[str] | str]:
     verdicts, found = figures.verdicts_by_check, figures.findings_by_check
     for check in sorted(verdicts.keys() | found.keys()):
         counts = verdicts.get(check, {}) | found.get(check, {})
-        cells = [f"{counts.get(key, 0):,}" for key in (*figures.verdicts, *findings)]
-        failures = figures.failures_by_check.get(check)
-        yield [check, *cells, _causes(failures) if failures else ""]
+        yield [check, *(f"{counts.get(key, 0):,}" for key in (*figures.verdicts, *findings))]
+        if failures := figures.failures_by_check.get(check):
+            yield from _causes("reasons", failures.reasons)
+            yield from _causes("fields", failures.mismatched_fields)
 
 
-def _causes(failures: Failures) -> str:
-    reasons, fields = (
-        ", ".join(f"{name} ×{number:,}" for name, number in counts.items())
-        for counts in (failures.reasons, failures.mismatched_fields)
-    )
-    return wording.joined(reasons, fields and f"fields: {fields}")
+def _causes(label: str, counts: dict[str, int]) -> Iterator[str]:
+    if counts:
+        yield f"  {label}: " + ", ".join(f"{name} ×{number:,}" for name, number in counts.items())
 
 
 def _tools(figures: Figures) -> Iterator[list[str]]:

@@ -1,31 +1,36 @@
 """Tables on a terminal. No cell is wrapped or shortened, so that the lines can be searched."""
 
 from collections.abc import Sequence
+from itertools import repeat, starmap
 
 from otel_agent_obs._cli import terminal
 from otel_agent_obs._traces import wording
 
 
 def print_table(
-    heading: Sequence[str],
-    rows: Sequence[Sequence[str]],
+    heading: list[str],
+    rows: Sequence[list[str] | str],
     *,
     words: Sequence[int] = (0,),
     tones: Sequence[wording.Tone] = (),
 ) -> None:
-    """The columns of `words` are aligned left, and figures right. `tones` are the rows'."""
+    """The columns of `words` are aligned left, and figures right. A row of bare text is a note."""
     if not rows:
         return
-    table = [[wording.printable(cell) for cell in row] for row in (heading, *rows)]
-    widths = [max(map(wording.width, column)) for column in zip(*table, strict=True)]
-    lines = []
-    for row in table:
-        gaps = (
-            " " * (width - wording.width(cell)) for cell, width in zip(row, widths, strict=True)
-        )
-        cells = enumerate(zip(row, gaps, strict=True))
-        lines.append(
-            "  ".join(cell + gap if n in words else gap + cell for n, (cell, gap) in cells)
-        )
-    terminal.write([[], [(lines[0], "strong")]])
-    terminal.write([(line, tones[n] if tones else "plain")] for n, line in enumerate(lines[1:]))
+    table = [heading, *(row for row in rows if isinstance(row, list))]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+
+    def aligned(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - _width(cell))
+        return cell + gap if column in words else gap + cell
+
+    def line(row: list[str] | str, tone: wording.Tone) -> list[wording.Phrase]:
+        if isinstance(row, str):
+            return [(row, "quiet")]
+        return [("  ".join(starmap(aligned, enumerate(row))).rstrip(), tone)]
+
+    terminal.write([[], line(heading, "strong"), *map(line, rows, tones or repeat("plain"))])
+
+
+def _width(cell: str) -> int:
+    return wording.width(wording.printable(cell))

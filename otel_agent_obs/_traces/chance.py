@@ -46,8 +46,11 @@ def mean(sample: Sample) -> Estimate:
     return Estimate(value, max(value - margin, 0), value + margin, count, len(sample))
 
 
-def of_higher_share(before: Sample, after: Sample) -> float:
-    """How likely chance alone is to give so large a rise: Fisher's one-sided test, with mid-p."""
+def of_higher_share(before: Sample, after: Sample, *, mid_p: bool = False) -> float:
+    """How likely chance alone is to give so large a rise, by Fisher's one-sided test.
+
+    On rare events that test is far stricter than it is asked to be. `mid_p` makes up for it.
+    """
     effect = _design_effect(before, after)
     (old_hits, old), (new_hits, new) = (
         (round(hits / effect), round(count / effect))
@@ -60,7 +63,7 @@ def of_higher_share(before: Sample, after: Sample) -> float:
         return math.exp(ways - _log_choose(old + new, hits))
 
     tail = sum(map(likelihood, range(new_hits + 1, min(hits, new) + 1)))
-    return min(likelihood(new_hits) / 2 + tail, 1)
+    return min(likelihood(new_hits) / (2 if mid_p else 1) + tail, 1)
 
 
 def of_higher_values(before: Sample, after: Sample) -> float:

@@ -68,8 +68,10 @@ def _compared(
     if threshold is None:
         return Comparison(*subject, old, new, None, None, "too_few_runs")
 
-    test = chance.of_higher_values if subject.measure in _AMOUNTS else chance.of_higher_share
-    p_value = test(before, after)
+    if subject.measure in _AMOUNTS:
+        p_value = chance.of_higher_values(before, after)
+    else:
+        p_value = chance.of_higher_share(before, after, mid_p=_comes_first(subject))
     result: Result = "no_regression" if min(old.runs, new.runs) >= ENOUGH_RUNS else "too_few_runs"
     if p_value <= threshold and _is_worse(subject.measure, old.value, new.value):
         result = "regression"
