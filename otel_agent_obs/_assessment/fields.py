@@ -43,11 +43,11 @@ def _labels(data: Any) -> Any:
 
 
 def _field_of_response(response: Any, name: str) -> Any:
-    found = field_of(_body(response), name)
+    found = field_of(body_of(response), name)
     return getattr(response, name, ABSENT) if found is ABSENT else found
 
 
-def _body(response: Any) -> Any:
+def body_of(response: Any) -> Any:
     """An error's body says nothing of the state. It must not pass for one without the field."""
     if response.status_code in _GONE:
         return None
@@ -58,7 +58,7 @@ def _body(response: Any) -> Any:
 
 def items_of(state: Any) -> list[Any]:
     """The items of a collection. A mapping's are its values, and None has none."""
-    collection = _body(state) if is_response(state) else _opened(state)
+    collection = body_of(state) if is_response(state) else _opened(state)
     if collection is None:
         return []
     if isinstance(collection, Mapping):

@@ -4,7 +4,7 @@ import ast
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from otel_agent_obs._assessment.mismatches import Mismatch, shortened
@@ -55,6 +55,8 @@ class Answer(NamedTuple):
     uncompared: tuple[str, ...] | None = None
     # It is not what the baseline got, so something has changed, though the states look alike.
     moved: bool = False
+    # The keys that lead to a mismatch that was found below the top. Their masks cover it.
+    paths: Mapping[str, Collection[str]] = {}
 
 
 class Expectation:

@@ -214,7 +214,7 @@ class Judge:
             )
         mismatches = answer.mismatches
         if mismatches and state:
-            mismatches = concealed(mismatches, self.check, self.arguments, state)
+            mismatches = concealed(answer, self.check, self.arguments, state)
         return Verdict(
             status=REASONS[reason].status,
             reason=reason,

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from otel_agent_obs._toolsets.suggest.filling import Fill
+from otel_agent_obs._toolsets.suggest.filling import Fill, is_origin
 from otel_agent_obs._toolsets.suggest.listing import Tool
-from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, meanings, nouns_of
+from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, meanings
 from otel_agent_obs._toolsets.suggest.pairing import Fit, Pair, pair_up
 from otel_agent_obs._toolsets.suggest.vocabulary import Act, words
 
@@ -142,14 +142,12 @@ def _arguments_mislead(pair: Pair) -> bool:
     write = pair.write
     if write.act is Act.ADJUST:
         return write.verb not in pair.read.nouns  # A refund's amount is not the order's.
+    if write.act is Act.ISSUE:
+        return any(map(is_origin, pair.sources))  # The payer's books show a negative amount.
     if write.act is Act.CHANGE:  # `cancel_order(order_id)`, looked for in a list of orders
-        return all(_points(name, write) for name in pair.rest)
+        is_listed = pair.read.plural and not pair.is_single and len(pair.rest) == 1
+        return is_listed and is_identifier(pair.rest[0])
     return write.act in (Act.REMOVE, Act.DELETE)
-
-
-def _points(name: str, write: Meaning) -> bool:
-    is_own = is_identifier(name) and nouns_of(name) <= write.nouns
-    return is_own and words(name)[-1] in ("id", "number", "key")
 
 
 def _read_arguments(pair: Pair) -> list[str]:

@@ -35,6 +35,11 @@ class Pair:
         return [fill.source for fill in self.fills if fill.source]
 
     @property
+    def passed(self) -> list[str]:
+        """The read's parameters that get one of the write's arguments."""
+        return [fill.parameter for fill in self.fills if fill.source]
+
+    @property
     def rest(self) -> list[str]:
         """The write's parameters that the read does not take."""
         return [p.name for p in self.write.tool.parameters if p.name not in self.sources]
@@ -57,13 +62,13 @@ class Pair:
     @property
     def is_single(self) -> bool:
         """Whether the read fetches one thing, by that thing's own identifier."""
-        if (self.read.plural and self.read.act is not Act.GET) or self.is_search:
+        read = self.read
+        if self.is_search or (read.plural and read.act is Act.LIST):
             return False
+        own = {read.head} if read.plural else read.nouns
         return any(
-            self.read.head in nouns_of(fill.parameter)
-            or (is_identifier(fill.parameter) and not nouns_of(fill.parameter))
-            for fill in self.fills
-            if fill.source
+            own & nouns_of(name) or (is_identifier(name) and not nouns_of(name))
+            for name in self.passed
         )
 
 
@@ -111,6 +116,8 @@ def _rank(pair: Pair, fit: Fit) -> tuple[int, ...]:
 
 def _fit(pair: Pair, reads: Sequence[Meaning]) -> Fit:
     write, read = pair.write, pair.read
+    if write.act is Act.CONSUME:
+        return Fit.NONE
     if not read.prefix <= _named(write) | _nouns_in(pair.sources):
         return Fit.NONE  # It belongs to another server.
     if write.act not in (Act.RUN, Act.UNKNOWN):
@@ -131,22 +138,21 @@ def _named(write: Meaning) -> frozenset[str]:
 
 def _shown(pair: Pair) -> frozenset[str]:
     """The read's nouns, with "inbox" standing for the messages that are sent to it."""
-    named = _named(pair.write)
-    held = {noun: english.HOLDERS.get(noun, frozenset()) & named for noun in pair.read.nouns}
-    return frozenset().union(
-        *(held[noun] if held[noun] and pair.sources else {noun} for noun in held)
-    )
+    sent = _named(pair.write) if pair.sources else frozenset()
+    held = (english.HOLDERS.get(noun, frozenset()) & sent or {noun} for noun in pair.read.nouns)
+    return frozenset().union(*held)
 
 
 def _unexplained(pair: Pair) -> frozenset[str]:
     """Nouns that make the read narrower than the write: "draft" in `get_draft_emails`."""
     write = pair.write
-    explained = (
-        _named(write) | _nouns_in(pair.sources) | _nouns_in([f.parameter for f in pair.fills])
-    )
-    if pair.keys and write.act is Act.CHANGE:  # `get_order_status` shows a status that is set.
-        values = [name for name in pair.rest if not is_identifier(name)]
-        explained |= _nouns_in(values) if values else {stem("status")}
+    explained = _named(write) | _nouns_in(pair.sources + pair.passed)
+    if write.act is Act.CHANGE:
+        explained |= _nouns_in(_unused_ids(pair))  # `list_tasks` has the task of a `task_id`.
+    if write.act is Act.CHANGE and pair.sources:
+        # `get_order_status` shows a status that is set, and a cancellation, but no new address.
+        values = [name for name in pair.rest if not is_identifier(name) and name != "reason"]
+        explained |= english.ASPECTS | _nouns_in(values or ["status"])
     return _shown(pair) - explained
 
 
@@ -175,8 +181,11 @@ def _looks_where_it_is_put(pair: Pair) -> bool:
     write = pair.write
     if write.place:
         return not (_shown(pair) | _nouns_in(pair.sources)).isdisjoint(write.place)
-    unused = [name for name in pair.rest if words(name)[-1:] == ["id"] and name not in pair.scope]
-    return not (pair.is_single and unused)
+    return not (pair.is_single and _unused_ids(pair))
+
+
+def _unused_ids(pair: Pair) -> list[str]:
+    return [name for name in pair.rest if words(name)[-1:] == ["id"] and name not in pair.scope]
 
 
 def _shows_owner(pair: Pair) -> bool:
@@ -184,17 +193,17 @@ def _shows_owner(pair: Pair) -> bool:
     write, read = pair.write, pair.read
     if write.act in _MAKING or write.head in english.KEPT_APART:
         return False
-    if write.act in (Act.ADD, Act.REMOVE) and (write.place or read.head == write.head):
-        if read.head not in write.place:
+    is_named, others = read.head in write.nouns, _nouns_in(_unused_ids(pair))
+    if write.act in (Act.ADD, Act.REMOVE):
+        if read.head not in write.place and (write.place or read.head == write.head):
             return False
-    elif write.act is not Act.REMOVE and write.act is not Act.ADD:
-        # A thing that has an identifier of its own is seldom a part of something else.
-        if any(write.head in nouns_of(name) for name in pair.rest if words(name)[-1:] == ["id"]):
-            return read.head in write.nouns
-    is_named = read.head in write.nouns
+    elif not is_named and write.head in others:
+        return False  # What has an id of its own is seldom a part of something else.
     if pair.is_single:
-        return is_named or bool(pair.keys)
-    return is_named and not read.plural and read.act is Act.GET
+        return is_named or bool(pair.keys) or not others
+    if read.plural:
+        return write.act is Act.CHANGE and others == {read.head}
+    return is_named and read.act is Act.GET
 
 
 def _shows_all(pair: Pair, reads: Sequence[Meaning]) -> bool:
