@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, Self
 
-from otel_agent_obs._checks.spec import Misuse
+from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._scopes.foreign import MCP_RESULTS, is_one_of
 from otel_agent_obs._scopes.outcomes import asks_for_input
