@@ -124,7 +124,7 @@ def _failure(verdict: Verdict, span: ReadableSpan | None) -> str:
 @pytest.fixture
 def agent_trace() -> Iterator[AgentTrace]:
     """The spans and verdicts of this test. `assert_observed()` fails on a false success."""
-    from otel_agent_obs._export.configure import install
+    from otel_agent_obs._export.installation import install
 
     spans: list[ReadableSpan] = []
     recorders = _recorders_on(install().provider)

@@ -1,7 +1,6 @@
 """`OTEL_TRACES_EXPORTER=otel_agent_obs` under `opentelemetry-instrument`."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 
 from opentelemetry import trace
@@ -10,7 +9,9 @@ from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_agent_obs import _faults, _names
-from otel_agent_obs._export.configure import configure, install
+from otel_agent_obs._export.configure import configure
+from otel_agent_obs._export.environment import exporter_names
+from otel_agent_obs._export.installation import install
 
 
 class AutoExporter(SpanExporter):
@@ -29,7 +30,7 @@ class AutoExporter(SpanExporter):
                 raise RuntimeError("no SDK tracer provider is installed; call obs.configure()")
             install().exports = True
             configure()
-        if others := _chosen() - {_names.LIBRARY, ""}:
+        if others := exporter_names() - {_names.LIBRARY}:
             _faults.logger.warning(
                 "%s also names %s, which is unprojected: it gets other libraries' content.",
                 OTEL_TRACES_EXPORTER,
@@ -45,13 +46,9 @@ def after_instrumenting() -> None:
 
     Without a distro nothing reads `OTEL_TRACES_EXPORTER`, and no span would be recorded.
     """
-    if _names.LIBRARY in _chosen() and not AutoExporter.made:
+    if _names.LIBRARY in exporter_names() and not AutoExporter.made:
         with _failure_logged():
             configure()
-
-
-def _chosen() -> set[str]:
-    return {name.strip() for name in os.environ.get(OTEL_TRACES_EXPORTER, "").split(",")}
 
 
 @contextlib.contextmanager

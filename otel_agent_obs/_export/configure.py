@@ -1,45 +1,27 @@
 """`configure`, `flush` and `shutdown`: the usual pipeline, in one line."""
 
-import atexit
 import os
-import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from opentelemetry import trace
-from opentelemetry.environment_variables import OTEL_TRACES_EXPORTER
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
-from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.trace import Span
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Status
-from otel_agent_obs._export import destinations
+from otel_agent_obs._export import destinations, environment
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
-from otel_agent_obs._export.pipeline import Pipeline, all_within
+from otel_agent_obs._export.exporters import ExporterTransport
+from otel_agent_obs._export.installation import Installation, install, installed, lock
+from otel_agent_obs._export.pipeline import all_within
 from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._payload.policy import Display
 from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.sidepath import sidepath
 from otel_agent_obs._scopes.validation import Detail, require_detail, require_exceptions
 
 DETAIL_VARIABLE = "OTEL_AGENT_OBS_DETAIL"
-
-
-@dataclass(slots=True)
-class Installation:
-    provider: TracerProvider
-    pipeline: Pipeline
-    made_provider: bool
-    # Whether it falls to us to export when no destination is named. Otherwise the host does.
-    exports: bool
-    warned: bool = False
-    exporter: "_UserExporter | None" = None
-
-
-_installation: Installation | None = None
-_lock = threading.RLock()
 
 
 def configure(
@@ -58,7 +40,15 @@ def configure(
 ) -> None:
     """Turn tracing on. With no destination named, spans go where `OTEL_*` says, over OTLP/HTTP.
 
-    An SDK provider that is installed already is joined. A second call replaces the first.
+    An SDK provider that is installed already is joined. Beside any other kind of provider, this
+    library's spans get one of their own. A second call replaces the first.
+
+    Example:
+        >>> obs.configure("support", file="traces.jsonl")
+        >>> with obs.tool("lookup"):
+        ...     pass
+        >>> obs.shutdown()
+        True
 
     Args:
         service_name: The service's name in the backend. By default, `OTEL_SERVICE_NAME`.
@@ -72,9 +62,17 @@ def configure(
         pauses: Exceptions that mean that a call is paused, not failed.
         error_on: Verdicts, besides `blocked`, that give an observation's span the status ERROR.
         current_span: Finds a framework's tool span, where the framework does not make it current.
+
+    Raises:
+        ValueError: The endpoint is malformed, or a detail, protocol, exporter, verdict or display
+            rule is unknown.
+        TypeError: An argument is of the wrong kind.
+        OSError: The file cannot be written.
     """
+    disabled = environment.sdk_disabled()
     if detail is None:
-        detail = require_detail(_variable(DETAIL_VARIABLE) or "summary", DETAIL_VARIABLE)
+        chosen = "" if disabled else environment.word(DETAIL_VARIABLE)
+        detail = require_detail(chosen or "summary", DETAIL_VARIABLE)
     keep = (keep,) if isinstance(keep, str) else tuple(keep)
     projector = Projector(detail, keep, display)
     errors = frozenset([error_on] if isinstance(error_on, str) else error_on)
@@ -90,39 +88,54 @@ def configure(
         raise TypeError("exporter must be a SpanExporter, such as InMemorySpanExporter()")
     pauses = require_exceptions("pauses", pauses)
 
-    with _lock:
-        installed = install(service_name)
-        deliveries = _deliveries(installed, endpoint, file, exporter)
-        if installed.made_provider and service_name:
+    with lock:
+        ours = install(service_name)
+        deliveries = [] if disabled else _deliveries(ours, endpoint, file, exporter)
+        if ours.made_provider and service_name:
             projector.resource = Resource({SERVICE_NAME: service_name})
-        installed.pipeline.redirect(projector, deliveries, EXIT_SECONDS)
+        ours.pipeline.redirect(projector, deliveries, EXIT_SECONDS)
         settings.digest_key = digest_key.encode() if isinstance(digest_key, str) else digest_key
         settings.display, settings.keep = dict(display or {}), keep
         settings.pauses = pauses
         settings.error_on = errors | {"blocked"}
         settings.current_span = current_span
-        if not (installed.exports or installed.warned):
-            installed.warned = True
-            _faults.logger.warning(
-                "Joined the tracer provider that was installed already. Its own exporters are "
-                "unprojected: they get other libraries' spans in full, content included, unless "
-                "their processors are wrapped in obs.ProjectionProcessor."
-            )
+        if not disabled:
+            ours.warn_of_company()
 
 
 def flush(timeout: float = 5) -> bool:
-    """Send the spans that have ended, waiting `timeout` seconds at most. True if all arrived."""
-    pipeline = _installation and _installation.pipeline
-    ours = [lambda seconds: pipeline.force_flush(seconds * 1000)] if pipeline else []
-    return all_within(timeout, [*ours, _flush_provider])
+    """Send the spans that have ended. True only if all since the last flush have arrived.
+
+    Example:
+        >>> obs.configure("support", file="traces.jsonl")
+        >>> with obs.tool("lookup"):
+        ...     pass
+        >>> obs.flush(10)
+        True
+
+    Args:
+        timeout: The most seconds to wait. Spans that have not arrived by then stay queued.
+    """
+    ours = installed()
+    jobs = [lambda seconds: ours.pipeline.force_flush(seconds * 1000)] if ours else []
+    return all_within(timeout, [*jobs, _flush_provider])
 
 
 def shutdown(timeout: float = 5) -> bool:
-    """Flush, and close the destinations that `configure` opened. It is also done at exit."""
-    with _lock:
-        pipeline = _installation and _installation.pipeline
-        ours = [lambda seconds: pipeline.redirect(Projector(), (), seconds)] if pipeline else []
-        return all_within(timeout, [*ours, _flush_provider])
+    """Flush, and close the destinations that `configure` opened. It is also done at exit.
+
+    Example:
+        >>> obs.configure("support", file="traces.jsonl")
+        >>> obs.shutdown(10)
+        True
+
+    Args:
+        timeout: The most seconds to wait. Spans that have not arrived by then are dropped.
+    """
+    with lock:
+        ours = installed()
+        jobs = [lambda seconds: ours.pipeline.redirect(Projector(), (), seconds)] if ours else []
+        return all_within(timeout, [*jobs, _flush_provider])
 
 
 def _flush_provider(timeout: float) -> bool:
@@ -133,34 +146,8 @@ def _flush_provider(timeout: float) -> bool:
     return provider.force_flush(max(int(timeout * 1000), 1))
 
 
-def install(service_name: str | None = None) -> Installation:
-    """Put our pipeline on the global SDK provider, making that if there is none."""
-    global _installation
-    with _lock:
-        provider = trace.get_tracer_provider()
-        if _installation and _installation.provider is provider:
-            return _installation
-        made = isinstance(provider, trace.ProxyTracerProvider)
-        if made:
-            resource = Resource.create({SERVICE_NAME: service_name} if service_name else {})
-            provider = _Provider(resource=resource)
-            trace.set_tracer_provider(provider)
-        if not isinstance(provider, TracerProvider):
-            raise RuntimeError(
-                f"the global tracer provider is a {type(provider).__name__}, not the SDK's; "
-                "add an obs.ProjectionProcessor to it, or call configure before it is installed"
-            )
-        _installation = Installation(provider, Pipeline(), made_provider=made, exports=made)
-        provider.add_span_processor(_installation.pipeline)
-        # Only the SDK applies OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.
-        if made and SpanLimits().max_span_attribute_length is None:
-            sidepath.set_unshared_provider(provider)
-        atexit.register(_installation.pipeline.shutdown)
-        return _installation
-
-
 def _deliveries(
-    installed: Installation,
+    ours: Installation,
     endpoint: str | None,
     file: str | os.PathLike[str] | None,
     exporter: SpanExporter | None,
@@ -171,53 +158,14 @@ def _deliveries(
             deliveries.append(destinations.otlp(endpoint))
         if file is not None:
             deliveries.append(destinations.file(file))
-        if exporter is None and not deliveries and installed.exports:
-            deliveries += _from_environment()
+        if exporter is None and not deliveries and ours.exports:
+            deliveries += destinations.from_environment()
     except Exception:
         all_within(0, [delivery.shutdown for delivery in deliveries])
         raise
-    if installed.exporter and installed.exporter.inner is exporter:
-        installed.exporter.still_needed = True
-    installed.exporter = None if exporter is None else _UserExporter(exporter)
-    if installed.exporter:
-        deliveries.append(Delivery(installed.exporter, type(exporter).__name__))
+    if ours.exporter and ours.exporter.exporter is exporter:
+        ours.exporter.still_needed = True
+    ours.exporter = None if exporter is None else ExporterTransport(exporter)
+    if ours.exporter:
+        deliveries.append(Delivery(ours.exporter, type(exporter).__name__))
     return deliveries
-
-
-def _from_environment() -> list[Delivery]:
-    chosen = {name.strip() for name in (_variable(OTEL_TRACES_EXPORTER) or "otlp").split(",")}
-    deliveries = []
-    if chosen & {"otlp", _names.LIBRARY}:
-        deliveries.append(destinations.otlp(None))
-    if "console" in chosen and _names.LIBRARY not in chosen:
-        deliveries.append(Delivery(ConsoleSpanExporter(), "the console"))
-    if not deliveries and chosen != {"none"}:
-        raise ValueError(
-            f"{OTEL_TRACES_EXPORTER} must be otlp, console or none; for another, pass exporter="
-        )
-    return deliveries
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip().lower()
-
-
-class _Provider(TracerProvider):
-    """Notices when the host adds a processor of its own."""
-
-    def add_span_processor(self, span_processor: SpanProcessor) -> None:
-        sidepath.set_unshared_provider(None)
-        super().add_span_processor(span_processor)
-
-
-class _UserExporter(SpanExporter):
-    """A user's exporter, which outlives its delivery if the next `configure` names it again."""
-
-    def __init__(self, inner: SpanExporter) -> None:
-        self.inner = inner
-        self.still_needed = False
-        self.export = inner.export  # type: ignore[method-assign]
-
-    def shutdown(self) -> None:
-        if not self.still_needed:
-            self.inner.shutdown()

@@ -37,7 +37,14 @@ class _Field:
 class ContentMasker:
     """Use it in two passes: mask everything, which gathers the secrets; then show everything."""
 
-    def __init__(self, policy: Policy, content: Content | None, *, credentials: bool) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        content: Content | None,
+        *,
+        credentials: bool,
+        limit: int = ATTRIBUTE_BYTES,
+    ) -> None:
         self._not_in_digests = frozenset(content.secrets if content else ())
         self.secrets = Secrets(self._not_in_digests)
         self.cut_keys: set[str] = set()
@@ -46,6 +53,7 @@ class ContentMasker:
         self._call_policy = content.policy if content else NO_POLICY
         self._credentials = credentials
         self._room = _SPAN_BYTES
+        self._value_bytes = limit
         pieces = content.pieces if content else ()
         self._fields = [self._masked(field) for piece in pieces for field in self._opened(piece)]
 
@@ -147,7 +155,7 @@ class ContentMasker:
         return value
 
     def _limit(self) -> int:
-        return ATTRIBUTE_BYTES if self._room > 0 else _SHORT_BYTES
+        return self._value_bytes if self._room > 0 else min(self._value_bytes, _SHORT_BYTES)
 
     def _noted(self, text: str) -> str:
         self._room -= len(text) if text.isascii() else len(text.encode())

@@ -1,71 +1,98 @@
-"""The destinations that `configure` can name: an OTLP endpoint, or a file."""
+"""The destinations that `configure` can name, in its arguments or in the environment."""
 
 import os
-from functools import partial
 from urllib.parse import SplitResult, urlsplit
 
-from opentelemetry.sdk.environment_variables import (
-    OTEL_EXPORTER_OTLP_ENDPOINT,
-    OTEL_EXPORTER_OTLP_PROTOCOL,
-    OTEL_EXPORTER_OTLP_TRACES_ENDPOINT,
-    OTEL_EXPORTER_OTLP_TRACES_PROTOCOL,
-)
+from opentelemetry.environment_variables import OTEL_TRACES_EXPORTER
+from opentelemetry.sdk.environment_variables import OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
+from opentelemetry.sdk.trace.export import ConsoleSpanExporter
 
+from otel_agent_obs import _faults, _names
+from otel_agent_obs._export import environment
 from otel_agent_obs._export.delivery import Delivery
 
 _TRACES_PATH = "/v1/traces"
+_SOCKETS = ("unix:", "unix-abstract:")
+
+
+def from_environment() -> list[Delivery]:
+    chosen = environment.exporter_names() or {"otlp"}
+    if _names.LIBRARY in chosen:  # opentelemetry-instrument sets up the others.
+        return [otlp(None)]
+    unknown = chosen - {"otlp", "console", "none"}
+    if unknown == chosen:
+        raise ValueError(
+            f"{OTEL_TRACES_EXPORTER} must be otlp, console or none; for another, pass exporter="
+        )
+    if unknown:
+        _faults.logger.warning(
+            "%s names %s, which gets no spans. To use it, pass exporter= to configure.",
+            OTEL_TRACES_EXPORTER,
+            ", ".join(sorted(unknown)),
+        )
+    deliveries = [otlp(None)] if "otlp" in chosen else []
+    if "console" in chosen:
+        deliveries.append(Delivery(ConsoleSpanExporter(), "the console"))
+    return deliveries
 
 
 def otlp(endpoint: str | None) -> Delivery:
     """Send to a base URL or a full traces URL; with None, to the one that `OTEL_*` names."""
-    source, protocol = _first_set(OTEL_EXPORTER_OTLP_TRACES_PROTOCOL, OTEL_EXPORTER_OTLP_PROTOCOL)
-    if protocol not in (None, "http/protobuf", "grpc"):
+    source = environment.otlp("PROTOCOL")
+    protocol = environment.word(source)
+    if protocol not in ("", "http/protobuf", "grpc"):
         raise ValueError(f"{source} is {protocol!r}. Set it to http/protobuf or grpc.")
     source = "endpoint"
     if endpoint is None:
-        source, endpoint = _first_set(
-            OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, OTEL_EXPORTER_OTLP_ENDPOINT
-        )
+        source = environment.otlp("ENDPOINT")
+        endpoint = environment.text(source) or None
     if protocol == "grpc":
-        return _grpc("http://localhost:4317" if endpoint is None else endpoint, source)
-    return _http("http://localhost:4318" if endpoint is None else endpoint, source)
+        return _grpc("http://localhost:4317" if endpoint is None else endpoint.strip(), source)
+    return _http("http://localhost:4318" if endpoint is None else endpoint.strip(), source)
 
 
 def file(path: str | os.PathLike[str]) -> Delivery:
     """Append OTLP JSON Lines to a file."""
-    from otel_agent_obs._export.otlp_file import FileExporter
+    from otel_agent_obs._export.otlp_file import FileTransport
 
-    return Delivery(FileExporter(path), os.fspath(path))
+    return Delivery(FileTransport(path), os.fspath(path))
 
 
 def _http(endpoint: str, source: str) -> Delivery:
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from otel_agent_obs._export.otlp_http import HttpTransport
 
     url = _parse(endpoint, source, example="http://localhost:4318")
     path = url.path.rstrip("/")
     # OpenTelemetry takes this variable as it stands, which is the way to reach any other path.
     if not (path and source == OTEL_EXPORTER_OTLP_TRACES_ENDPOINT):
         url = url._replace(path=path.removesuffix(_TRACES_PATH) + _TRACES_PATH)
-    make = partial(OTLPSpanExporter, endpoint=url.geturl())
-    return Delivery(make(), f"{url.scheme}://{_host(url)}{url.path}", renew=make)
+    transport = HttpTransport(url.geturl(), environment.otlp_settings("HTTP"))
+    return Delivery(transport, f"{url.scheme}://{_host(url)}{url.path}")
 
 
 def _grpc(endpoint: str, source: str) -> Delivery:
-    from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+    from otel_agent_obs._export.otlp_grpc import GrpcTransport
 
-    # gRPC also takes a bare host:port, with TLS unless OTEL_EXPORTER_OTLP_INSECURE is true.
+    settings = environment.otlp_settings("GRPC")
+    insecure = environment.word(environment.otlp("INSECURE"))
+    if endpoint.lower().startswith(_SOCKETS):
+        scheme, _, path = endpoint.partition(":")
+        secure = insecure == "false" or (not insecure and settings.certificate is not None)
+        return Delivery(GrpcTransport(f"{scheme.lower()}:{path}", secure, settings), endpoint)
     bare = "://" not in endpoint
     url = _parse(f"https://{endpoint}" if bare else endpoint, source, "http://localhost:4317")
-    target = _host(url) if bare else f"{url.scheme}://{_host(url)}"
-    make = partial(OTLPSpanExporter, endpoint=target)
-    return Delivery(make(), target, renew=make)
+    if bare:
+        return Delivery(GrpcTransport(_host(url), insecure != "true", settings), _host(url))
+    # The specification lets the scheme decide alone. Python's SDK adds TLS where it is asked for.
+    secure = url.scheme == "https" or insecure == "false"
+    return Delivery(GrpcTransport(_host(url), secure, settings), f"{url.scheme}://{_host(url)}")
 
 
 def _parse(endpoint: str, source: str, example: str) -> SplitResult:
     # The message does not quote the URL, which may hold a password.
     problem = f"{source} must be an http or https URL with a valid host and port, like {example}."
     try:
-        url = urlsplit(endpoint.strip())
+        url = urlsplit(endpoint)
         valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
         raise ValueError(problem) from None
@@ -77,10 +104,3 @@ def _parse(endpoint: str, source: str, example: str) -> SplitResult:
 def _host(url: SplitResult) -> str:
     """The host and port, without credentials."""
     return url.netloc.rpartition("@")[2]
-
-
-def _first_set(*variables: str) -> tuple[str, str | None]:
-    for variable in variables:
-        if value := os.environ.get(variable, "").strip():
-            return variable, value
-    return "", None

@@ -6,13 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import StatusCode
 
+from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.projector import Ended, Projector
+from otel_agent_obs._export.schedule import Urgency
 
 _SPAN_BYTES = 2048  # about what a span without content takes in memory
+_SPAN, _RUN, _IDLE = Urgency.SPAN, Urgency.RUN, Urgency.IDLE
+_ERROR = StatusCode.ERROR
 
 
 class Pipeline(Projecting):
@@ -33,15 +38,39 @@ class Pipeline(Projecting):
 
     def hand_on(self, ended: Ended) -> None:
         deliveries, projector = self._deliveries, self.projector
-        if ended.span.context.trace_flags.sampled:
+        context = ended.span.context
+        if deliveries and context.trace_flags.sampled:
+            urgency, vital = self._urgency(context.span_id, ended.attributes), _is_vital(ended)
             for delivery in deliveries:
-                delivery.submit(_Parcel(ended, projector))
+                delivery.submit(_Parcel(ended, projector), urgency, vital)
+
+    def _urgency(self, span_id: int, attributes: Mapping[str, Any]) -> Urgency:
+        """A run is an agent's span, or any with no open span above it in this process."""
+        nodes = self._rollup.nodes
+        node = nodes.get(span_id)
+        if node and node.parent and attributes.get(_names.OPERATION) != _names.INVOKE_AGENT:
+            return _SPAN
+        # The node of an ended span stays while anything holds on to the span.
+        if len(nodes) == 1 or (len(nodes) < 64 and all(n.closed for n in list(nodes.values()))):
+            return _IDLE
+        return _RUN
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         return all_within(timeout_millis / 1000, [delivery.flush for delivery in self._deliveries])
 
     def shutdown(self) -> None:
         self.redirect(Projector(), (), EXIT_SECONDS)
+
+
+def _is_vital(ended: Ended) -> bool:
+    """Whether it tells of something wrong: a verdict other than observed, an error or a denial."""
+    attributes = ended.attributes
+    return (
+        attributes.get(_names.VERDICT, "observed") != "observed"
+        or ended.status.status_code is _ERROR
+        or attributes.get(_names.OUTCOME) == "denied"
+        or attributes.get(_names.GATE_DECISION) == "denied"
+    )
 
 
 def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> bool:

@@ -13,7 +13,7 @@ from opentelemetry.trace import Link, Status, StatusCode
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._assessment.attributes import PREDICATE
-from otel_agent_obs._export import allowlist
+from otel_agent_obs._export import allowlist, limits
 from otel_agent_obs._export.content import ContentMasker, fitted
 from otel_agent_obs._export.foreign_evidence import known_states
 from otel_agent_obs._payload.canonical import digest, encode, well_formed
@@ -64,6 +64,9 @@ class Projector:
         if not all(isinstance(glob, str) and glob for glob in globs):
             raise TypeError("keep takes globs of attribute keys, such as keep=['app.tenant.*']")
         self._keep = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+        given = limits.from_environment()
+        self._limits = given if given.count(None) < len(given) else None
+        self._value_bytes = min(given.span_length or ATTRIBUTE_BYTES, ATTRIBUTE_BYTES)
         self.resource: Resource | None = None  # replaces the span's own
         self._resources: dict[int, tuple[Resource, Resource]] = {}
 
@@ -160,7 +163,9 @@ class Projector:
 
     def _transparent(self, ended: Ended) -> ReadableSpan:
         span = ended.span
-        masker = ContentMasker(self.policy, ended.content, credentials=True)
+        masker = ContentMasker(
+            self.policy, ended.content, credentials=True, limit=self._value_bytes
+        )
         masker.secrets.update(ended.secrets or ())
         timeline = _timeline(ended)
         description = ended.status.description or _exception_summary(ended, timeline)
@@ -202,7 +207,15 @@ class Projector:
             scope = InstrumentationScope(
                 _name(scope.name), scope.version, scope.schema_url, allowed
             )
-        return ReadableSpan(
+        dropped_attributes, dropped_events = span.dropped_attributes, span.dropped_events
+        if given := self._limits:
+            dropped_attributes += limits.limit_attributes(
+                attributes, given.span_length, given.span_attributes
+            )
+            dropped_events += len(events)
+            events = limits.limit_events(events, given)
+            dropped_events -= len(events)
+        copy = limits.Copy(
             name=_name(ended.name),
             context=span.context,
             parent=span.parent,
@@ -216,6 +229,9 @@ class Projector:
             end_time=span.end_time,
             instrumentation_scope=scope,
         )
+        copy.dropped_attributes, copy.dropped_events = dropped_attributes, dropped_events
+        copy.dropped_links = span.dropped_links
+        return copy
 
     def _resource(self, resource: Resource) -> Resource:
         # By identity: hashing a resource serialises it.

@@ -1,134 +1,147 @@
-"""The thread that hands batches to an exporter, and finds out what a failure means.
+"""The thread that sends batches, and acts on the answers.
 
-An exporter says only that a batch failed, not whether the destination is down or objects to one
-span. So a failed batch is halved, and both halves are tried. A span is given up only when it fails
-alone although the destination has accepted others since it first failed. Anything else is an
-outage, and is waited out.
+An outage, a throttle and a refusal are waited out, and the batch is made anew from the backlog.
+Where the answer blames the batch, it is halved until the span at fault is alone, and that is given
+up. An exporter's bare failure may mean either, so its batch is halved too, but a span is given up
+only once the destination has accepted others since it first failed.
 """
 
+import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from opentelemetry import context
-from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_agent_obs import _faults
-from otel_agent_obs._export.batches import Batch
+from otel_agent_obs._export.backlog import Backlog, Entry
 from otel_agent_obs._export.outage_log import OutageLog
+from otel_agent_obs._export.processes import Worker
+from otel_agent_obs._export.schedule import Schedule
+from otel_agent_obs._export.transport import Answer, Result, Transport, cause_of
 
-_FIRST_PAUSE = 0.01
-_LONGEST_PAUSE = 5.0
+# The first pause, in seconds, and the longest that doubling makes it.
+_PAUSES = {
+    Result.UNAVAILABLE: (0.25, 8.0),
+    Result.THROTTLED: (0.5, 30.0),
+    Result.REFUSED: (1.0, 30.0),
+    Result.BLAMED: (0.01, 5.0),
+    Result.FAILED: (0.01, 5.0),
+}
+_LONGEST_RETRY_AFTER = 3600.0
+# Enough to find a few bad spans in a full batch. Past this, it is the destination that is wrong.
+_HALVINGS_WITHOUT_PAUSE = 16
+
+_jitter = random.SystemRandom()  # Forked workers must not draw the same numbers.
+
+
+@dataclass(slots=True)
+class _Batch:
+    entries: list[Entry]
+    # How many requests the destination had accepted when these spans first failed.
+    failed_at: int | None = None
 
 
 class Sender:
-    """`release(spans, size)` is called for each batch that has arrived or been given up."""
-
     def __init__(
-        self,
-        make_exporter: Callable[[], SpanExporter],
-        outages: OutageLog,
-        release: Callable[[int, int], None],
+        self, backlog: Backlog, transport: Transport, schedule: Schedule, outages: OutageLog
     ) -> None:
-        self.stopped = False
-        self._make_exporter = make_exporter
-        self._exporter: SpanExporter | None = None
+        self._backlog = backlog
+        self._transport = transport
+        self._schedule = schedule
         self._outages = outages
-        self._release = release
-        self._changed = threading.Condition()
         self._hurry = threading.Event()
-        # The first is the one being sent.
-        self._batches: deque[Batch] = deque()
-        self._added = 0
+        self._suspects: deque[_Batch] = deque()
+        self._suspect_first = False
         self._accepted = 0
-        self._pause = _FIRST_PAUSE
-        self._thread = threading.Thread(target=self._run, name="otel_agent_obs.sender", daemon=True)
-        self._thread.start()
+        self._pauses = self._halvings = 0  # since the last accepted request
+        self.worker = Worker("sender", self._run)
 
-    def add(self, batch: Batch) -> None:
-        with self._changed:
-            self._added += 1
-            batch.number = self._added
-            self._batches.append(batch)
-            self._changed.notify_all()
-
-    def wait(self, deadline: float) -> bool:
-        """Wait until every batch added so far has arrived or been given up."""
-        self._pause = _FIRST_PAUSE
+    def hurry(self) -> None:
+        """End a pause of our own choosing. One that the destination asked for goes on."""
         self._hurry.set()
-        with self._changed:
-            last = self._added
-            return self._changed.wait_for(
-                lambda: all(batch.number > last for batch in self._batches),
-                min(deadline - time.monotonic(), threading.TIMEOUT_MAX),
-            )
-
-    def stop(self, deadline: float) -> None:
-        with self._changed:
-            self.stopped = True
-            self._changed.notify_all()
-        self._hurry.set()
-        self._thread.join(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
 
     def _run(self) -> None:
         # Instrumentation libraries honour this plain key as well as the API's private one. Without
         # it, every export request would make a span to export.
         context.attach(context.set_value("suppress_instrumentation", True, context.Context()))
-        self._outages.listen_on_this_thread()
-        while self._await_batch():
-            self._send_first()
+        while not self._backlog.stopped:
+            self._send(self._next())
         try:
-            if self._exporter is not None:
-                self._exporter.shutdown()
+            self._transport.close()
         except Exception:
             _faults.report("shutting an exporter down")
 
-    def _await_batch(self) -> bool:
-        with self._changed:
-            self._changed.wait_for(lambda: self._batches or self.stopped)
-            return not self.stopped
+    def _next(self) -> _Batch:
+        """New spans go before suspects, so that a run of bad ones does not hold up the rest."""
+        if not self._suspects:
+            self._backlog.wait_for_packed()
+        first, self._suspect_first = self._suspect_first, False
+        fresh = [] if first else self._backlog.take(self._schedule.batch_size)
+        return _Batch(fresh) if fresh or not self._suspects else self._suspects.popleft()
 
-    def _send_first(self) -> None:
-        batch = self._batches[0]
+    def _send(self, batch: _Batch) -> None:
+        batch.entries = self._backlog.mark_sending(batch.entries, True)
+        spans = [entry.span for entry in batch.entries]
+        if not spans or self._backlog.stopped:
+            return
         self._hurry.clear()
-        if self._export(batch):
-            self._accepted += 1
-            self._pause = _FIRST_PAUSE
-            self._outages.succeeded()
-            self._finish(batch)
-            return
-        if batch.failed_at is None:
-            batch.failed_at = self._accepted
-        if len(batch.items) > 1:
-            with self._changed:
-                # The second half goes last, so that a run of bad spans does not hold up the rest.
-                self._batches[0], second = batch.halves()
-                self._batches.append(second)
-            return
-        if self._accepted > batch.failed_at:
-            self._outages.refused()
-            self._finish(batch)
-        else:
-            with self._changed:
-                self._batches.rotate(-1)
-        self._hurry.wait(self._pause)
-        self._pause = min(self._pause * 2, _LONGEST_PAUSE)
-
-    def _export(self, batch: Batch) -> bool:
         self._outages.trying()
         try:
-            if self._exporter is None:
-                self._exporter = self._make_exporter()
-            result = self._exporter.export([item.span for item in batch.items])
+            answer = self._transport.send(spans)
         except Exception as error:
-            self._outages.explain(error)
-            return False
-        # The SDK ignores the result, so exporters that return nothing are in use.
-        return result is not SpanExportResult.FAILURE
+            answer = Answer(Result.REFUSED, cause_of(error))
+        if answer.result is Result.ACCEPTED:
+            self._accepted += 1
+            self._pauses = self._halvings = 0
+            self._outages.accepted(min(answer.rejected, len(spans)), answer.cause)
+            self._backlog.finish(batch.entries)
+            return
+        self._outages.failed(answer)
+        if answer.result in (Result.BLAMED, Result.FAILED) and not answer.retry_after:
+            self._narrow_down(batch, answer)
+        else:
+            self._wait_out(batch, answer)
 
-    def _finish(self, batch: Batch) -> None:
-        self._release(len(batch.items), batch.size)
-        with self._changed:
-            self._batches.popleft()
-            self._changed.notify_all()
+    def _wait_out(self, batch: _Batch, answer: Answer) -> None:
+        self._backlog.mark_sending(batch.entries, False)
+        if batch.failed_at is None:
+            self._backlog.put_back(batch.entries)
+        else:
+            self._suspects.appendleft(batch)
+        if answer.result is Result.THROTTLED or answer.retry_after:
+            self._schedule.throttled()
+        self._pause(answer)
+
+    def _narrow_down(self, batch: _Batch, answer: Answer) -> None:
+        entries, blamed = batch.entries, answer.result is Result.BLAMED
+        failed_at = self._accepted if batch.failed_at is None else batch.failed_at
+        middle = len(entries) // 2
+        if not middle and (blamed or self._accepted > failed_at):
+            self._outages.refused()
+            self._backlog.finish(entries)
+        else:
+            self._backlog.mark_sending(entries, False)
+            self._suspects.append(_Batch(entries[middle:], failed_at))
+        if middle:
+            self._suspects.appendleft(_Batch(entries[:middle], failed_at))
+            self._suspect_first = True
+            self._halvings += 1
+        if not middle or self._halvings > _HALVINGS_WITHOUT_PAUSE:
+            self._pause(answer)
+
+    def _pause(self, answer: Answer) -> None:
+        first, longest = _PAUSES[answer.result]
+        seconds = min(first * 2 ** min(self._pauses, 16), longest) * _jitter.uniform(0.8, 1.2)
+        self._pauses += 1
+        # Every worker of a service is told the same time, and they should not all return at it.
+        asked = min(answer.retry_after, _LONGEST_RETRY_AFTER)
+        asked += _jitter.uniform(0, min(asked / 10, 1))
+        began = time.monotonic()
+        while not self._backlog.stopped:
+            hurried = self._hurry.wait(began + max(seconds, asked) - time.monotonic())
+            if not hurried:
+                return
+            self._hurry.clear()
+            seconds = min(seconds, first)

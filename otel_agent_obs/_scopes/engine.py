@@ -56,7 +56,7 @@ innermost = _innermost.get
 
 
 class _Source:
-    """The global provider, and its tracer: None while no provider is installed."""
+    """The provider in use, and its tracer: None while no provider is installed."""
 
     def __init__(self, provider: object = None) -> None:
         self.provider = provider
@@ -104,7 +104,8 @@ class Call:
         self._context = context
         self._items: Items | None = None
         try:
-            if (provider := trace.get_tracer_provider()) is not _source.provider:
+            provider = settings.provider or trace.get_tracer_provider()
+            if provider is not _source.provider:
                 _source = _Source(provider)
             if (tracer := _source.tracer) is None or not name:
                 return

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opentelemetry.trace import Span
+from opentelemetry.trace import Span, TracerProvider
 
 from otel_agent_obs._payload.policy import Display
 
@@ -16,6 +16,7 @@ class Settings:
     pauses: tuple[type[BaseException], ...] = ()
     error_on: frozenset[str] = frozenset({"blocked"})
     current_span: Callable[[], Span | None] | None = None
+    provider: TracerProvider | None = None  # ours, where the global one is not the SDK's
 
 
 settings = Settings()

@@ -1,0 +1,83 @@
+"""The thread that projects and encodes ended spans, when their time has come."""
+
+import math
+import queue
+import time
+from contextlib import suppress
+from typing import Any
+
+from otel_agent_obs import _faults
+from otel_agent_obs._export.backlog import Backlog, Entry
+from otel_agent_obs._export.outage_log import Loss, OutageLog
+from otel_agent_obs._export.processes import Worker
+from otel_agent_obs._export.schedule import Schedule, Urgency
+from otel_agent_obs._export.transport import Transport
+
+_REVIEW_SECONDS = 1.0
+
+
+class Packer:
+    """Apart from the sender, so that raw content is let go even while the destination stalls."""
+
+    def __init__(
+        self, backlog: Backlog, transport: Transport, schedule: Schedule, outages: OutageLog
+    ) -> None:
+        self.urgency = Urgency.NONE
+        self.raw_bytes = 0
+        self._backlog = backlog
+        self._transport = transport
+        self._schedule = schedule
+        self._outages = outages
+        # Unlike an Event, it can be used by a finalizer that interrupts its use. It is looked up
+        # only here, since a gevent worker replaces it after the application has been imported.
+        self._calls: queue.SimpleQueue[Urgency] = queue.SimpleQueue()
+        self.worker = Worker("packer", self._run)
+
+    def call(self, urgency: Urgency) -> None:
+        """Wake the thread. Callers spare it those that are no more urgent than `self.urgency`."""
+        self.urgency = urgency
+        self._calls.put(urgency)
+
+    def _run(self) -> None:
+        urgency, since = Urgency.NONE, math.inf
+        while not self._backlog.stopped:
+            with suppress(queue.Empty):
+                called = self._calls.get(timeout=self._patience(urgency, since))
+                urgency, since = max(urgency, called), min(since, time.monotonic())
+            if time.monotonic() >= self._schedule.due(urgency, since):
+                self.urgency, self.raw_bytes = Urgency.NONE, 0
+                urgency, since = Urgency.NONE, math.inf
+                self._pack_all()
+            if not self._backlog.closed:
+                self._outages.review(len(self._backlog))
+
+    def _patience(self, urgency: Urgency, since: float) -> float | None:
+        # With nothing to do it never wakes, so it holds no lock when a server's master forks.
+        if not (urgency or len(self._backlog) or self._outages.has_news):
+            return None
+        return min(max(self._schedule.due(urgency, since) - time.monotonic(), 0), _REVIEW_SECONDS)
+
+    def _pack_all(self) -> None:
+        # Only those that are here now: a busy host must not keep this going for ever.
+        raw, size = self._backlog.raw, self._schedule.batch_size
+        entries = [raw.popleft() for _ in range(len(raw))]
+        if entries:
+            self._schedule.sent()
+        for start in range(0, len(entries), size):
+            batch = entries[start : start + size]
+            self._backlog.offer([(e, packed) for e in batch if (packed := self._pack(e))])
+
+    def _pack(self, entry: Entry) -> tuple[Any, int] | None:
+        if (parcel := entry.span) is None:
+            return None
+        try:
+            span = parcel.project()
+        except Exception:
+            self._backlog.finish([entry], Loss.INTERNAL_ERROR)
+            _faults.report("projecting a span")
+            return None
+        try:
+            return self._transport.pack(span)
+        except Exception:  # The SDK lets a span have what OTLP cannot carry: a negative time.
+            self._backlog.finish([entry], Loss.REFUSED)
+            return None
