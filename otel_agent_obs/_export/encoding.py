@@ -65,9 +65,11 @@ def request_of(spans: Iterable[Encoded]) -> ExportTraceServiceRequest:
 
 
 def _origin(resource: Resource, scope: InstrumentationScope | None) -> Origin:
-    outer = ResourceSpans(resource={}, schema_url=resource.schema_url)
+    outer = ResourceSpans(schema_url=resource.schema_url)
+    outer.resource.SetInParent()
     _add_attributes(outer.resource.attributes, resource.attributes)
-    inner = ScopeSpans(scope={})
+    inner = ScopeSpans()
+    inner.scope.SetInParent()
     if scope is not None:
         inner.scope.name, inner.scope.version = scope.name, scope.version or ""
         inner.schema_url = scope.schema_url or ""
