@@ -1,11 +1,11 @@
 """Takes masked and credential values out of mismatches, which reach the model and the log."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from otel_agent_obs import _faults
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.values import Sealed, State
+from otel_agent_obs._checks.expectation import Answer
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import decode, encode
 from otel_agent_obs._payload.echoes import MASK, Secrets
@@ -17,18 +17,18 @@ from otel_agent_obs._scopes.settings import settings
 
 
 def concealed(
-    mismatches: Sequence[Mismatch], check: BoundCheck, arguments: Arguments, state: State
+    answer: Answer, check: BoundCheck, arguments: Arguments, state: State
 ) -> tuple[Mismatch, ...]:
     """By the `display=` of every enclosing call and of `configure`, whether or not it traces."""
     try:
-        return _concealed(mismatches, check, arguments, state)
+        return _concealed(answer, check, arguments, state)
     except Exception:
         _faults.report("masking a mismatch")
-        return tuple(Mismatch(found.field, MASK, MASK) for found in mismatches)
+        return tuple(Mismatch(found.field, MASK, MASK) for found in answer.mismatches)
 
 
 def _concealed(
-    mismatches: Sequence[Mismatch], check: BoundCheck, arguments: Arguments, state: State
+    answer: Answer, check: BoundCheck, arguments: Arguments, state: State
 ) -> tuple[Mismatch, ...]:
     masks, given = _Masks(), check.input(arguments)
     masks.learn(given)
@@ -39,13 +39,14 @@ def _concealed(
             (found.field in arguments and found.field not in given)
             or any(isinstance(side, Sealed) for side in (found.expected, found.read))
             or any(map(masks.covers, check.expectation.sources(found.field)))
+            or any(map(masks.covers, answer.paths.get(found.field, ())))
         )
 
     return tuple(
         Mismatch(found.field, MASK, MISSING if found.read is MISSING else MASK)
         if is_private(found)
         else Mismatch(found.field, *masks.shown(found.field, found.expected, found.read))
-        for found in mismatches
+        for found in answer.mismatches
     )
 
 
