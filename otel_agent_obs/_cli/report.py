@@ -4,11 +4,9 @@ import argparse
 from pathlib import Path
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces.report.full_view import full_report
-from otel_agent_obs._traces.report.page import page
-from otel_agent_obs._traces.report.user_view import user_report
+from otel_agent_obs._traces.report import full_page, user_page
 
-_VIEWS = {"full": full_report, "user": user_report}
+_PAGES = {"full": full_page, "user": user_page}
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:
@@ -25,7 +23,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
     )
     command.add_argument(
         "--view",
-        choices=_VIEWS,
+        choices=_PAGES,
         default="full",
         help="full has all that the trace has; user has phases and progress alone (default: full)",
     )
@@ -34,7 +32,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     output: Path = arguments.output
-    html = page(_VIEWS[arguments.view](inputs.read(arguments)))
+    html = _PAGES[arguments.view](inputs.read(arguments))
     try:
         sources = (Path(source) for source in arguments.sources)
         if output.exists() and any(path.exists() and output.samefile(path) for path in sources):

@@ -1,37 +1,28 @@
 """What the report says about one span when its row is opened."""
 
 import json
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import conventions, remarks, wording
+from otel_agent_obs._traces.approvals import is_wait
 from otel_agent_obs._traces.conventions import Kind
+from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ
+from otel_agent_obs._traces.report.comparisons import comparisons_of
+from otel_agent_obs._traces.report.conversations import Conversation
+from otel_agent_obs._traces.report.records import Details
 from otel_agent_obs._traces.spans import Span, quantity
 from otel_agent_obs._traces.traces import Step
 
-_DIGEST = re.compile(r"sha256:[0-9a-f]+")
-
-
-@dataclass(frozen=True, slots=True)
-class Details:
-    """Pairs of label and text: short facts, blocks of content, and every other attribute."""
-
-    facts: list[tuple[str, str]]
-    blocks: list[tuple[str, str]]
-    rest: list[tuple[str, str]]
-
-    @property
-    def shows_a_digest(self) -> bool:
-        return any(_DIGEST.fullmatch(text) for _, text in (*self.facts, *self.blocks))
-
+_LONGEST_FACT = 80  # a longer one gets a block
 
 # Each label shows the first of its keys that the span has.
 _FACTS = {
     "Provider": (names.PROVIDER, "gen_ai.system"),
-    "Expected": (names.ACTION + "expected_state",),
-    "Read back": (names.SNAPSHOT + "state",),
+    "Expected": (EXPECTED,),
+    "Read back": (READ,),
+    "Before": (BEFORE,),
+    "Not compared": (names.UNCOMPARED_FIELDS,),
     "Target": (names.ACTION + "target",),
     "Baseline read": (names.BASELINE,),
     "Gate": (names.GATE_DECISION,),
@@ -39,8 +30,6 @@ _FACTS = {
     "Gate's reason": (names.GATE_REASON,),
     "Gate's call id": (names.GATE_CALL_ID,),
     "Audit degraded": (names.GATE_AUDIT_DEGRADED,),
-    "Approval": (names.APPROVAL_DECISION,),
-    "Approver": (names.APPROVAL_ACTOR,),
     "Approval id": (names.APPROVAL_ID,),
     "From": (names.MACHINE_FROM,),
     "To": (names.MACHINE_TO,),
@@ -64,27 +53,42 @@ _BLOCKS = {
 }
 
 
-def details_of(step: Step) -> Details:
+def details_of(step: Step, conversation: Conversation | None) -> Details:
     span = step.span
     facts = [(label, text) for label, text in _measures(step) if text]
     blocks = []
-    shown = set()
+    shown = set(conversation.keys if conversation else ())
     for label, keys in _FACTS.items():
         if key := _first_present(span, keys):
-            facts.append((label, _text(span, key)))
+            if len(text := _text(span, key)) <= _LONGEST_FACT:
+                facts.append((label, text))
+            else:
+                blocks.append((label, _indented(text)))
             shown.add(key)
+    for label, text, used in _blocks(span):
+        if not (conversation and label in conversation.replaces):
+            blocks.append((label, text))
+            shown |= used
+    rest = [(key, _text(span, key)) for key in sorted(span.attributes.keys() - shown)]
+    return Details(
+        quote=span.text(names.CLAIM) or "",
+        diff=comparisons_of(step),
+        facts=tuple(facts),
+        turns=conversation.turns if conversation else (),
+        blocks=(*blocks, *_errors(span)),
+        rest=(("span id", span.span_id), *rest),
+    )
+
+
+def _blocks(span: Span) -> Iterator[tuple[str, str, set[str]]]:
+    """Each block's label and text, and the attributes that it shows."""
     for label, (keys, digest_key, size_key) in _BLOCKS.items():
         if key := _first_present(span, keys):
-            blocks.append((label, _indented(span.attributes[key])))
-            shown.add(key)
+            yield label, _indented(span.attributes[key]), {key}
         elif digest := span.text(digest_key):
             size = quantity(span.attributes, size_key)
             note = "digest" if size is None else f"digest of {wording.count(int(size), 'byte')}"
-            blocks.append((f"{label} ({note})", digest))
-            shown |= {digest_key, size_key}
-    blocks += _errors(span)
-    rest = [(key, _text(span, key)) for key in sorted(span.attributes.keys() - shown)]
-    return Details(facts, blocks, [("span id", span.span_id), *rest])
+            yield f"{label} ({note})", digest, {digest_key, size_key}
 
 
 def _measures(step: Step) -> Iterator[tuple[str, str | None]]:
@@ -93,15 +97,10 @@ def _measures(step: Step) -> Iterator[tuple[str, str | None]]:
         yield "Model", span.text(*conventions.MODEL_KEYS)
     if step.kind is Kind.TOOL:
         yield "Tool", conventions.tool_name(span)
-    if verdict := span.text(names.VERDICT):
-        yield "Verdict", wording.verdict(verdict)[0]
-        yield "Reason", span.text(names.REASON)
-        yield "Missing", remarks.missing_fields(span)
-    elif step.unchecked:
-        yield "Verdict", "none: nothing was read back"
-    if step.kind is not Kind.CHECK and (ended := wording.outcome(span)):
+    yield from _verdict_facts(step)
+    if step.kind is not Kind.CHECK and (ended := wording.outcome(span, step.approval)):
         yield "Outcome", ended[0]
-    yield "Latency", wording.duration(span.duration)
+    yield "Waited" if is_wait(span) else "Latency", wording.duration(step.duration)
     yield "Tokens", wording.tokens(step.usage)
     if step.usage:
         yield "Cost", wording.cost(step.usage.cost) or "not known"
@@ -109,6 +108,20 @@ def _measures(step: Step) -> Iterator[tuple[str, str | None]]:
         yield "Attempt", f"{attempt:.0f}"
     if step.orphaned:
         yield "Parent", f"{span.parent_id}, not found"
+
+
+def _verdict_facts(step: Step) -> Iterator[tuple[str, str | None]]:
+    span = step.span
+    if verdict := step.verdict or step.superseded:
+        yield "Verdict" if step.verdict else "Superseded verdict", wording.verdict(verdict.status)[0]
+        yield "Reason", verdict.reason
+        yield "Missing", remarks.missing_fields(span)
+        yield "Read at", wording.moment(span.end) if verdict.is_later else None
+    elif step.worst and names.VERDICT in span.attributes:
+        # The call's own copy may be of a verdict that has been superseded.
+        yield "Verdict", wording.verdict(step.worst)[0]
+    elif step.unchecked:
+        yield "Verdict", "none: nothing was read back"
 
 
 def _errors(span: Span) -> list[tuple[str, str]]:

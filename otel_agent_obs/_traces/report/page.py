@@ -1,34 +1,56 @@
-"""A report as one HTML file that fetches nothing. Its script draws rows only as they are opened."""
+"""Puts a report, its styles and its scripts into one HTML file that may fetch nothing."""
 
 import base64
 import dataclasses
 import hashlib
 import html
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 from typing import Any
 
-from otel_agent_obs._traces.report.timeline import Report
+from otel_agent_obs._traces.report import phases
+from otel_agent_obs._traces.report.contents import report_of
+from otel_agent_obs._traces.traces import Trace
+
+_STYLES = ["base", "chips", "overview", "problems", "timeline", "panel", "conversation"]
+# They run as one script, in this order. Each uses only what those before it define.
+_SCRIPTS = [
+    *("elements", "paging", "address", "filters", "diff", "conversation", "panel"),
+    *("problems", "timeline", "run", "overview", "main"),
+]
 
 
-def page(report: Report) -> str:
-    style, script = _asset("page.css"), _asset("page.js")
-    # With "<" escaped, no text in a span can close the element that holds the data.
+def full_page(traces: Sequence[Trace]) -> str:
+    report = report_of(traces)
+    style = "".join(_asset(f"{name}.css") for name in _STYLES)
+    script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     data = json.dumps(report, default=_fields, separators=(",", ":"), ensure_ascii=False)
-    return Template(_asset("page.html")).substitute(
-        policy=f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
-        "img-src data:; base-uri 'none'",
+    return Template(_asset("report.html")).substitute(
+        policy=f"{_policy(style)}; script-src '{_hash(script)}'",
         title=html.escape(report.title),
         subtitle=html.escape(report.subtitle),
         style=style,
         script=script,
+        # With "<" escaped, no text in a span can close the element that holds the data.
         data=data.replace("<", "\\u003c"),
     )
 
 
+def user_page(traces: Sequence[Trace]) -> str:
+    style = _asset("base.css") + _asset("phases.css")
+    return Template(_asset("phases.html")).substitute(
+        policy=_policy(style), style=style, runs=phases.markup(traces)
+    )
+
+
 def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _policy(style: str) -> str:
+    return f"default-src 'none'; style-src '{_hash(style)}'; img-src data:; base-uri 'none'"
 
 
 def _hash(text: str) -> str:

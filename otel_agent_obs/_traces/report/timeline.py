@@ -1,90 +1,153 @@
-"""The rows of a report's timeline, and the pieces that both of its views build them from."""
+"""A trace as the rows of a timeline: its own, one for each span, and progress among them."""
 
+import math
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from otel_agent_obs import _names as names
-from otel_agent_obs._traces import wording
-from otel_agent_obs._traces.report.details import Details
+from otel_agent_obs._traces import remarks, wording
+from otel_agent_obs._traces.approvals import is_wait
+from otel_agent_obs._traces.conventions import Kind, name_of, outcome_of, tool_name
+from otel_agent_obs._traces.report.conversations import conversations_in
+from otel_agent_obs._traces.report.details import details_of
+from otel_agent_obs._traces.report.labels import Labels
+from otel_agent_obs._traces.report.records import Row
 from otel_agent_obs._traces.spans import Event, Span, quantity
-from otel_agent_obs._traces.traces import Trace
-from otel_agent_obs._traces.wording import Phrase, Tone
+from otel_agent_obs._traces.traces import Step, Trace
+from otel_agent_obs._traces.wording import printable
 
 # A browser cannot nest elements without end, so deeper rows are listed side by side.
-_DEEPEST_ROW = 24
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    name: str
-    kind: str = ""
-    note: str = ""
-    time: str = ""
-    bar: tuple[float, float] | None = None  # start and length, in percent of the trace
-    tone: Tone = "plain"
-    chips: tuple[Phrase, ...] = ()
-    details: Details | None = None
-    is_group: bool = False  # opens into its rows, with its own details folded away
-    is_open: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Problem:
-    """Something that went wrong, and the row that shows it."""
-
-    row: int
-    chip: Phrase
-    title: str
-    text: str
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    title: str
-    subtitle: str
-    figures: list[tuple[str, str]]
-    problems: list[Problem]
-    rows: list[Row]
-    parents: list[int | None]
-    hint: str = ""  # with code between backticks
+DEEPEST_ROW = 24
+_GROUPS = (Kind.AGENT, Kind.PHASE, Kind.STEP, Kind.UNKNOWN)
 
 
 class Timeline:
-    """Collects rows. A row is known by its position, and comes after its parent."""
+    """A row is known by its position, and `positions` has that of each step's row."""
 
-    def __init__(self) -> None:
+    def __init__(self, trace: Trace, labels: Labels) -> None:
+        self._trace, self._labels = trace, labels
+        self._conversations = conversations_in(trace)
+        self._has_children = {step.parent for step in trace.steps}
+        self._depths: list[int] = []
         self.rows: list[Row] = []
         self.parents: list[int | None] = []
-        self._depths: list[int] = []
+        self.positions: list[int] = []
+        self._add_steps(self._add(self._trace_row(), None))
 
-    def add(self, row: Row, parent: int | None) -> int:
-        if parent is not None and self._depths[parent] >= _DEEPEST_ROW:
+    @property
+    def last_turn(self) -> int | None:
+        steps = self._trace.steps
+        newest = max(self._conversations, key=lambda index: steps[index].span.start, default=None)
+        return None if newest is None else self.positions[newest]
+
+    def _add(self, row: Row, parent: int | None) -> int:
+        if parent is not None and self._depths[parent] >= DEEPEST_ROW:
             parent = self.parents[parent]
         self.rows.append(row)
         self.parents.append(parent)
         self._depths.append(0 if parent is None else self._depths[parent] + 1)
         return len(self.rows) - 1
 
+    def _add_steps(self, top: int) -> None:
+        waiting: dict[int, deque[Event]] = {}
 
-def bar(trace: Trace, start: int, duration: int | None) -> tuple[float, float] | None:
-    if not trace.duration or not start or duration is None:
-        return None
-    offset = min(max(start - trace.start, 0), trace.duration)
-    return round(100 * offset / trace.duration, 2), round(100 * duration / trace.duration, 2)
+        def add_progress(parent: int, until: float) -> None:
+            events = waiting.get(parent)
+            while events and events[0].time <= until:
+                self._add(self._progress_row(events.popleft()), parent)
+
+        for index, step in enumerate(self._trace.steps):
+            parent = top if step.parent is None else self.positions[step.parent]
+            add_progress(parent, until=step.span.start)
+            self.positions.append(self._add(self._step_row(index, self.rows[parent]), parent))
+            if events := deque(progress_events(step.span)):
+                waiting[self.positions[index]] = events
+        for parent in waiting:
+            add_progress(parent, until=math.inf)
+
+    def _trace_row(self) -> Row:
+        trace = self._trace
+        return Row(
+            name=trace.trace_id,
+            kind="trace",
+            time=wording.duration(trace.duration),
+            bar=self._bar(trace.start, trace.duration),
+            tone="quiet",
+            chips=self._labels.run_chips(),
+            is_open=True,
+            labels=tuple(trace.lost_verdicts),
+        )
+
+    def _step_row(self, index: int, above: Row) -> Row:
+        step = self._trace.steps[index]
+        span, chips = step.span, self._labels.chips(index)
+        is_group = step.kind in _GROUPS and index in self._has_children
+        result = step.verdict or step.superseded or step.finding
+        check = printable(result.check) if result else ""
+        is_claim = step.verdict is not None and step.verdict.is_claim
+        tool = tool_name(span) if step.kind is Kind.TOOL else above.tool
+        if is_claim:
+            tool = check.removeprefix("claim ")
+        return Row(
+            name=check if check and step.kind is Kind.CHECK else printable(name_of(span)),
+            span=span.span_id,
+            kind="reply" if is_claim else "" if step.kind is Kind.UNKNOWN else step.kind.value,
+            note=printable(_note(step)),
+            time=wording.duration(step.duration),
+            bar=self._bar(_start(step), step.duration),
+            tone=chips[0][1] if chips and not is_group and chips[0][1] != "quiet" else "plain",
+            chips=chips,
+            details=details_of(step, self._conversations.get(index)),
+            is_group=is_group,
+            is_open=is_group and (step.depth == 0 or step.kind is Kind.AGENT),
+            labels=self._labels.own[index],
+            check=check,
+            tool=printable(tool),
+        )
+
+    def _progress_row(self, event: Event) -> Row:
+        message, amount = progress_words(event)
+        return Row(name=message, note=amount, bar=self._bar(event.time, 0), tone="quiet")
+
+    def _bar(self, start: int, duration: int | None) -> tuple[float, float] | None:
+        """What lies outside the run, such as a later verdict, is drawn at its edge."""
+        whole = self._trace.duration
+        if not whole or not start or duration is None:
+            return None
+        offset = start - self._trace.start
+        begin, end = (100 * min(max(at, 0), whole) / whole for at in (offset, offset + duration))
+        return round(begin, 2), round(end - begin, 2)
 
 
 def progress_events(span: Span) -> Iterator[Event]:
     return (event for event in span.events if event.name == names.PROGRESS_EVENT)
 
 
-def progress_row(trace: Trace, event: Event) -> Row:
+def progress_words(event: Event) -> tuple[str, str]:
+    """The message, and an amount such as "2 of 5"."""
     done = quantity(event.attributes, names.PROGRESS_DONE)
     total = quantity(event.attributes, names.PROGRESS_TOTAL)
     amount = " of ".join(f"{number:,.15g}" for number in (done, total) if number is not None)
-    message = wording.printable(str(event.attributes.get(names.PROGRESS_MESSAGE) or ""))
-    return Row(
-        name=message or "Progress",
-        note=amount if done is not None else "",
-        bar=bar(trace, event.time, 0),
-        tone="quiet",
-    )
+    message = printable(str(event.attributes.get(names.PROGRESS_MESSAGE) or "Progress"))
+    return message, "" if done is None else amount
+
+
+def _start(step: Step) -> int:
+    """The span with an approval's answer is made when the wait is over."""
+    span = step.span
+    is_answer = is_wait(span) and outcome_of(span) != "paused"
+    return span.end - (step.duration or 0) if is_answer else span.start
+
+
+def _note(step: Step) -> str:
+    if step.superseded:
+        return "superseded by a later verdict"
+    if step.finding:
+        return wording.finding(step.span)
+    if step.kind is Kind.CHECK:
+        return remarks.explanation(step.span)
+    if step.kind is Kind.MODEL:
+        return wording.joined(wording.tokens(step.usage), wording.cost(step.usage.cost))
+    if is_wait(step.span):
+        return wording.shortened(step.span.text(names.GATE_REASON) or "", 120)
+    return ""

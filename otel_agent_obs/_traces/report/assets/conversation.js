@@ -1,0 +1,38 @@
+// Turns, each with its speaker first. Older ones are folded away, to keep the newest in view.
+
+const NEWEST_TURNS = 4;
+
+function conversation(turns) {
+  const split = turns.length > NEWEST_TURNS + 1 ? turns.length - NEWEST_TURNS : 0;
+  const drawEarlier = () => element("div", "", ...turns.slice(0, split).map(turn));
+  return element(
+    "div",
+    "conversation",
+    split && folded("earlier", count(split, "earlier turn"), drawEarlier),
+    ...turns.slice(split).map(turn),
+  );
+}
+
+function turn({ speaker, parts }) {
+  const node = element(
+    "div",
+    "turn",
+    element("span", "speaker", speaker),
+    element("div", "parts", ...parts.map(part)),
+  );
+  node.dataset.speaker = speaker;
+  return node;
+}
+
+function part({ kind, text, tool, result }) {
+  if (kind === "call") {
+    const answer = result === undefined ? null : captioned("result", "result", result);
+    return element("div", "exchange", captioned("call", `calls ${tool}`, text), answer);
+  }
+  if (kind === "result") return captioned("result", tool ? `result of ${tool}` : "result", text);
+  return element("div", `said ${kind}`, text);
+}
+
+function captioned(className, caption, text) {
+  return element("div", className, element("span", "caption", caption), element("pre", "", text));
+}

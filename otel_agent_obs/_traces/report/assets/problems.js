@@ -1,0 +1,73 @@
+// What went wrong. Like failures are one entry, which opens into each time that it happened.
+
+const LAST_SERIOUS_RANK = 3; // a bad verdict, or an error that ended a run
+const FIELDS_IN_A_LIST = 3;
+
+// A case is a problem with its run. `placeFor` gives the place that a case leads to.
+function problemList(cases, placeFor) {
+  if (!cases.length) return null;
+  const byKind = new Map();
+  for (const one of cases) {
+    if (!byKind.has(one.problem.like)) byKind.set(one.problem.like, []);
+    byKind.get(one.problem.like).push(one);
+  }
+  const rank = (group) => group[0].problem.rank;
+  const isOneRun = cases.every(({ run }) => run === cases[0].run);
+  const groups = [...byKind.values()].sort(
+    (a, b) => rank(a) - rank(b) || (isOneRun ? 0 : b.length - a.length),
+  );
+  const serious = groups.filter((group) => rank(group) <= LAST_SERIOUS_RANK).length;
+  const card = element("div", "card");
+  paged(card, groups, Math.min(Math.max(serious, 6), 12), (group) => problemGroup(group, placeFor));
+  return section("problems", "What went wrong", card);
+}
+
+function problemGroup(group, placeFor) {
+  const { problem } = group[0];
+  const entry = link(
+    "problem",
+    placeFor(group[0]),
+    element("span", "status", chip(problem.chip)),
+    element(
+      "div",
+      "what",
+      element(
+        "div",
+        "headline",
+        element("span", "name", problem.title),
+        problem.is_fatal && chip(["ended the run", "fatal"]),
+        optional("note", problem.text),
+      ),
+      ...particulars(problem),
+      element("span", "whence", joined(problem.when, problem.where)),
+    ),
+    group.length > 1 && element("span", "times", `×${group.length.toLocaleString("en")}`),
+  );
+  entry.dataset.row = problem.row;
+  return element("div", "group", entry, group.length > 1 && likeCases(group, placeFor));
+}
+
+function particulars(problem) {
+  return [quote(problem.quote), diff(problem.diff, FIELDS_IN_A_LIST), optional("cause", problem.cause)];
+}
+
+function likeCases(group, placeFor) {
+  const runs = new Set(group.map(({ run }) => run)).size;
+  const title = `All ${group.length.toLocaleString("en")}${runs > 1 ? `, in ${count(runs, "run")}` : ""}`;
+  return folded("like", title, () => {
+    const list = element("div", "cases");
+    paged(list, group, 20, (one) => likeCase(one, placeFor(one)));
+    return list;
+  });
+}
+
+function likeCase({ run, problem }, place) {
+  const id = hasManyRuns ? `run ${run.id.slice(-8)}` : `span ${place.span?.slice(-8) ?? ""}`;
+  const shown = particulars(problem).filter(Boolean);
+  return link(
+    "case",
+    place,
+    element("span", "whence", problem.when, element("br"), joined(problem.where, id)),
+    element("div", "what", ...(shown.length ? shown : [optional("note", problem.text)])),
+  );
+}

@@ -1,0 +1,102 @@
+"""What was expected against what was read, cut down to where they differ."""
+
+import re
+from difflib import SequenceMatcher
+from os.path import commonprefix
+
+from otel_agent_obs._assessment.attributes import PREDICATE
+from otel_agent_obs._traces import differences, wording
+from otel_agent_obs._traces.conventions import Kind
+from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
+from otel_agent_obs._traces.report.records import Comparison
+from otel_agent_obs._traces.spans import Span
+from otel_agent_obs._traces.traces import Step
+
+_WORD = re.compile(r"\w+|.", re.DOTALL)
+_MOST_WORDS = 400  # The matcher takes quadratic time, so longer middles differ as a whole.
+_MOST_FIELDS = 50
+_CONTEXT = 32  # characters kept on each side of a difference
+_LONGEST_PIECE = 240
+
+
+def comparisons_of(step: Step) -> tuple[Comparison, ...]:
+    """Nothing for a check that passed, and nothing where only digests were recorded."""
+    span = step.span
+    passed = step.verdict is not None and step.verdict.status == "observed"
+    if step.kind is not Kind.CHECK or passed:
+        return ()
+    if found := differences.side_effects(span):
+        return _by_field(found, "before", "after")
+    if found := differences.mismatches(span):
+        return _by_field(found, "expected", "read")
+    expected, before, read = (_legible(span, key) for key in (EXPECTED, BEFORE, READ))
+    if read is None or step.finding:
+        return _by_field(differences.changes(span), "before", "after")
+    if expected is not None and not expected.startswith(PREDICATE.removesuffix(">")):
+        return (_compared(Difference("", expected, read), "expected", "read"),)
+    # A function decided, so the best that can be shown is what the action did.
+    rule = () if expected in (None, PREDICATE) else (_alone("expected", expected or ""),)
+    if before is None or before == read:
+        return (*rule, _alone("read", read))
+    changes = differences.changes(span) or [Difference("", before, read)]
+    return (*rule, *_by_field(changes, "before", "read"))
+
+
+def _legible(span: Span, key: str) -> str | None:
+    state = span.attributes.get(key)
+    return None if state is None or str(state).startswith("sha256:") else str(state)
+
+
+def _by_field(found: list[Difference], first: str, second: str) -> tuple[Comparison, ...]:
+    shown = [_compared(difference, first, second) for difference in found[:_MOST_FIELDS]]
+    if more := len(found) - len(shown):
+        shown.append(Comparison(f"{more:,} more", ()))
+    return tuple(shown)
+
+
+def _alone(label: str, value: str) -> Comparison:
+    return Comparison("", ((label, [wording.printable(wording.shortened(value, _LONGEST_PIECE))]),))
+
+
+def _compared(difference: Difference, first: str, second: str) -> Comparison:
+    field = wording.printable(difference.field)
+    if difference.expected is None or difference.read is None:
+        return Comparison(field, ())
+    one, other = _pieces(difference.expected, difference.read)
+    return Comparison(field, ((first, _cut(one)), (second, _cut(other))))
+
+
+def _pieces(one: str, other: str) -> tuple[list[str], list[str]]:
+    """Each text as pieces that are by turns shared and its own, beginning with a shared one."""
+    left, right = _WORD.findall(one), _WORD.findall(other)
+    start = len(commonprefix([left, right]))
+    end = len(commonprefix([left[start:][::-1], right[start:][::-1]]))
+    middles = left[start : len(left) - end], right[start : len(right) - end]
+    blocks = []
+    if max(map(len, middles)) <= _MOST_WORDS:
+        matches = SequenceMatcher(None, *middles, autojunk=False).get_matching_blocks()
+        # A lone space or comma in common would only shred the two values.
+        blocks = [(start + a, start + b, size) for a, b, size in matches if size > 2]
+    blocks = [(0, 0, start), *blocks, (len(left) - end, len(right) - end, end)]
+    return (
+        _split(left, [(at, size) for at, _, size in blocks]),
+        _split(right, [(at, size) for _, at, size in blocks]),
+    )
+
+
+def _split(words: list[str], shared: list[tuple[int, int]]) -> list[str]:
+    edges = [edge for at, size in shared for edge in (at, at + size)]
+    return ["".join(words[begin:end]) for begin, end in zip(edges, edges[1:], strict=False)]
+
+
+def _cut(pieces: list[str]) -> list[str]:
+    """Shorten what is shared to its ends, so that a difference is in view however deep it lies."""
+    cut = []
+    for position, piece in enumerate(pieces):
+        keep = _LONGEST_PIECE // 2 if position % 2 else _CONTEXT
+        if len(piece) > 2 * keep + 1:
+            head = piece[:keep] if position > 0 else ""
+            tail = piece[-keep:] if position < len(pieces) - 1 else ""
+            piece = f"{head}…{tail}"
+        cut.append(wording.printable(piece))
+    return cut

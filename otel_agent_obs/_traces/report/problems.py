@@ -1,0 +1,146 @@
+"""What went wrong in a run, the most serious first."""
+
+import hashlib
+from collections.abc import Iterator
+from enum import IntEnum
+
+from otel_agent_obs import _names as names
+from otel_agent_obs._traces import remarks, wording
+from otel_agent_obs._traces.conventions import (
+    Kind,
+    conversation_of,
+    error_message,
+    error_type,
+    name_of,
+    outcome_of,
+    tool_name,
+)
+from otel_agent_obs._traces.report.comparisons import comparisons_of
+from otel_agent_obs._traces.report.failures import Failures
+from otel_agent_obs._traces.report.labels import verdict_chip
+from otel_agent_obs._traces.report.records import Problem
+from otel_agent_obs._traces.traces import Step, Trace
+from otel_agent_obs._traces.verdicts import RecordedVerdict
+from otel_agent_obs._traces.wording import printable
+
+_LONGEST_TEXT = 200
+
+
+class Rank(IntEnum):
+    """A false success leads: nothing but this page tells of it."""
+
+    NOT_OBSERVED = 0
+    FATAL = 1
+    BLOCKED = 2
+    NEEDS_EVIDENCE = 3
+    HANDLED = 4
+    STOPPED = 5
+    AWAITED = 6
+
+
+_VERDICT_RANKS = {"blocked": Rank.BLOCKED, "needs_evidence": Rank.NEEDS_EVIDENCE}
+
+
+def problems_in(trace: Trace, failures: Failures, rows: list[int]) -> list[Problem]:
+    """`rows` has the row of each step. Problems of one rank are in the order of their time."""
+    steps = trace.steps
+    problems = []
+    # The error of a call with a bad verdict is told with that verdict.
+    told = {_call(steps, index) for index, step in enumerate(steps) if _alarm(step)}
+    for index in sorted(range(len(steps)), key=lambda index: steps[index].span.end):
+        step = steps[index]
+        if verdict := _alarm(step):
+            problems.append(_of_verdict(verdict, step, steps[_call(steps, index)], rows[index]))
+        is_fatal = index in failures.fatal
+        if is_fatal or (index in failures.origins and index not in told):
+            problems.append(_of_failure(step, is_fatal, rows[index]))
+    return sorted([*problems, *_of_lost_verdicts(trace)], key=lambda problem: problem.rank)
+
+
+def _alarm(step: Step) -> RecordedVerdict | None:
+    return step.verdict if step.verdict and step.verdict.status != "observed" else None
+
+
+def _call(steps: tuple[Step, ...], index: int) -> int:
+    """The step that a verdict is about. A claim stands for itself."""
+    step = steps[index]
+    is_claim = step.verdict is not None and step.verdict.is_claim
+    return index if step.kind is not Kind.CHECK or is_claim or step.parent is None else step.parent
+
+
+def _of_verdict(verdict: RecordedVerdict, step: Step, call: Step, row: int) -> Problem:
+    span, chip, diff = step.span, verdict_chip(verdict), comparisons_of(step)
+    title, text = verdict.check, remarks.explanation(span)
+    if call.kind is not Kind.CHECK:
+        title, text = _name(call), f"{verdict.check}: {text}"
+    fields = sorted(comparison.field for comparison in diff)
+    target = span.text(names.ACTION + "target") or ""
+    is_telling = target != verdict.check and not target.startswith("sha256:")
+    rank = _VERDICT_RANKS.get(verdict.status, Rank.NOT_OBSERVED)
+    return Problem(
+        row=row,
+        rank=Rank.AWAITED if chip[1] == "awaited" else rank,
+        like=_key(chip[0], title, verdict.check, verdict.reason, *fields),
+        chip=(printable(chip[0]), chip[1]),
+        title=printable(title),
+        text=printable(text),
+        when=wording.moment(span.start),
+        where=_short(wording.joined(conversation_of(call.span), target if is_telling else "")),
+        cause=_short(_error(call)) if call.kind is not Kind.CHECK else "",
+        quote=printable(remarks.claim(span)),
+        diff=diff,
+    )
+
+
+def _of_failure(step: Step, is_fatal: bool, row: int) -> Problem:
+    span, title = step.span, _name(step)
+    words, tone = wording.outcome(span, step.approval) or ("error", "bad")
+    rank = Rank.FATAL if is_fatal else Rank.HANDLED
+    return Problem(
+        row=row,
+        rank=Rank.STOPPED if outcome_of(span) == "denied" else rank,
+        like=_key(words, title, str(is_fatal)),
+        chip=(printable(words), tone),
+        title=printable(title),
+        text=_short(span.text(names.GATE_REASON) or error_message(span)),
+        when=wording.moment(span.start),
+        where=_short(conversation_of(span) or ""),
+        is_fatal=is_fatal,
+    )
+
+
+def _of_lost_verdicts(trace: Trace) -> Iterator[Problem]:
+    for status, number in trace.lost_verdicts.items():
+        if status != "observed":
+            yield Problem(
+                row=0,
+                rank=_VERDICT_RANKS.get(status, Rank.NOT_OBSERVED),
+                like=_key(status),
+                chip=wording.verdict(status),
+                title=f"{wording.count(number, 'verdict')} counted",
+                text="the spans are missing",
+                when=wording.moment(trace.start),
+            )
+
+
+def _name(step: Step) -> str:
+    if step.kind is Kind.TOOL:
+        return tool_name(step.span)
+    # A gate's denial has a span of its own, named for the tool that it stopped.
+    return name_of(step.span).removeprefix(f"{names.DENIED} ")
+
+
+def _error(call: Step) -> str:
+    if outcome_of(call.span) != "error":
+        return ""
+    kind = (error_type(call.span) or "an error").rpartition(".")[2]
+    return ": ".join(filter(None, [f"the call raised {kind}", error_message(call.span)]))
+
+
+def _short(text: str) -> str:
+    return printable(wording.shortened(text.strip().partition("\n")[0], _LONGEST_TEXT))
+
+
+def _key(*traits: str) -> str:
+    """Short enough for an address, and the same in the next report."""
+    return hashlib.sha256(ascii(traits).encode()).hexdigest()[:8]
