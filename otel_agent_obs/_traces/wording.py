@@ -24,6 +24,12 @@ _EXPLANATIONS = {
     "target_mismatch": "the reading is of another target",
     "effect_unknown_requires_stop_or_escalation": "the call may or may not have taken effect",
     "unrecognized_observed_state": "the state is not a known one",
+    "unexpected_change": "something else changed too",
+    "overlapping_action": "another call acted on the same state meanwhile",
+    "awaiting_evidence": "the effect has not shown yet, and will be looked for again",
+    "declined_but_changed": "the tool said no, and the state changed",
+    "claim_without_call": "the reply says it was done, and no such call succeeded",
+    "claim_not_observed": "the reply says it was done, and the check did not observe it",
 }
 _VERDICT_TONES: dict[str, Tone] = {
     "observed": "good",
@@ -69,6 +75,17 @@ def reason(span: Span) -> str:
         return "the expected state was there before the call"
     code = span.text(names.REASON) or "no reason was recorded"
     return _EXPLANATIONS.get(code, code)
+
+
+def finding(span: Span) -> str:
+    """What a check found in place of a verdict, in plain words."""
+    if span.text(names.FINDING) == names.CHANGED:
+        uncompared = ", ".join(span.texts(names.UNCOMPARED_FIELDS))
+        gap = f"{uncompared} could not be compared" if uncompared else "nothing was expected of it"
+        return f"the state changed, but {gap}"
+    if span.attributes.get(names.BASELINE) is True:
+        return "the tool said no, and changed nothing"
+    return "the tool said no, and was taken at its word"
 
 
 def outcome(span: Span, approval: Approval | None = None) -> Phrase | None:

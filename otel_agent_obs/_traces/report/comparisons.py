@@ -2,7 +2,7 @@
 
 import re
 from difflib import SequenceMatcher
-from os.path import commonprefix
+from itertools import pairwise
 
 from otel_agent_obs._assessment.attributes import PREDICATE
 from otel_agent_obs._traces import differences, wording
@@ -69,8 +69,8 @@ def _compared(difference: Difference, first: str, second: str) -> Comparison:
 def _pieces(one: str, other: str) -> tuple[list[str], list[str]]:
     """Each text as pieces that are by turns shared and its own, beginning with a shared one."""
     left, right = _WORD.findall(one), _WORD.findall(other)
-    start = len(commonprefix([left, right]))
-    end = len(commonprefix([left[start:][::-1], right[start:][::-1]]))
+    start = _shared_start(left, right)
+    end = _shared_start(left[start:][::-1], right[start:][::-1])
     middles = left[start : len(left) - end], right[start : len(right) - end]
     blocks = []
     if max(map(len, middles)) <= _MOST_WORDS:
@@ -84,9 +84,14 @@ def _pieces(one: str, other: str) -> tuple[list[str], list[str]]:
     )
 
 
+def _shared_start(left: list[str], right: list[str]) -> int:
+    shorter = min(len(left), len(right))
+    return next((at for at in range(shorter) if left[at] != right[at]), shorter)
+
+
 def _split(words: list[str], shared: list[tuple[int, int]]) -> list[str]:
     edges = [edge for at, size in shared for edge in (at, at + size)]
-    return ["".join(words[begin:end]) for begin, end in zip(edges, edges[1:], strict=False)]
+    return ["".join(words[begin:end]) for begin, end in pairwise(edges)]
 
 
 def _cut(pieces: list[str]) -> list[str]:

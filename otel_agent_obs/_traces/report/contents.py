@@ -81,10 +81,9 @@ def _figures(traces: Sequence[Trace], runs: list[Run]) -> Iterator[Figure]:
         _share([verdict.status == "observed" for verdict in verdicts]) or "no verdicts",
         wording.joined(*(f"{number:,} {kind}" for kind, number in others.items() if number)),
     )
-    steps = [step for trace in traces for step in trace.steps]
-    to_check = [step.checked for step in steps if step.is_tool_call and step.checked or step.unchecked]
-    if to_check:
-        exempt = sum(step.is_tool_call for step in steps) - len(to_check)
+    calls = [step for trace in traces for step in trace.steps if step.is_tool_call]
+    if to_check := [call.checked for call in calls if call.checked or call.unchecked]:
+        exempt = len(calls) - len(to_check)
         note = f"{exempt:,} more needed no check" if exempt else ""
         yield Figure("Tool calls checked", _share(to_check), note)
     usage = sum((trace.usage for trace in traces), NO_USAGE)

@@ -10,7 +10,7 @@ from otel_agent_obs._traces.conventions import OUTPUT_KEYS, Kind
 from otel_agent_obs._traces.report import messages
 from otel_agent_obs._traces.report.records import Part, Turn
 from otel_agent_obs._traces.spans import Span
-from otel_agent_obs._traces.traces import Trace
+from otel_agent_obs._traces.traces import Step, Trace
 
 _SHORT_JSON = 60  # stays on one line
 
@@ -33,9 +33,8 @@ def conversations_in(trace: Trace) -> dict[int, Conversation]:
             call_id, result = step.span.text(names.TOOL_CALL_ID), step.span.text(*OUTPUT_KEYS)
             if call_id and result:
                 later[call_id] = readable(result)
-        elif step.kind is Kind.MODEL or names.INPUT_MESSAGES in step.span.attributes:
-            if conversation := _conversation(step.span, later):
-                found[index] = conversation
+        elif _may_converse(step) and (conversation := _conversation(step.span, later)):
+            found[index] = conversation
     return found
 
 
@@ -49,6 +48,10 @@ def readable(value: object) -> str:
         return line if len(line) <= _SHORT_JSON else json.dumps(value, ensure_ascii=False, indent=2)
     except (ValueError, TypeError, RecursionError):
         return "(too deep to show)"
+
+
+def _may_converse(step: Step) -> bool:
+    return step.kind is Kind.MODEL or names.INPUT_MESSAGES in step.span.attributes
 
 
 def _conversation(span: Span, later: dict[str, str]) -> Conversation | None:

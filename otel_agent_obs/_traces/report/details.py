@@ -113,7 +113,8 @@ def _measures(step: Step) -> Iterator[tuple[str, str | None]]:
 def _verdict_facts(step: Step) -> Iterator[tuple[str, str | None]]:
     span = step.span
     if verdict := step.verdict or step.superseded:
-        yield "Verdict" if step.verdict else "Superseded verdict", wording.verdict(verdict.status)[0]
+        label = "Verdict" if step.verdict else "Superseded verdict"
+        yield label, wording.verdict(verdict.status)[0]
         yield "Reason", verdict.reason
         yield "Missing", remarks.missing_fields(span)
         yield "Read at", wording.moment(span.end) if verdict.is_later else None

@@ -60,7 +60,8 @@ def _standard(span: Span, key: str) -> Messages | None:
     items = parsed(span.attributes.get(key))
     if not any("role" in item for item in records(items)):
         return None
-    return Messages([item if "parts" in fields(item) else _converted(item) for item in items], {key})
+    items = [item if "parts" in fields(item) else _converted(item) for item in items]
+    return Messages(items, {key})
 
 
 def _flat(span: Span, pattern: re.Pattern[str], role: str) -> Messages | None:

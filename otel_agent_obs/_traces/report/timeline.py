@@ -98,7 +98,8 @@ class Timeline:
             tone=chips[0][1] if chips and not is_group and chips[0][1] != "quiet" else "plain",
             chips=chips,
             details=details_of(step, self._conversations.get(index)),
-            is_group=is_group,
+            # Where an error began, its traceback is what the reader came for.
+            is_group=is_group and "error" not in self._labels.own[index],
             is_open=is_group and (step.depth == 0 or step.kind is Kind.AGENT),
             labels=self._labels.own[index],
             check=check,
