@@ -27,9 +27,10 @@ _EXPORT_SECONDS = 5
 _JAEGER_UI_PORT = 16686
 _MEANINGS = {
     "observed": "The expected state was read back.",
-    "not_observed": "The state changed, but not to the expected one.",
+    "not_observed": "The tool set the wrong field.",
     "needs_evidence": "Nothing shows that the call did anything.",
     "blocked": "No reply, so the effect is unknown. A retry could pay twice.",
+    "declined": "The tool said no, and changed nothing. That is no alarm.",
 }
 
 
@@ -68,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     with closing(sqlite3.connect(":memory:")) as database:
         shop = Shop(database)
         answer, verdicts = support(shop, question)
-        statuses = [shop.order_status(order) for order in ORDERS]
+        statuses = {order: shop.order(order)["status"] for order in ORDERS}
     exported = obs.shutdown(_EXPORT_SECONDS)
     traces = traces_from_sdk(recorder.get_finished_spans())
     if not traces:
@@ -77,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         return 1
 
-    terminal.say("A support agent refunds four orders in a SQLite shop. Its model is scripted.")
+    terminal.say("A support agent refunds five orders in a SQLite shop. Its model is scripted.")
     terminal.say()
     terminal.write([[("Customer  ", "quiet"), (question, "plain")]])
     terminal.write([[("Agent     ", "quiet"), (answer, "plain")]])
@@ -86,18 +87,9 @@ def run(arguments: argparse.Namespace) -> int:
     terminal.say()
     show.print_trees(traces)
     terminal.say()
-    for order, status, verdict in zip(ORDERS, statuses, verdicts, strict=True):
-        label, tone = wording.verdict(verdict.status)
-        fact = f"{order} is {status}."
-        terminal.write(
-            [
-                [
-                    (f"{label:<18}", tone),
-                    (f"{fact:<18}", "strong"),
-                    (_MEANINGS[verdict.status], "plain"),
-                ]
-            ]
-        )
+    by_target = {verdict.target: verdict for verdict in verdicts}
+    for order, status in statuses.items():
+        _explain(order, status, by_target.get(f"order_status/{order}"))
     terminal.say()
 
     if not endpoint:
@@ -114,6 +106,17 @@ def run(arguments: argparse.Namespace) -> int:
         )
         return 1
     return 0
+
+
+def _explain(order: str, status: str, verdict: obs.Verdict | None) -> None:
+    """An order has no verdict if its refund was declined."""
+    label, tone = wording.verdict(verdict.status) if verdict else ("declined", "quiet")
+    fact = f"{order} is {status}."
+    meaning = _MEANINGS[verdict.status if verdict else "declined"]
+    terminal.write([[(f"{label:<18}", tone), (f"{fact:<18}", "strong"), (meaning, "plain")]])
+    if verdict and verdict.status == "not_observed":
+        for mismatch in verdict.mismatches:
+            terminal.say(f"{'':<36}{mismatch}")
 
 
 def _say_where(endpoint: str, trace_id: str) -> None:

@@ -1,4 +1,4 @@
-"""The demo's world: a SQLite shop with an unreliable payment provider, and its support agent."""
+"""The demo's world: a SQLite shop with an unreliable refund tool, and its support agent."""
 
 import json
 import re
@@ -7,8 +7,15 @@ from typing import Any
 
 import otel_agent_obs as obs
 
-# How the payment provider treats the refund of each order. The checks never see this.
-_FATES = {"A-1": "lands", "A-2": "left pending", "A-3": "dropped", "A-4": "reply lost"}
+# What becomes of the refund of each order. The checks never see this.
+_FATES = {
+    "A-1": "lands",
+    "A-2": "wrong field",
+    "A-3": "dropped",
+    "A-4": "reply lost",
+    "A-5": "refused",
+}
+_STATUSES = {"A-2": "pending", "A-5": "disputed"}  # The rest are paid.
 
 ORDERS = tuple(_FATES)
 
@@ -18,29 +25,34 @@ Message = dict[str, Any]
 class Shop:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+        database.row_factory = sqlite3.Row
+        orders = [(order, _STATUSES.get(order, "paid")) for order in ORDERS]
         with database:
-            database.execute("CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT)")
-            database.executemany("INSERT INTO orders VALUES (?, 'paid')", zip(ORDERS))
+            database.execute(
+                "CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT, delivery TEXT)"
+            )
+            database.executemany("INSERT INTO orders VALUES (?, ?, 'shipped')", orders)
 
-    def order_status(self, order_id: str) -> str:
-        query = "SELECT status FROM orders WHERE id = ?"
-        return str(self._database.execute(query, (order_id,)).fetchone()[0])
+    def order(self, order_id: str) -> Any:
+        return self._database.execute("SELECT * FROM orders WHERE id = ?", (order_id,)).fetchone()
 
     @obs.tool
     @obs.check(
         "order_status",
-        read=order_status,
-        expect="refunded",
-        known={"paid", "pending", "refunded"},
+        read=order,
+        expect=obs.has(status="refunded", delivery=lambda before: before["delivery"]),
+        declined=lambda result: result.startswith("Error"),
         wait=0.1,
     )
     def refund(self, order_id: str) -> str:
         fate = _FATES[order_id]
+        if fate == "refused":
+            return "Error: a disputed order cannot be refunded"
         if fate != "dropped":
-            status = "pending" if fate == "left pending" else "refunded"
+            field = "delivery" if fate == "wrong field" else "status"
             with self._database:
-                query = "UPDATE orders SET status = ? WHERE id = ?"
-                self._database.execute(query, (status, order_id))
+                query = f"UPDATE orders SET {field} = 'refunded' WHERE id = ?"
+                self._database.execute(query, (order_id,))
         if fate == "reply lost":
             raise TimeoutError("no reply from the payment provider")
         return "ok"
@@ -53,8 +65,8 @@ def _scripted_model(messages: list[Message]) -> Message:
     reply: Message = {"role": "assistant"}
     if results:
         done = ", ".join(order for order, result in results.items() if result == "ok")
-        failed = ", ".join(order for order, result in results.items() if result != "ok")
-        reply["content"] = f"I have refunded {done}. The refund of {failed} failed."
+        failed = " and ".join(order for order, result in results.items() if result != "ok")
+        reply["content"] = f"I have refunded {done}. The refunds of {failed} failed."
     else:
         reply["refund"] = re.findall(r"A-\d+", messages[0]["content"])
     obs.current().set_usage(input_tokens=_tokens(messages), output_tokens=_tokens(reply))

@@ -19,6 +19,9 @@ def test_it_prints_one_trace_and_explains_each_verdict():
     assert re.findall(r"^. (\w+) +A-\d is (\w+)\. +\w", result.out, re.M) == list(
         zip(VERDICTS, ["refunded", "pending", "paid", "refunded"], strict=True)
     )
+    assert "└─ declined order_status" in result.out
+    assert re.search(r"declined +A-5 is disputed\. +The tool said no", result.out)
+    assert 'delivery: expected "shipped", read "refunded"' in result.out
 
 
 @pytest.mark.parametrize("way", ["option", "variable", "gRPC"])
