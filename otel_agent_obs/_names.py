@@ -59,6 +59,14 @@ TOKEN_USAGE_METRIC: Final = "gen_ai.client.token.usage"
 DURATION_METRIC: Final = "gen_ai.client.operation.duration"
 TOKEN_TYPE: Final = "gen_ai.token.type"
 
+# Since version 1.41 of the conventions. OpenTelemetry's Python package has no constants for these.
+RENAMED: Final = {CACHE_CREATION_TOKENS: "gen_ai.usage.cache_write.input_tokens"}  # Both are sent.
+MODALITY_TOKENS: Final = {
+    (total, modality): total.replace("usage.", f"usage.{modality}.")
+    for total in (INPUT_TOKENS, OUTPUT_TOKENS, CACHE_READ_TOKENS)
+    for modality in ("text", "image", "audio")
+}
+
 OPENINFERENCE_KIND: Final = "openinference.span.kind"
 OPENINFERENCE_TOOL_NAME: Final = "tool.name"
 
