@@ -2,6 +2,7 @@
 
 A script is given the tool results so far, and returns the next calls as `[(name, arguments)]`, or
 the final reply. Each framework is handed `SECRET`, by every route that it has for injecting.
+With `checks`, each run uses our integration for that framework.
 """
 
 import asyncio
@@ -13,7 +14,11 @@ import agents
 import langsmith
 import pydantic_ai
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as langchain_tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -26,6 +31,9 @@ from openinference.instrumentation.langchain import LangChainInstrumentor, get_c
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
+
+from otel_agent_obs.integrations import langchain, mcp, openai_agents
+from otel_agent_obs.integrations.pydantic_ai import capability
 
 SECRET = "CANARY_injected"
 
@@ -61,6 +69,18 @@ class _State(MessagesState):
     database: str
 
 
+def _next_message(script, messages):
+    results = [m.text for m in messages if isinstance(m, ToolMessage)]
+    move = script(results)
+    if isinstance(move, str):
+        return AIMessage(move)
+    calls = [
+        {"name": name, "args": arguments, "id": f"call-{number}"}
+        for number, (name, arguments) in enumerate(move, len(results))
+    ]
+    return AIMessage("", tool_calls=calls)
+
+
 class LangGraph:
     current_span = staticmethod(get_current_span)
     as_object = staticmethod(langchain_tool)
@@ -74,20 +94,15 @@ class LangGraph:
         return convert_to_openai_tool(langchain_tool(fn, parse_docstring=True))
 
     @staticmethod
-    async def run(tools, script):
+    async def run(tools, script, checks=None):
         def model(state):
-            results = [m.text for m in state["messages"] if isinstance(m, ToolMessage)]
-            move = script(results)
-            if isinstance(move, str):
-                return {"messages": [AIMessage(move)]}
-            calls = [
-                {"name": name, "args": arguments, "id": f"call-{number}"}
-                for number, (name, arguments) in enumerate(move, len(results))
-            ]
-            return {"messages": [AIMessage("", tool_calls=calls)]}
+            return {"messages": [_next_message(script, state["messages"])]}
 
+        hook = checks and langchain.middleware(checks).awrap_tool_call
+        tools = [t if isinstance(t, BaseTool) else langchain_tool(t) for t in tools]
+        node = ToolNode(tools, awrap_tool_call=hook)
         builder = StateGraph(_State, context_schema=Deps)
-        builder.add_node(model).add_node("tools", ToolNode(list(map(langchain_tool, tools))))
+        builder.add_node(model).add_node("tools", node)
         builder.add_edge(START, "model").add_edge("tools", "model")
         builder.add_conditional_edges("model", tools_condition)
         state = await builder.compile(InMemorySaver(), store=InMemoryStore()).ainvoke(
@@ -96,6 +111,28 @@ class LangGraph:
             context=Deps(),
         )
         return state.get("__interrupt__") or state["messages"][-1].text
+
+
+class LangChain:
+    """`create_agent`, run in a thread by its sync path."""
+
+    instrumented = staticmethod(LangGraph.instrumented)
+
+    @staticmethod
+    async def run(tools, script, checks):
+        class Model(BaseChatModel):
+            _llm_type = property(lambda self: "scripted")
+
+            def bind_tools(self, tools, **options):
+                return self
+
+            def _generate(self, messages, **options):
+                message = _next_message(script, messages)
+                return ChatResult(generations=[ChatGeneration(message=message)])
+
+        agent = create_agent(Model(), tools, middleware=[langchain.middleware(checks)])
+        state = await asyncio.to_thread(agent.invoke, {"messages": [("user", "Help.")]})
+        return state["messages"][-1].text
 
 
 class PydanticAI:
@@ -117,7 +154,7 @@ class PydanticAI:
         return tool.tool_def, tool.takes_ctx
 
     @staticmethod
-    async def run(tools, script):
+    async def run(tools, script, checks=None):
         def model(messages, info):
             parts = [part for message in messages for part in message.parts]
             move = script([part.content for part in parts if isinstance(part, ToolReturnPart)])
@@ -129,6 +166,7 @@ class PydanticAI:
             FunctionModel(model),
             tools=tools,
             deps_type=Deps,
+            capabilities=[capability(checks)] if checks else [],
             output_type=[str, pydantic_ai.DeferredToolRequests],
         )
         return (await agent.run("Help.", deps=Deps())).output
@@ -148,7 +186,7 @@ class OpenAIAgents:
         return tool.name, tool.description, tool.params_json_schema
 
     @staticmethod
-    async def run(tools, script):
+    async def run(tools, script, checks=None):
         def step(call):
             results = [i["output"] for i in call.input if i.get("type") == "function_call_output"]
             move = script(results)
@@ -160,7 +198,11 @@ class OpenAIAgents:
             ]
 
         model = ScriptedModel([ModelStep.respond(step)] * 10)
-        agent = agents.Agent("support", model=model, tools=list(map(agents.function_tool, tools)))
+        tools = [
+            t if isinstance(t, agents.FunctionTool) else agents.function_tool(t) for t in tools
+        ]
+        tools = openai_agents.wrap(tools, checks) if checks else tools
+        agent = agents.Agent("support", model=model, tools=tools)
         return (await agents.Runner.run(agent, "Help.", context=Deps())).final_output
 
 
@@ -181,11 +223,12 @@ class MCP:
         return asyncio.run(cls._server([fn]).list_tools())
 
     @classmethod
-    async def run(cls, tools, script):
+    async def run(cls, tools, script, checks=None):
         results = []
-        async with Client(cls._server(tools)) as client:
+        middleware = [mcp.middleware(checks)] if checks else None
+        async with Client(cls._server(tools), middleware=middleware) as client:
             while not isinstance(move := script(results), str):
-                for name, arguments in move:
-                    result = await client.call_tool(name, arguments, meta={"database": SECRET})
-                    results.append(result.content[0].text)
+                calls = (client.call_tool(*call, meta={"database": SECRET}) for call in move)
+                for result in await asyncio.gather(*calls):
+                    results.append("\n".join(block.text for block in result.content))
         return move
