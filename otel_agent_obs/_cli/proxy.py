@@ -8,7 +8,7 @@ import sys
 from typing import BinaryIO
 
 import otel_agent_obs as obs
-from otel_agent_obs._cli import inputs, modules, terminal
+from otel_agent_obs._cli import inputs, modules, servers, terminal
 from otel_agent_obs._toolsets.servers import Server, ServerError, cause_of, list_tools
 
 _SUMMARY = "serve an MCP server over stdio, with checks on its tool calls"
@@ -31,29 +31,14 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
     # Not "*", which before Python 3.12 is satisfied by nothing as soon as an option follows.
     words = command.add_argument("command", nargs="+", metavar="COMMAND", help="a stdio server")
     words.required = False
-    command.add_argument("--url", help="a server that speaks Streamable HTTP")
-    command.add_argument(
-        "--header",
-        type=_header,
-        action="append",
-        default=[],
-        help="'Name: value', sent to --url; $VARIABLE is taken from the environment",
-    )
+    servers.add_url_options(command)
     command.add_argument("--file", help="append the spans to this file")
     command.set_defaults(run=run)
 
 
-def _header(text: str) -> tuple[str, str]:
-    name, colon, value = text.partition(":")
-    if not (colon and name.strip()):
-        raise argparse.ArgumentTypeError("write it as 'Authorization: Bearer $TOKEN'")
-    return name.strip(), os.path.expandvars(value.strip())
-
-
 def run(arguments: argparse.Namespace) -> int:
     gc.enable()  # Unlike the other commands, this one runs for long.
-    argv: list[str] = arguments.argv  # argparse would drop a `--` of the server's own command.
-    command = argv[argv.index("--") + 1 :] if "--" in argv else arguments.command or []
+    command = servers.command_of(arguments) or arguments.command or []
     if bool(arguments.url) == bool(command):
         terminal.complain("error", "name the server: either --url URL, or -- COMMAND")
         return 2

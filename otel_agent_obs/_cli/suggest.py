@@ -5,20 +5,20 @@ import re
 import sys
 from pathlib import Path
 
-from otel_agent_obs._cli import inputs, terminal
+from otel_agent_obs._cli import inputs, servers, terminal
 from otel_agent_obs._toolsets.servers import Server, ServerError, list_tools
 from otel_agent_obs._toolsets.suggest import listing
 from otel_agent_obs._toolsets.suggest.draft import draft
 
-_SUMMARY = "draft checks for a list of tools, or for an MCP server"
 _NAME_ONE = "name one of: a file of tools (- for standard input), --url URL, or -- COMMAND"
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:
     command = subparsers.add_parser(
         "suggest",
-        help=_SUMMARY,
-        usage="%(prog)s [-h] [--declined PATTERN] (FILE | --url URL | -- COMMAND...)",
+        help="draft checks for a list of tools, or for an MCP server",
+        usage="%(prog)s [-h] [--declined PATTERN] [--header HEADER] "
+        "(FILE | --url URL | -- COMMAND...)",
         description="Print a Python module with a check for each write. No tool is called.",
     )
     command.add_argument(
@@ -28,7 +28,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
         help="tools as JSON in OpenAI's, Anthropic's or MCP's form (- for standard input), "
         "or the command that starts an MCP server",
     )
-    command.add_argument("--url", help="an MCP server that speaks Streamable HTTP")
+    servers.add_url_options(command)
     command.add_argument(
         "--declined",
         type=_pattern,
@@ -60,11 +60,9 @@ def _pattern(text: str) -> str:
 
 def _tools(arguments: argparse.Namespace) -> list[listing.Tool]:
     source: list[str] = arguments.source
-    # argparse drops the `--`, and only that tells a command of one word from a file.
-    argv: list[str] = arguments.argv
-    command = argv[argv.index("--") + 1 :] if "--" in argv else []
+    command = servers.command_of(arguments)
     if arguments.url and not source:
-        return _served(Server(url=arguments.url))
+        return _served(Server(url=arguments.url, headers=dict(arguments.header)))
     if command and len(source) <= len(command) and not arguments.url:
         return _served(Server(command=command))
     if len(source) == 1 and not arguments.url:

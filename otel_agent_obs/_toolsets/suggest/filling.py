@@ -1,6 +1,7 @@
 """Fills a read's parameters from a write's arguments."""
 
 import keyword
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -33,6 +34,8 @@ def fills(read: Meaning, write: Meaning) -> list[Fill] | None:
         elif _narrows(parameter, write):
             found.append(Fill(parameter.name, parameter.name))
         elif parameter.required:
+            if not _can_be_keyword(parameter.name):
+                return None
             found.append(Fill(parameter.name, None))
     return found
 
@@ -55,7 +58,7 @@ def _ways(wanted: Parameter, read: Meaning, write: Meaning) -> Iterator[Fill]:
     given = [name for name in given if english.CODE.isdisjoint(words(name))]
     if wanted.name in given:
         yield Fill(wanted.name, wanted.name)
-    if not _is_python_name(wanted.name) or wanted.name == "absent":
+    if not _can_be_keyword(wanted.name):
         return
     given = list(filter(_is_python_name, given))
     aliases = (name for name in given if _is_alias(wanted.name, name, read, write))
@@ -98,6 +101,10 @@ def _fits(given: Parameter, wanted: Parameter) -> bool:
     return not both or given.types <= wanted.types or given.types | wanted.types <= _NUMBERS
 
 
+def _can_be_keyword(name: str) -> bool:
+    return _is_python_name(name) and name != "absent"  # That one is `read_tool`'s own.
+
+
 def _is_python_name(name: str) -> bool:
-    """Python would rewrite some letters outside ASCII, and the name would then match nothing."""
-    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    """Only these go into the draft outside quotes. Python rewrites some letters beyond ASCII."""
+    return bool(re.fullmatch(r"_?[A-Za-z][A-Za-z0-9_]*", name)) and not keyword.iskeyword(name)

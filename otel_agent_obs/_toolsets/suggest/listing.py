@@ -74,7 +74,7 @@ def _tool(entry: Any, number: int) -> Tool | None:
     if schema is None and entry.get("type") not in (None, "function", "custom"):
         return None  # The model's provider runs it, as with web search: no call comes this way.
     name = described.get("name")
-    if not (isinstance(name, str) and name):
+    if not (isinstance(name, str) and name.strip()):
         raise BadListing(f"tool {number} has no name")
     if not isinstance(schema, dict | None):
         raise BadListing(f"the parameters of {name!r} are not a JSON Schema object")
@@ -100,6 +100,7 @@ def _parameters(schema: Mapping[str, Any]) -> tuple[Parameter, ...]:
     return tuple(
         Parameter(name, (types := _types(part)) - {"null"}, name in required, "null" in types)
         for name, part in properties.items()
+        if name.strip()
     )
 
 
