@@ -6,7 +6,7 @@ from enum import Enum
 from types import MappingProxyType, SimpleNamespace
 from typing import Any, NoReturn
 
-from otel_agent_obs._assessment.sources import is_response, opener_of, query_runner
+from otel_agent_obs._assessment.sources import Rows, is_response, opener_of, query_runner
 from otel_agent_obs._assessment.states import defines
 from otel_agent_obs._assessment.values import ATOMS, incomparable
 from otel_agent_obs._payload.canonical import attributes_of
@@ -45,8 +45,8 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         fields: dict[Any, Any] = copies.setdefault(id(value), {})
         fields.update((key, _copy(item, copies)) for key, item in list(value.items()))
         return fields
-    if cls is list:
-        items: list[Any] = copies.setdefault(id(value), [])
+    if cls is list or cls is Rows:
+        items: list[Any] = copies.setdefault(id(value), cls())
         items.extend(_copy(item, copies) for item in list(value))
         return items
     if cls is tuple:
@@ -60,10 +60,19 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         return {key: _copy(item, copies) for key, item in value}.items()
     if isinstance(value, ValuesView):
         return [_copy(item, copies) for item in value]
+    return _copy_foreign(value, copies)
+
+
+def _copy_foreign(value: Any, copies: dict[int, Any]) -> Any:
+    cls: type = type(value)
     if run := query_runner(cls):  # A copy of a query would show the state after the action.
         return run(value)
     if is_response(value):
         return value
+    if hasattr(cls, "refresh_from_db"):  # Django's own copy needs the model's app to be installed.
+        twin: Any = copies.setdefault(id(value), object.__new__(cls))
+        vars(twin).update(_copy(vars(value), copies))
+        return twin
     if opener_of(cls):
         return _copy_by_its_own_means(value)
     return _Unreadable(cls) if isinstance(value, Iterator) else _copy_object(value, copies)

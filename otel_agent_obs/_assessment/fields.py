@@ -17,6 +17,7 @@ from otel_agent_obs._assessment.values import ATOMS, declared_fields, incomparab
 ABSENT: Any = object()
 
 _GONE = (404, 410)
+_ENVELOPE_KEYS = ("result", "results", "items", "data")
 
 
 def field_of(record: Any, name: Any) -> Any:
@@ -57,18 +58,23 @@ def body_of(response: Any) -> Any:
 
 
 def items_of(state: Any) -> list[Any]:
-    """The items of a collection. A mapping's are its values, and None has none."""
+    """The items of a collection. None has none.
+
+    A mapping's are its values, unless it only wraps a list, as `{"items": [...], "total": 3}` does.
+    """
     collection = body_of(state) if is_response(state) else _opened(state)
     if collection is None:
         return []
     if isinstance(collection, Mapping):
-        return listed(collection.values())
+        lists = [key for key, value in collection.items() if isinstance(value, list)]
+        is_envelope = len(lists) == 1 and lists[0] in _ENVELOPE_KEYS
+        return list(collection[lists[0]] if is_envelope else collection.values())
     if isinstance(collection, str | bytes) or not isinstance(collection, Iterable):
         raise Misuse(
             f"adds needs a collection, but the state is a {type(collection).__name__}; "
             "have read return a list of the items"
         )
-    return collection if isinstance(collection, list) else listed(collection)
+    return list(collection) if isinstance(collection, list | tuple) else listed(collection)
 
 
 def matches(expected: Any, read: Any) -> bool:

@@ -28,7 +28,7 @@ def listed(source: Iterable[Any]) -> list[Any]:
     return items
 
 
-class _Rows(list[Any]):
+class Rows(list[Any]):
     """What a query gave. As `before`, it answers the questions that the query would."""
 
     def count(self, *item: Any) -> int:
@@ -38,10 +38,10 @@ class _Rows(list[Any]):
         return bool(self)
 
 
-def _django_query(query: Any) -> _Rows:
+def _django_query(query: Any) -> Rows:
     # A clone, since a query set that has been read keeps its rows, and the host may use it again.
     rows = getattr(query, "_result_cache", None)
-    return _Rows(listed(query.all() if rows is None else rows))
+    return Rows(listed(query.all() if rows is None else rows))
 
 
 def _django_row(row: Any) -> dict[str, Any]:
@@ -73,8 +73,8 @@ def _response(response: Any) -> dict[str, Any]:
 _QUERIES: ByClass[Opener] = {
     ("django", "QuerySet"): _django_query,
     ("django", "BaseManager"): _django_query,
-    ("django", "RawQuerySet"): lambda query: _Rows(listed(query.iterator())),
-    ("sqlalchemy", "Query"): lambda query: _Rows(listed(query)),
+    ("django", "RawQuerySet"): lambda query: Rows(listed(query.iterator())),
+    ("sqlalchemy", "Query"): lambda query: Rows(listed(query)),
     ("polars", "LazyFrame"): lambda query: query.collect(),
 }
 _ROWS: ByClass[Opener] = {

@@ -10,7 +10,14 @@ from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import decode, encode
 from otel_agent_obs._payload.echoes import MASK, Secrets
 from otel_agent_obs._payload.masking import mask, preview
-from otel_agent_obs._payload.policy import CONCEALING, NO_POLICY, Paths, Policy, is_credential
+from otel_agent_obs._payload.policy import (
+    CONCEALING,
+    NO_POLICY,
+    Paths,
+    Policy,
+    is_credential,
+    may_hold_credential,
+)
 from otel_agent_obs._scopes.engine import innermost
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._scopes.settings import settings
@@ -70,7 +77,9 @@ class _Masks:
 
     def learn(self, value: object) -> None:
         """Note what is masked in a value, so that it stays masked under any other name."""
-        self._masked(decode(encode(value)))
+        data = encode(value)
+        if may_hold_credential(data) or any(policy.may_conceal(data) for policy in self._policies):
+            self._masked(decode(data))
 
     def shown(self, field: str, *values: Any) -> list[Any]:
         plain = [decode(encode(value)) for value in values]

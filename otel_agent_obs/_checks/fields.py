@@ -63,8 +63,8 @@ def adds(*names: str, **fields: Any) -> Expectation:
     """Expect a collection to have exactly one more item with these fields than it had before.
 
     So a doubled create is `not_observed`, and parallel calls with different arguments do not
-    disturb each other. With no fields, every item counts. A mapping's items are its values, and
-    None has no items.
+    disturb each other. With no fields, every item counts. None has no items. A mapping's are its
+    values, or the one list that it has under `items`, `result`, `results` or `data`.
 
     Example:
         >>> outbox = []
@@ -99,6 +99,8 @@ class _Fields(Expectation):
             raise TypeError(f"{kind} was given {min(twice)!r} both as a name and as a keyword")
         if any(is_async(value) or is_generator(value) for value in fields.values()):
             raise TypeError(f"the functions that {kind} takes must be plain ones that give a value")
+        if any(isinstance(value, Expectation) for value in fields.values()):
+            raise TypeError(f"for the fields of a field, give {kind} a dict: to={{'city': 'Oslo'}}")
         self.compared = tuple(dict.fromkeys(names))
         self._fields = fields
         self._functions: dict[str, Filled] = {}
@@ -166,7 +168,13 @@ class Adds(_Fields):
 
     def mark(self, state: State, asked: Asked, before: Any) -> Mark:
         wanted = self.wanted(asked, before)
-        return sum(_fits(item, wanted) for item in items_of(state.live))
+        items = items_of(state.live)
+        if wanted and any(type(item) in (list, tuple) for item in items):
+            raise Misuse(
+                "adds looks for fields by name, but an item is a bare list or tuple; "
+                "have read return a list of records, such as dicts or rows with names"
+            )
+        return sum(_fits(item, wanted) for item in items)
 
     def judge(self, state: State, asked: Asked, baseline: Baseline | None) -> Answer:
         assert baseline

@@ -205,6 +205,7 @@ def test_a_name_that_locate_does_not_fill_is_not_skipped(caplog):
         (lambda: {"expect": obs.has({"plan": 1})}, "values by keyword"),
         (lambda: {"expect": obs.has("plan", plan=1)}, "both as a name and as a keyword"),
         (lambda: {"expect": obs.has(plan=asyncio.sleep)}, "plain ones"),
+        (lambda: {"expect": obs.has(to=obs.has(city="Oslo"))}, "give has a dict"),
         (lambda: {"expect": obs.has("tier")}, r"'tier'.* may name: plan.*has\(tier=\.\.\.\)"),
         (lambda: {"expect": obs.has(plan=lambda state: 1)}, "'state', which nothing fills"),
         (lambda: {"expect": obs.has(n=lambda before: 1), "baseline": False}, "no baseline"),
@@ -252,6 +253,7 @@ def test_adds_wants_exactly_one_more_matching_item(written, status, mismatches):
     [
         (None, ["a"], "observed"),
         ({"k": 1}, {"k": 1, "l": 1}, "observed"),
+        ({"items": [1, 2], "total": 2}, {"items": [1, 2, 3], "total": 3}, "observed"),
         ({1}, {1, 2, 3}, "not_observed"),
         ("a", "ab", "needs_evidence"),
         (0, 1, "needs_evidence"),
@@ -261,6 +263,19 @@ def test_adds_with_no_field_counts_the_items_of_a_collection(before, after, stat
     with obs.check("items", read=iter([before, after]).__next__, expect=obs.adds()) as check:
         pass
     assert check.verdict.status == status
+
+
+@pytest.mark.parametrize("after", [[("ann",)], {"sent": [], "failed": [{"to": "ann"}]}])
+def test_adds_does_not_guess_where_items_have_no_names(after, caplog):
+    with obs.check("sent", read=iter([[], after]).__next__, expect=obs.adds(to="ann")) as check:
+        pass
+    assert check.verdict.status == "needs_evidence"
+    assert "a list of records" in caplog.text
+
+
+def test_an_expectation_from_a_predicate_does_not_pass_for_true():
+    verdict = obs.observe("n", read=lambda: {"n": 1}, expect=lambda state: obs.has(n=2))
+    assert verdict.status == "needs_evidence"
 
 
 def test_a_predicate_is_shown_by_its_source_beside_the_state_before(transparent):
