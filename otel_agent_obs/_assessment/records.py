@@ -81,7 +81,16 @@ _ALREADY_MET = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Action:
-    """What was asked for: the state that `target` should be in afterwards."""
+    """What was asked for: the state that `target` should be in afterwards.
+
+    Example:
+        >>> action = obs.Action(correlation_id="c1", target="order/o1", expected_state="refunded")
+
+    Args:
+        correlation_id: Ties the evidence to this one action.
+        target: What the action changes.
+        expected_state: The state that it should bring about.
+    """
 
     correlation_id: str
     target: str
@@ -90,7 +99,28 @@ class Action:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
-    """One reading of the state. It counts if it is `"observed"` and `"fresh"`."""
+    """One reading of the state. It counts if it is `"observed"` and `"fresh"`.
+
+    A check's `read` may return one, which is judged as it is and never completed. If the baseline
+    was a snapshot that does not count, no later one confirms the action.
+
+    Example:
+        >>> hearsay = obs.Snapshot(state="refunded", source="model", evidence_status="inferred")
+        >>> obs.observe("order", read=lambda: hearsay, expect="refunded").status
+        'needs_evidence'
+
+    Args:
+        observed_at: When it was taken. To a check, a datetime from before the action is stale.
+        source: Where it was read.
+        correlation_id: The action's id. A check's `read` may take `correlation_id` to learn it.
+        target: What was read.
+        state: What was found.
+        evidence_status: `"observed"` for a direct reading. A model's account of what happened is
+            `"inferred"`, and confirms nothing.
+        freshness: `"fresh"`, or anything else if it may be out of date.
+        fingerprint: A version or a digest. If it is the baseline's, the state has not changed.
+        effect_status: `"unknown"` if the action may or may not have taken effect.
+    """
 
     observed_at: datetime | str | None = None
     source: str | None = None
@@ -108,7 +138,20 @@ SNAPSHOT_FIELDS = tuple(field.name for field in fields(Snapshot))
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Contract:
-    """What counts as evidence. With no `known_states`, any state is known."""
+    """What counts as evidence.
+
+    Example:
+        >>> contract = obs.Contract(known_states={"paid", "refunded"})
+
+    Args:
+        known_states: The states that make sense. By default, any state does.
+        required_fields: The fields that a snapshot must have. By default, all but `effect_status`.
+        version: A label of your own for these rules.
+
+    Raises:
+        TypeError: `known_states` is one string.
+        ValueError: `required_fields` names a field that a snapshot does not have.
+    """
 
     known_states: Collection[Any] | None = None
     required_fields: Collection[str] = SNAPSHOT_FIELDS[:8]

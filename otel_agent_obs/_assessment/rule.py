@@ -8,7 +8,32 @@ def assess(
 ) -> Verdict:
     """Judge whether `snapshot` shows the state that `action` asked for.
 
-    `previous` is the reading from before the action. Nothing is read, timed or traced here.
+    This is the pure rule beneath every check. Nothing is read, timed or traced here.
+
+    Other code may put the same records on its own span, as `agent_obs.action.<field>`,
+    `agent_obs.contract.<field>`, `agent_obs.snapshot.<field>` and `agent_obs.previous.<field>`. If
+    that span has no verdict, the processor assesses it and puts the verdict in front of its name.
+
+    Example:
+        >>> action = obs.Action(correlation_id="c1", target="order/o1", expected_state="refunded")
+        >>> snapshot = obs.Snapshot(
+        ...     observed_at="2026-01-01T09:00:00Z",
+        ...     source="billing_api",
+        ...     correlation_id="c1",
+        ...     target="order/o1",
+        ...     state="refunded",
+        ...     evidence_status="inferred",
+        ...     freshness="fresh",
+        ...     fingerprint="v7",
+        ... )
+        >>> obs.assess(action, obs.Contract(), snapshot).reason
+        'snapshot_not_confirmed'
+
+    Args:
+        action: What was asked for.
+        contract: What counts as evidence.
+        snapshot: The reading from after the action.
+        previous: The reading from before it.
     """
     missing = tuple(name for name in contract.required_fields if is_blank(getattr(snapshot, name)))
     reason = "snapshot_fields_missing" if missing else _reason(action, contract, snapshot, previous)

@@ -109,7 +109,7 @@ def declared_fields(value: Any) -> dict[str, Any] | None:
 class _Walk:
     def __init__(self) -> None:
         self.unsound: type | None = None
-        self._path: set[int] = set()
+        self._path: dict[int, int] = {}  # the depth of each container that is open
         self._seen: dict[int, tuple[int, object]] = {}  # It holds them, so no id is used again.
         self._tangled = False
 
@@ -120,15 +120,15 @@ class _Walk:
         if cls is float:
             return value if value == value else math.nan  # A container finds one NaN equal.
         key = id(value)
-        self._tangled = self._tangled or key in self._path
-        # A graph has exponentially many paths, so once this is one, open each node once.
-        if self._tangled and key in self._seen:
-            return Sealed("<cycle>" if key in self._path else "<repeated>", self._seen[key][0])
-        if len(self._path) >= MAX_DEPTH:
+        if key in self._path or len(self._path) >= MAX_DEPTH:
             self._tangled = True
-            return self._unknown(cls)
-        self._seen[key] = len(self._seen), value
-        self._path.add(key)
+            return Sealed("<cycle>", self._path[key]) if key in self._path else self._unknown(cls)
+        # A graph has exponentially many paths, so once this is one, open each node once.
+        if self._tangled:
+            if key in self._seen:
+                return Sealed("<repeated>", self._seen[key][0])
+            self._seen[key] = len(self._seen), value
+        self._path[key] = len(self._path)
         try:
             if cls is dict:
                 return self._fields(value)
@@ -136,7 +136,7 @@ class _Walk:
         except Exception:  # The value's own code failed, or it cannot be pickled.
             return self._unknown(cls)
         finally:
-            self._path.discard(key)
+            del self._path[key]
 
     def _fields(self, fields: Mapping[Any, Any]) -> dict[Any, Any]:
         plain = self.value

@@ -139,9 +139,7 @@ class Predicate(Expectation):
         if isinstance(not_awaitable(answer), Iterator):
             raise Misuse("expect returned an iterator; wrap it in all() or any()")
         if isinstance(answer, Expectation):
-            raise Misuse(
-                "expect returned an expectation; pass it itself, as in expect=obs.has(...)"
-            )
+            raise Misuse("expect returned an expectation; write expect=obs.has(...) itself")
         if answer is state and self._shadows:
             name = self._filled.state_name
             raise Misuse(
