@@ -204,7 +204,7 @@ def error_type(span: Span) -> str | None:
 
 def error_message(span: Span) -> str:
     raised = (event.attributes.get(names.EXCEPTION_MESSAGE) for event in span.events)
-    message = span.status_message or str(next(filter(None, raised), ""))
+    message = str(next(filter(None, raised), span.status_message))
     # The OpenAI Agents SDK's errors arrive as the repr of a dict.
     if message.startswith("{'message': ") and len(message) <= _LONGEST_LITERAL:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
@@ -213,7 +213,9 @@ def error_message(span: Span) -> str:
                     return f"{what}: {why}"
                 case {"message": what}:
                     return str(what)
-    return message
+    # Many libraries begin a status with the error's type, which is shown anyway.
+    kind, _, rest = message.partition(": ")
+    return rest if rest and (error_type(span) or "").endswith(kind) else message
 
 
 def usage_of(span: Span) -> Usage:

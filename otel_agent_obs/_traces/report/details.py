@@ -14,14 +14,14 @@ from otel_agent_obs._traces.report.records import Details
 from otel_agent_obs._traces.spans import Span, quantity
 from otel_agent_obs._traces.traces import Step
 
-_LONGEST_FACT = 80  # a longer one gets a block
+_LONGEST_FACT = 80  # A longer one gets a block, as a record does.
 
 # Each label shows the first of its keys that the span has.
 _FACTS = {
     "Provider": (names.PROVIDER, "gen_ai.system"),
     "Expected": (EXPECTED,),
-    "Read back": (READ,),
     "Before": (BEFORE,),
+    "Read back": (READ,),
     "Not compared": (names.UNCOMPARED_FIELDS,),
     "Target": (names.ACTION + "target",),
     "Baseline read": (names.BASELINE,),
@@ -60,7 +60,8 @@ def details_of(step: Step, conversation: Conversation | None) -> Details:
     shown = set(conversation.keys if conversation else ())
     for label, keys in _FACTS.items():
         if key := _first_present(span, keys):
-            if len(text := _text(span, key)) <= _LONGEST_FACT:
+            text = _text(span, key)
+            if len(text) <= _LONGEST_FACT and not text.startswith(("{", "[")):
                 facts.append((label, text))
             else:
                 blocks.append((label, _indented(text)))
@@ -148,9 +149,11 @@ def _text(span: Span, key: str) -> str:
 
 
 def _indented(value: object) -> str:
-    """Content is usually JSON, which is laid out. Anything else is shown as it is."""
+    """Content is usually JSON, which is laid out. Lines of text are shown as it is."""
     try:
         parsed = json.loads(value) if isinstance(value, str) else value
+        if isinstance(parsed, str) and "\n" in parsed:
+            return parsed
         return json.dumps(parsed, ensure_ascii=False, indent=2)
     except (ValueError, RecursionError):
         return str(value)

@@ -14,7 +14,7 @@ from otel_agent_obs._traces.report import phases
 from otel_agent_obs._traces.report.contents import report_of
 from otel_agent_obs._traces.traces import Trace
 
-_STYLES = ["base", "chips", "overview", "problems", "timeline", "panel", "conversation"]
+_STYLES = ["base", "chips", "overview", "problems", "diff", "timeline", "panel", "conversation"]
 # They run as one script, in this order. Each uses only what those before it define.
 _SCRIPTS = [
     *("elements", "paging", "address", "filters", "diff", "conversation", "panel"),

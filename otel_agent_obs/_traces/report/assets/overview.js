@@ -26,9 +26,20 @@ class Overview {
     const placeFor = ({ run, problem }) => placeOf(run, problem.row, { ...filters, like: problem.like });
     const tally = [`${runs.length.toLocaleString("en")} of ${count(report.runs.length, "run")} match. `];
     this.tally.replaceChildren(...(this.address === "#" ? [] : [...tally, link("", {}, "Clear")]));
-    const lists = [problemList(cases, placeFor), runs.length && runList(runs, filters)];
-    this.results.replaceChildren(...lists.filter(Boolean));
+    const problems = problemList(cases, placeFor);
+    const list = runs.length && runList(runs, filters);
+    problems?.querySelector("h2").after(skipTo(list, count(runs.length, "run")));
+    this.results.replaceChildren(...[problems, list].filter(Boolean));
   }
+}
+
+function skipTo(list, text) {
+  const button = element("button", "aside", `${text} ↓`);
+  button.addEventListener("click", () => {
+    list.scrollIntoView();
+    giveFocus(list.querySelector("a"));
+  });
+  return button;
 }
 
 function runList(runs, filters) {

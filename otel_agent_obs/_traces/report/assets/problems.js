@@ -39,9 +39,8 @@ function problemGroup(group, placeFor) {
         optional("note", problem.text),
       ),
       ...particulars(problem),
-      element("span", "whence", joined(problem.when, problem.where)),
     ),
-    group.length > 1 && element("span", "times", `×${group.length.toLocaleString("en")}`),
+    whence(problem.when, problem.where),
   );
   entry.dataset.row = problem.row;
   return element("div", "group", entry, group.length > 1 && likeCases(group, placeFor));
@@ -51,9 +50,13 @@ function particulars(problem) {
   return [quote(problem.quote), diff(problem.diff, FIELDS_IN_A_LIST), optional("cause", problem.cause)];
 }
 
+function whence(when, where) {
+  return element("span", "whence", optional("", when), optional("", where));
+}
+
 function likeCases(group, placeFor) {
   const runs = new Set(group.map(({ run }) => run)).size;
-  const title = `All ${group.length.toLocaleString("en")}${runs > 1 ? `, in ${count(runs, "run")}` : ""}`;
+  const title = count(group.length, "time") + (runs > 1 ? ` in ${count(runs, "run")}` : "");
   return folded("like", title, () => {
     const list = element("div", "cases");
     paged(list, group, 20, (one) => likeCase(one, placeFor(one)));
@@ -67,7 +70,8 @@ function likeCase({ run, problem }, place) {
   return link(
     "case",
     place,
-    element("span", "whence", problem.when, element("br"), joined(problem.where, id)),
+    element("span", "status id", id),
     element("div", "what", ...(shown.length ? shown : [optional("note", problem.text)])),
+    whence(problem.when, problem.where),
   );
 }
