@@ -35,6 +35,7 @@ __all__ = [
     "current",
     "flush",
     "has",
+    "idempotency_key",
     "inject",
     "model",
     "no_blind_retry",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._checks.check import aobserve, check, observe
     from otel_agent_obs._checks.core import Unverified
     from otel_agent_obs._checks.fields import adds, has
+    from otel_agent_obs._checks.gated import idempotency_key
     from otel_agent_obs._export.configure import configure, flush, shutdown
     from otel_agent_obs._export.projection_processor import ProjectionProcessor
     from otel_agent_obs._gate.gate import Gate
@@ -79,6 +81,7 @@ else:
         "_checks.check": "aobserve check observe",
         "_checks.core": "Unverified",
         "_checks.fields": "adds has",
+        "_checks.gated": "idempotency_key",
         "_export.configure": "configure flush shutdown",
         "_export.projection_processor": "ProjectionProcessor",
         "_gate.gate": "Gate",

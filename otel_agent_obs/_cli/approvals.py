@@ -8,7 +8,8 @@ from typing import Any
 
 from otel_agent_obs._cli import terminal
 from otel_agent_obs._store.database import Database
-from otel_agent_obs._store.dialects import SQLite, StoreError
+from otel_agent_obs._store.dialects import StoreError
+from otel_agent_obs._store.sqlite import SQLite
 from otel_agent_obs._store.store import Store
 
 # For each action: what its id names, and its help.

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from concurrent.futures import Future
 from uuid import UUID
 
 from otel_agent_obs._gate import retry, spans
@@ -15,6 +14,9 @@ from otel_agent_obs._scopes.outcomes import outcome_of
 from otel_agent_obs._scopes.parameters import Arguments, name_of
 from otel_agent_obs._store import ledger
 from otel_agent_obs._store.database import Database
+from otel_agent_obs._store.dialects import CommitUnanswered
+from otel_agent_obs._store.jobs import Job
+from otel_agent_obs._store.repeats import Try
 
 
 async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
@@ -39,7 +41,8 @@ async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
 async def _steps(attempt: Attempt) -> Arguments | ApprovalPending:
     await _transform(attempt)
     await _freeze(attempt)
-    claim = retry.Claim(attempt.database, attempt.entry, attempt.read_only)
+    attempt.this_try = _as_a_try(attempt)
+    claim = retry.Claim(attempt.this_try, attempt.read_only)
     if question := await _guard(attempt, claim):
         attempt.reason = question
         if pending := await _approve(attempt, question):
@@ -52,6 +55,7 @@ async def _steps(attempt: Attempt) -> Arguments | ApprovalPending:
     if attempt.database:
         await _claim(attempt, alone=claim.alone)
     attempt.spans.decided("allowed")
+    attempt.has_run = True
     return arguments
 
 
@@ -86,13 +90,31 @@ async def _freeze(attempt: Attempt) -> None:
     attempt.learn(scope=scope)
 
 
+def _as_a_try(attempt: Attempt) -> Try | None:
+    rules, entry = attempt.rules, attempt.entry
+    if not (attempt.database and attempt.lane and entry.identity):
+        return None
+    likeness = entry.identity
+    if rules.identity and rules.identity <= attempt.frozen.keys():
+        likeness = entry.identity_by(digest_of({n: attempt.frozen[n] for n in rules.identity}))
+    return Try(
+        database=attempt.database,
+        lane=attempt.lane,
+        call_id=entry.id,
+        identity=entry.identity,
+        likeness=likeness,
+        remember_for=0 if attempt.read_only else rules.remember_for or 0,
+        may_be_repeated=retry.no_blind_retry not in rules.guards,
+    )
+
+
 async def _guard(attempt: Attempt, claim: retry.Claim) -> str:
     """What the guards want a person to be asked, if anything. The first denial ends it."""
     questions = []
     token = retry.current_claim.set(claim)
     try:
         for guard in attempt.rules.guards:
-            match await attempt.ask("guard", guard):
+            match await _answer_of(guard, attempt, claim):
                 case None:
                     pass
                 case Ask(reason):
@@ -104,6 +126,12 @@ async def _guard(attempt: Attempt, claim: retry.Claim) -> str:
     finally:
         retry.current_claim.reset(token)
     return " ".join(questions)
+
+
+async def _answer_of(guard: Hook, attempt: Attempt, claim: retry.Claim) -> object:
+    if guard is retry.no_blind_retry and attempt.lane:  # All of its work is the store's.
+        return await attempt.stored(attempt.lane.submit(claim.objection))
+    return await attempt.ask("guard", guard)
 
 
 async def _approve(attempt: Attempt, question: str) -> ApprovalPending | None:
@@ -166,11 +194,11 @@ async def _audit(attempt: Attempt) -> None:
 
 async def _claim(attempt: Attempt, *, alone: bool) -> None:
     """The last step, so that whatever is recorded as running was about to run."""
-    work = attempt.write(ledger.claim, attempt.actor, alone)
+    work = attempt.write(ledger.claim, attempt.actor, attempt.this_try, alone)
     try:
         conflict = await attempt.stored(work)
     except BaseException:
-        attempt.write(_withdraw, work)
+        attempt.write(_withdraw, work, must=True)
         raise
     if conflict and conflict.twin:
         raise attempt.denial(retry.explain(conflict.twin), name_of(retry.no_blind_retry))
@@ -180,7 +208,7 @@ async def _claim(attempt: Attempt, *, alone: bool) -> None:
         )
 
 
-def _withdraw(database: Database, entry: ledger.Entry, claim: Future[object]) -> None:
-    """A claim may commit after its caller has given up. That call never ran."""
-    if claim.exception() is None and claim.result() is None:
-        ledger.record(database, entry, "withdrawn", None)
+def _withdraw(database: Database, entry: ledger.Entry, claim: Job[object]) -> None:
+    """A claim may commit after its caller has given up, or unbeknown to it. That call never ran."""
+    if not claim.cancelled() and isinstance(claim.exception(), CommitUnanswered | None):
+        ledger.withdraw(database, entry)

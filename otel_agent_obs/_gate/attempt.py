@@ -2,32 +2,28 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from otel_agent_obs import _names
 from otel_agent_obs._faults import logger
 from otel_agent_obs._gate.freeze import Unfreezable, private_copies
 from otel_agent_obs._gate.hooks import Arguments, Denied, Hook, Request
-from otel_agent_obs._gate.retry import no_blind_retry
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._gate.spans import Spans
-from otel_agent_obs._gate.waiting import Failed, Waiter, start
+from otel_agent_obs._gate.waiting import Failed, Waiter
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.kinds import tool_made_of
 from otel_agent_obs._scopes.parameters import name_of
 from otel_agent_obs._store import dialects, ledger
+from otel_agent_obs._store.jobs import Job, Lane, store_limit
 from otel_agent_obs._store.records import new_id
+from otel_agent_obs._store.repeats import Try
 
 T = TypeVar("T")
 
 STORE = "store"  # In `decided_by`, beside the names of hooks.
-
-
-def store_limit() -> float:
-    """Past the store's own limits, which a server that has frozen never gets to apply."""
-    return 2 * dialects.TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,9 @@ class Attempt:
         self.reason: str | None = None
         self.actor: str | None = None
         self.rejected_by: str | None = None
-        self._last_write: list[Future[Any]] = []
+        self.lane = Lane(self.database.jobs) if self.database else None
+        self.this_try: Try | None = None  # With a store, from the freeze on.
+        self.has_run = False
 
         call_id, run = new_id("call"), current_run()
         ids = run.ids if run else {}
@@ -114,15 +112,13 @@ class Attempt:
     # --- Steps that deny when they fail ---
 
     async def ask(self, role: str, hook: Hook, phase: str = "proposed") -> Any:
-        limit = store_limit() if hook is no_blind_retry else self.rules.hook_timeout
         try:
-            return await self.waiter.call(limit, hook, self.request(phase))
+            return await self.waiter.quick_call(self.rules.hook_timeout, hook, self.request(phase))
         except Failed as failure:
             name, cause = name_of(hook), failure.__cause__
-            decided_by = STORE if hook is no_blind_retry else name
-            raise self.breakdown(f"The {role} {name} {failure}", decided_by, cause) from cause
+            raise self.breakdown(f"The {role} {name} {failure}", name, cause) from cause
 
-    async def stored(self, work: Future[T]) -> T:
+    async def stored(self, work: Job[T]) -> T:
         try:
             return await self.waiter.result(store_limit(), work)
         except Failed as failure:
@@ -133,17 +129,10 @@ class Attempt:
         if self.database:
             await self.stored(self.write(ledger.record, phase, self.actor))
 
-    def write(self, change: Callable[..., T], *args: Any) -> Future[T]:
+    def write(self, change: Callable[..., T], *args: Any, must: bool = False) -> Job[T]:
         """Start `change(database, entry, *args)` after any earlier write, awaited or given up."""
-        database, entry, earlier = self.database, self.entry, self._last_write
-
-        def in_turn() -> T:
-            wait(earlier)
-            return change(database, entry, *args)
-
-        future = start(in_turn)
-        self._last_write = [future]
-        return future
+        assert self.lane
+        return self.lane.submit(partial(change, self.database, self.entry, *args), must=must)
 
     # --- A step that is too late to deny anything ---
 
@@ -151,30 +140,37 @@ class Attempt:
         """Tell the store and every auditor how the attempt ended. What happened stands."""
         store_works = self.database is not None and to_store
         if store_works:
-            store_works = await self._told(self.write(ledger.record, phase, self.actor))
+            store_works = await self._told(self._write_ending(phase))
         for auditor in self.rules.auditors:
             try:
-                request = self.request(phase)
-                if await self.waiter.call(self.rules.hook_timeout, auditor, request) is not None:
+                request, limit = self.request(phase), self.rules.hook_timeout
+                if await self.waiter.quick_call(limit, auditor, request) is not None:
                     raise Failed("did not return None")
             except (Failed, Unfreezable) as failure:
                 self._degraded(f"auditor {name_of(auditor)}", failure)
                 if store_works:
                     await self._told(self.write(ledger.note, "audit_degraded", name_of(auditor)))
 
-    async def _told(self, write: Future[None]) -> bool:
+    def _write_ending(self, phase: str) -> Job[None]:
+        if self.has_run:  # Left as `running`, it would hold up every repeat until a person came.
+            return self.write(ledger.end, phase, self.actor, self.this_try, must=True)
+        return self.write(ledger.record, phase, self.actor)
+
+    async def _told(self, write: Job[None]) -> bool:
         try:
             await self.waiter.result(store_limit(), write)
         except Failed as failure:
-            self._degraded(STORE, failure)
+            cause = failure.__cause__
+            retried = write.must and isinstance(cause, dialects.StoreUnavailable | None)
+            self._degraded(STORE, failure, " It will be tried again." if retried else "")
             return False
         return True
 
-    def _degraded(self, who: str, failure: Exception) -> None:
+    def _degraded(self, who: str, failure: Exception, outlook: str = "") -> None:
         self.spans.degraded()
         logger.warning(
-            "The end of %s (%s) is missing from an audit trail: the %s %s.%s",
-            *(self.proposal.tool, self.entry.id, who, failure, _detail(failure.__cause__)),
+            "The end of %s (%s) is missing from an audit trail: the %s %s.%s%s",
+            *(self.proposal.tool, self.entry.id, who, failure, outlook, _detail(failure.__cause__)),
         )
 
 

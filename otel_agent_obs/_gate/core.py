@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from otel_agent_obs._checks.gated import trying
 from otel_agent_obs._checks.publish import witness
 from otel_agent_obs._gate import ending
 from otel_agent_obs._gate.admission import admit
@@ -24,7 +25,7 @@ def call(rules: Rules, proposal: Proposal, action: Callable[[Arguments], Any]) -
         if isinstance(allowed, Exception):
             return _refuse(attempt, allowed)
         try:
-            with witness() as verdicts:
+            with trying(attempt.this_try), witness() as verdicts:
                 result = action(allowed)
         except BaseException as error:
             run_now(ending.raised(attempt, error, verdicts))
@@ -58,7 +59,7 @@ def _refuse(attempt: Attempt, refusal: Denied | ApprovalPending) -> Any:
 
 async def _awaited(attempt: Attempt, act: Callable[[], Awaitable[Any]]) -> Any:
     try:
-        with witness() as verdicts:
+        with trying(attempt.this_try), witness() as verdicts:
             result = await act()
     except BaseException as error:
         await ending.raised(attempt, error, verdicts)

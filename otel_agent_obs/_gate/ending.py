@@ -14,8 +14,7 @@ from otel_agent_obs._scopes.outcomes import asks_for_input, outcome_of, type_nam
 
 
 async def returned(attempt: Attempt, result: object, verdicts: Witnessed) -> None:
-    verdict = worst(v.status for v in verdicts)
-    attempt.learn(verdict=verdict)
+    verdict = _sum_up(attempt, verdicts)
     # An awaitable or a generator has its work still to do, where the gate cannot see it.
     lazy = inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
     if asks_for_input(result):
@@ -42,7 +41,8 @@ async def raised(attempt: Attempt, error: BaseException, verdicts: Witnessed) ->
     if outcome_of(error) == "ok":  # A hand-off: the work is done.
         await returned(attempt, None, verdicts)
         return
-    attempt.learn(verdict=worst(v.status for v in verdicts), error_type=type_name(error))
+    _sum_up(attempt, verdicts)
+    attempt.learn(error_type=type_name(error))
     declined = verdicts.did_nothing(None if isinstance(error, Unverified) else error)
     if declined or isinstance(error, attempt.rules.no_effect) or attempt.read_only:
         await attempt.report("no_effect")
@@ -53,6 +53,16 @@ async def raised(attempt: Attempt, error: BaseException, verdicts: Witnessed) ->
         await attempt.report("unverified")
     else:
         await attempt.report("paused" if outcome_of(error) == "paused" else "raised")
+
+
+def _sum_up(attempt: Attempt, verdicts: Witnessed) -> str | None:
+    verdict = worst(v.status for v in verdicts)
+    attempt.learn(verdict=verdict)
+    if this := attempt.this_try:
+        this.is_over = True
+        # Some are no checks of its own: an `observe`, or those of a gated call inside this one.
+        this.checks |= {str(v.correlation_id) for v in verdicts if v.status != "observed"}
+    return verdict
 
 
 def _explain_harmless_repeat(attempt: Attempt, verdicts: Witnessed) -> None:

@@ -8,17 +8,18 @@ import dataclasses
 import hashlib
 import inspect
 import json
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cached_property, partial
-from pathlib import Path, PurePath
+from functools import cached_property
+from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 from uuid import UUID
+
+from otel_agent_obs._scopes.naming import qualified_name
 
 
 class Unfreezable(Exception):
@@ -36,13 +37,14 @@ def private_copies(arguments: Mapping[str, Any], uncopied: Collection[object]) -
 
 
 def digest_of(arguments: Mapping[str, Any]) -> str:
-    encoded = {}
+    members = {}
     for name, value in arguments.items():
         try:
-            encoded[name] = _encode(value)
-        except Exception as error:  # A cycle ends here too, as a RecursionError.
+            members[name] = f"{json.dumps(name)}: {json.dumps(_encode(value))}"
+        except Exception as error:  # A cycle or a great depth ends here too, as a RecursionError.
             raise Unfreezable(name) from error
-    return "sha256:" + hashlib.sha256(json.dumps(encoded, sort_keys=True).encode()).hexdigest()
+    text = "{" + ", ".join(members[name] for name in sorted(members)) + "}"
+    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
 
 
 def alike(one: object, other: object) -> bool:
@@ -51,23 +53,6 @@ def alike(one: object, other: object) -> bool:
         return one is other or digest_of({"": one}) == digest_of({"": other})
     except Unfreezable:
         return False
-
-
-def qualified_name(thing: Any) -> str:
-    """A function's or class's name, the same whether its file is run as a script or imported."""
-    name = getattr(thing, "__name__", None)
-    while isinstance(thing, partial):
-        thing = thing.func
-    if not hasattr(thing, "__qualname__"):  # An object with __call__.
-        thing = type(thing)
-    module = thing.__module__
-    if module in ("__main__", "__mp_main__"):
-        main = sys.modules[module]
-        spec, file = getattr(main, "__spec__", None), getattr(main, "__file__", None)
-        module = spec.name if spec else Path(file).stem if file else "__main__"
-    qualified = f"{module}.{thing.__qualname__}"
-    # A factory often tells its products apart by `__name__` alone.
-    return qualified if name is None or qualified.endswith(f".{name}") else f"{qualified}[{name}]"
 
 
 def _encode(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from otel_agent_obs._gate import core
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied, Hook
-from otel_agent_obs._gate.rules import Rules, in_order
+from otel_agent_obs._gate.rules import Rules, identity_names, in_order
 from otel_agent_obs._gate.signature import GatedSignature
 from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.wrapping import decorating, is_async, is_generator
@@ -19,6 +19,17 @@ class Gate:
     """A decorator: transform, freeze, guard, approve, audit, run once, and audit the end.
 
     It fails closed, and works whether or not tracing is on. One gate may serve many functions.
+
+    Example:
+        >>> gate = obs.Gate(
+        ...     guards=[obs.no_blind_retry], store=obs.Store("agent.db"), otherwise=str,
+        ...     identity=["invoice"], remember_for=3600,
+        ... )
+        >>> @gate
+        ... def pay(invoice, note):
+        ...     return "paid"
+        >>> pay("INV-7", "rent"), pay("INV-7", "the rent")[:16]
+        ('paid', 'pay was not run.')
 
     Args:
         transformers: Each may return new arguments, before they are frozen.
@@ -35,6 +46,14 @@ class Gate:
             `ApprovalPending`.
         hook_timeout: Seconds that a transformer, guard, auditor or scope function may take.
         approval_ttl: Seconds from asking for an approval until it expires.
+        identity: The arguments that make two calls identical. A function that lacks one of them
+            uses all of its own. An approval is always bound to every argument.
+        remember_for: For how many seconds after a call took effect an identical one is a repeat.
+
+    Raises:
+        TypeError: A hook does not fit its role, or a setting needs a store. At decoration: the
+            function is a generator, or has a gate already.
+        ValueError: A time is out of range.
     """
 
     def __init__(
@@ -52,6 +71,8 @@ class Gate:
         otherwise: Literal["raise"] | Callable[[Denied | ApprovalPending], Any] = "raise",
         hook_timeout: float = 2,
         approval_ttl: float = 3600,
+        identity: Iterable[str] | None = None,
+        remember_for: float | None = None,
     ) -> None:
         self._rules = Rules(
             transformers=in_order("transformers", transformers),
@@ -66,6 +87,8 @@ class Gate:
             otherwise=otherwise,
             hook_timeout=hook_timeout,
             approval_ttl=approval_ttl,
+            identity=identity_names(identity),
+            remember_for=remember_for,
         )
 
     def __call__(self, fn: F, /) -> F:

@@ -1,17 +1,15 @@
 """A gate's settings. Misuse is refused here, before any call is made."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from otel_agent_obs._gate.hooks import Hook
 from otel_agent_obs._gate.retry import no_blind_retry
 from otel_agent_obs._scopes.parameters import name_of
-from otel_agent_obs._scopes.validation import require_callback
+from otel_agent_obs._scopes.validation import require_callback, require_period
 from otel_agent_obs._scopes.wrapping import is_async, is_generator
 from otel_agent_obs._store.store import Store
-
-_A_CENTURY = 100 * 365 * 86400  # Much longer, and a thread could not be told to wait for it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +26,8 @@ class Rules:
     otherwise: Literal["raise"] | Callable[[Any], Any]
     hook_timeout: float
     approval_ttl: float
+    identity: frozenset[str]
+    remember_for: float | None
 
     def __post_init__(self) -> None:
         if not isinstance(self.store, Store | None):
@@ -36,10 +36,9 @@ class Rules:
             raise ValueError(f"otherwise must be 'raise' or f(exception), not {self.otherwise!r}")
         if is_async(self.failed):
             raise TypeError("failed must be a plain function of the result: lambda r: 'error' in r")
-        for role in ("hook_timeout", "approval_ttl"):
-            seconds = getattr(self, role)
-            if not isinstance(seconds, int | float) or not 0 < seconds <= _A_CENTURY:
-                raise ValueError(f"{role} must be a number of seconds above 0, not {seconds!r}")
+        require_period("hook_timeout", self.hook_timeout)
+        require_period("approval_ttl", self.approval_ttl)
+        self._require_repeats()
         for role, function, _ in self._functions():
             if function is no_blind_retry and (role != "guard" or self.store is None):
                 raise TypeError(
@@ -47,6 +46,14 @@ class Rules:
                     "Gate(guards=[obs.no_blind_retry], store=obs.Store('agent.db'))"
                 )
         self.require_fit(can_await=True)
+
+    def _require_repeats(self) -> None:
+        if self.remember_for is not None:
+            require_period("remember_for", self.remember_for)
+        if self.store is None and (self.identity or self.remember_for):
+            raise TypeError("identity= and remember_for= need a store: store=obs.Store('agent.db')")
+        if both := self.identity & self.ignore:
+            raise ValueError(f"{min(both)!r} cannot be both in identity= and in ignore=")
 
     def require_fit(self, *, can_await: bool) -> None:
         for role, function, takes in self._functions():
@@ -78,3 +85,13 @@ def in_order(role: str, hooks: Sequence[Hook]) -> tuple[Hook, ...]:
     if not isinstance(hooks, list | tuple):
         raise TypeError(f"{role} must be a list of functions, in the order in which they run")
     return tuple(hooks)
+
+
+def identity_names(identity: Iterable[str] | None) -> frozenset[str]:
+    if identity is None:
+        return frozenset()
+    given = [identity] if isinstance(identity, str) else identity
+    names = list(given) if isinstance(given, Iterable) else []
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise TypeError("identity takes the names of one or more arguments: identity=['invoice']")
+    return frozenset(names)

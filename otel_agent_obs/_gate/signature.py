@@ -1,26 +1,26 @@
 """A gated function's signature: its arguments taken apart by name, and put back together."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import partial
 from inspect import Parameter, Signature
 from typing import Any
 
 from otel_agent_obs._gate.attempt import Proposal
-from otel_agent_obs._gate.freeze import alike, qualified_name
+from otel_agent_obs._gate.freeze import alike
+from otel_agent_obs._scopes.naming import lasting_name, layers_of
 from otel_agent_obs._scopes.parameters import Arguments, Parameters, parameters_of
 from otel_agent_obs._scopes.wrapping import LAYER
 
 
 class GatedSignature:
     def __init__(self, fn: Callable[..., Any], ignore: frozenset[str]) -> None:
-        layers = list(_layers(fn))
+        layers = list(layers_of(fn))
         _require_gateable(layers)
         declared = parameters_of(fn)
         parameters = Parameters(fn)
         self._fn = fn
         self._name = parameters.function
-        # As a rule they have one name. But `wraps` finds none to copy from a partial or an object.
-        self._qualified_name = " of ".join(dict.fromkeys(map(qualified_name, layers)))
+        self._qualified_name = lasting_name(fn)
         # One gate serves many functions, so its `ignore` may name parameters that this one lacks.
         self._not_input = parameters.not_input | ignore
         self._bind = parameters.bind
@@ -73,14 +73,6 @@ class GatedSignature:
         args = [kwargs.pop(name) for name in self._positional[:count]]
         kwargs = {name: value for name, value in kwargs.items() if name not in needless}
         return self._fn(*args, *rest, **kwargs)
-
-
-def _layers(fn: object) -> Iterator[object]:
-    """A function, and what it calls in turn through decorators and partials."""
-    yield fn
-    inner = fn.func if isinstance(fn, partial) else getattr(fn, "__wrapped__", None)
-    if inner is not None:
-        yield from _layers(inner)
 
 
 def _require_gateable(layers: list[object]) -> None:

@@ -9,13 +9,19 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
-from contextlib import suppress
+from concurrent.futures import Future
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from otel_agent_obs._scopes.wrapping import is_async
+from otel_agent_obs._steps import Steps, Wait, arun, run
+from otel_agent_obs._store.jobs import Job
 
 T = TypeVar("T")
+
+_HOOK_THREADS = 32  # For each event loop. A thread that calls a gate has one hook going at most.
+
+_hook_slots: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 
 
 class Failed(Exception):
@@ -52,17 +58,26 @@ def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
 
 class Blocking:
     async def call(self, limit: float, function: Callable[..., Any], *args: Any) -> Any:
-        return await self.result(limit, start(function, *args))
+        return run(_on_a_thread(limit, function, *args))
 
-    async def result(self, limit: float, future: Future[T]) -> T:
-        wait([future], limit)
-        return _result_of(future, limit)
+    quick_call = call
+
+    async def result(self, limit: float, job: Job[T]) -> T:
+        return run(_from_the_store(limit, job))
 
 
 class Awaiting:
+    async def quick_call(self, limit: float, function: Callable[..., Any], *args: Any) -> Any:
+        """`call` for what is soon over, and so may queue for a thread. Its time starts then."""
+        if is_async(function):
+            return await self.call(limit, function, *args)
+        loop = id(asyncio.get_running_loop())
+        async with _hook_slots.setdefault(loop, asyncio.Semaphore(_HOOK_THREADS)):
+            return await self.call(limit, function, *args)
+
     async def call(self, limit: float, function: Callable[..., Any], *args: Any) -> Any:
         if not is_async(function):
-            return await self.result(limit, start(function, *args))
+            return await arun(_on_a_thread(limit, function, *args))
         deadline = time.monotonic() + limit
         task = asyncio.create_task(function(*args))
         try:
@@ -77,21 +92,23 @@ class Awaiting:
             raise _overdue(limit)
         return result
 
-    async def result(self, limit: float, future: Future[T]) -> T:
-        loop, done = asyncio.get_running_loop(), asyncio.Event()
-
-        def wake(_: object) -> None:
-            with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(done.set)
-
-        future.add_done_callback(wake)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(limit):
-                await done.wait()
-        return _result_of(future, limit)
+    async def result(self, limit: float, job: Job[T]) -> T:
+        return await arun(_from_the_store(limit, job))
 
 
 Waiter = Blocking | Awaiting
+
+
+def _on_a_thread(limit: float, function: Callable[..., T], *args: Any) -> Steps[T]:
+    future = start(function, *args)
+    yield Wait(future, limit)
+    return _result_of(future, limit)
+
+
+def _from_the_store(limit: float, job: Job[T]) -> Steps[T]:
+    if not (yield from job.wait(limit)):
+        raise _overdue(limit)
+    return _result_of(job, limit)
 
 
 def _result_of(future: Future[T] | asyncio.Future[T], limit: float) -> T:

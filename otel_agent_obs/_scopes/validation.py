@@ -8,6 +8,8 @@ from otel_agent_obs._scopes.wrapping import is_async
 
 Detail = Literal["summary", "transparent"]
 
+_A_CENTURY = 100 * 365 * 86400  # Much longer, and a thread could not be told to wait for it.
+
 
 def require_text(role: str, value: object) -> str:
     if not isinstance(value, str) or not value:
@@ -21,6 +23,11 @@ def require_detail(detail: object, role: str = "detail") -> Detail:
     if detail == "transparent":
         return "transparent"
     raise ValueError(f"{role} must be 'summary' or 'transparent', not {detail!r}")
+
+
+def require_period(role: str, seconds: object) -> None:
+    if not isinstance(seconds, int | float) or not 0 < seconds <= _A_CENTURY:
+        raise ValueError(f"{role} must be a number of seconds above 0, not {seconds!r}")
 
 
 def require_ignore(ignore: Iterable[str]) -> frozenset[str]:

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from otel_agent_obs._store import schema
-from otel_agent_obs._store.dialects import Dialect, StoreError, StoreUnavailable, dialect_for
+from otel_agent_obs._store.dialects import Dialect, StoreError, StoreUnavailable
+from otel_agent_obs._store.jobs import Queue
+from otel_agent_obs._store.sqlite import SQLite
 
 Row = dict[str, Any]
 
@@ -33,23 +36,27 @@ class Transaction:
         sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks}) {ending}"
         return self.run(sql, *row.values())
 
+    def lock(self, name: str | None) -> None:
+        """Transactions that lock the same name run one after another, across all hosts."""
+        if name is not None:
+            self._dialect.lock(self._connection, name)
+
 
 class Database:
     def __init__(self, url: str | os.PathLike[str]) -> None:
-        self.dialect = dialect_for(url)
+        self.dialect = _dialect_for(url)
+        self.jobs = Queue(self.dialect.connections)
         self._has_tables = False
 
     @contextmanager
     def transaction(self, *, write: bool = True, lock: str | None = None) -> Iterator[Transaction]:
-        """Transactions that name the same `lock` run one after another, across all hosts."""
         dialect = self.dialect
         with self._own_errors():
             if not self._has_tables:
                 self._make_tables()
             with dialect.transaction(write=write) as connection:
-                if lock is not None:
-                    dialect.lock(connection, lock)
                 transaction = Transaction(dialect, connection)
+                transaction.lock(lock)
                 self._check_version(transaction)
                 yield transaction
 
@@ -81,14 +88,47 @@ class Database:
         transaction.now = row["now"]
 
     def _make_tables(self) -> None:
+        """In one transaction, so that a process which dies half-way leaves the store as it was."""
         dialect = self.dialect
         with dialect.transaction(write=True) as connection:
-            dialect.lock(connection, "agent_obs_schema")
             transaction = Transaction(dialect, connection)
-            if not transaction.run(dialect.find_table, "agent_obs_schema"):
-                for statement in schema.STATEMENTS:
-                    transaction.run(statement.format(serial=dialect.serial))
+            transaction.lock("agent_obs_schema")
+            for table, statements in schema.PARTS.items():
+                if not transaction.run(dialect.find_table, table):
+                    self._create(transaction, statements)
+                self._check_version(transaction)  # A newer release's store is not ours to add to.
         self._has_tables = True
+
+    def _create(self, transaction: Transaction, statements: tuple[str, ...]) -> None:
+        try:
+            for statement in statements:
+                transaction.run(statement.format(serial=self.dialect.serial))
+        except self.dialect.driver.ProgrammingError as error:
+            raise StoreError(
+                f"The store {self.dialect.label} lacks tables, and they could not be made: open "
+                f"it once with a role that may create tables, and grant their use. {error}"
+            ) from error
+
+
+def _dialect_for(url: str | os.PathLike[str]) -> Dialect:
+    text = os.fspath(url)
+    if text.startswith(("postgresql://", "postgres://")):
+        try:
+            import psycopg  # noqa: F401
+        except ImportError as error:
+            raise ImportError(
+                "A PostgreSQL store needs psycopg. Install the extra, otel-agent-obs[postgres]."
+            ) from error
+        from otel_agent_obs._store.postgres import Postgres
+
+        return Postgres(text)
+    path = text.removeprefix("sqlite:///")
+    if "://" in path or path in ("", ":memory:"):
+        raise ValueError(
+            "A store must outlive its process: give a file's path, sqlite:///PATH "
+            "or postgresql://USER@HOST/DATABASE."
+        )
+    return SQLite(Path(path).expanduser().resolve())
 
 
 def _storable(value: object) -> object:

@@ -6,13 +6,14 @@ import os
 import socket
 from dataclasses import dataclass, replace
 
+from otel_agent_obs._store import awaited, repeats
+from otel_agent_obs._store.audit import audit
 from otel_agent_obs._store.database import Database, Row, Transaction
-from otel_agent_obs._store.records import ApprovalRecord, CallRecord, new_id
+from otel_agent_obs._store.records import ApprovalRecord, new_id
+from otel_agent_obs._store.repeats import Try, Twin
 
 # The phases in which a call may have had an effect that its caller does not know of.
 UNSETTLED = frozenset({"running", "raised", "paused", "failed", "unverified"})
-
-_IDS = ("tool", "scope", "digest", "run_id", "conversation_id", "request_id", "traceparent")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,27 +34,49 @@ class Entry:
 
     @property
     def identity(self) -> str | None:
-        if self.digest is None:
-            return None
-        return hashlib.sha256(json.dumps([self.tool, self.scope, self.digest]).encode()).hexdigest()
+        return None if self.digest is None else self.identity_by(self.digest)
+
+    def identity_by(self, digest: str) -> str:
+        return hashlib.sha256(json.dumps([self.tool, self.scope, digest]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
 class Conflict:
-    """Why a claim was refused: an identical unsettled call, or else a spent approval."""
+    """Why a claim was refused: it is a repeat, or else a spent approval."""
 
-    twin: CallRecord | None
+    twin: Twin | None
 
 
 def record(database: Database, entry: Entry, phase: str, actor: str | None) -> None:
     with database.transaction() as transaction:
         _set_phase(transaction, entry, phase, actor)
+
+
+def end(database: Database, entry: Entry, phase: str, actor: str | None, this: Try) -> None:
+    """Record how a call that ran has ended, and what that shows of its earlier tries."""
+    with database.transaction(lock=entry.id if this.has_saved_checks else None) as transaction:
+        _set_phase(transaction, entry, phase, actor)
+        repeats.update(transaction, this)
         if phase == "input_required":  # The call comes again with the answer, and is the same act.
             transaction.run(
                 "UPDATE agent_obs_approvals SET used_by = NULL WHERE id = ? AND used_by = ?",
-                entry.approval_id,
-                entry.id,
+                *(entry.approval_id, entry.id),
             )
+        if phase == "returned" and this.is_repeat:
+            repeats.settle_earlier_tries(transaction, entry.id, only_running=False)
+        if this.has_saved_checks:
+            awaited.release(transaction, entry.id)
+        if this.may_be_proven:
+            repeats.settle_if_proven(transaction, entry.id)
+
+
+def withdraw(database: Database, entry: Entry) -> None:
+    """Take back a claim, if it was made, of a call that never ran."""
+    with database.transaction(lock=entry.identity) as transaction:
+        if transaction.run(
+            "SELECT 1 FROM agent_obs_calls WHERE id = ? AND phase = 'running'", entry.id
+        ):
+            _set_phase(transaction, entry, "withdrawn", None)
 
 
 def note(database: Database, entry: Entry, event: str, actor: str | None) -> None:
@@ -62,19 +85,25 @@ def note(database: Database, entry: Entry, event: str, actor: str | None) -> Non
         audit(transaction, vars(entry), event, actor)
 
 
-def unsettled_twin(database: Database, entry: Entry) -> CallRecord | None:
+def twin(database: Database, this: Try) -> Twin | None:
     with database.transaction(write=False) as transaction:
-        return _twin(transaction, entry)
+        return repeats.twin_among(transaction, repeats.earlier_tries(transaction, this))
 
 
-def claim(database: Database, entry: Entry, actor: str | None, alone: bool) -> Conflict | None:
+def claim(
+    database: Database, entry: Entry, actor: str | None, this: Try, alone: bool
+) -> Conflict | None:
     """Take the right to run, using up the call's saved approval. None means that it is taken."""
-    with database.transaction(lock=entry.identity) as transaction:
-        if alone and (twin := _twin(transaction, entry)):
+    with database.transaction(lock=this.likeness) as transaction:
+        if this.identity != this.likeness:  # A gate without `identity=` locks only this.
+            transaction.lock(this.identity)
+        earlier = repeats.earlier_tries(transaction, this)
+        if alone and (twin := repeats.twin_among(transaction, earlier)):
             return Conflict(twin)
         if entry.approval_id is not None and not _use_approval(transaction, entry):
             return Conflict(None)
         _set_phase(transaction, entry, "running", actor)
+        repeats.begin(transaction, this, earlier)
         return None
 
 
@@ -95,14 +124,6 @@ def seek_approval(database: Database, entry: Entry, reason: str, ttl: float) -> 
         return ApprovalRecord.from_row(row)
 
 
-def audit(transaction: Transaction, call: Row, event: str, actor: str | None) -> None:
-    """The only writer of audit rows, so that none lacks its outbox entry."""
-    row = {name: call.get(name) for name in (*_IDS, "approval_id")}
-    row |= {"call_id": call["id"], "event": event, "actor": actor, "recorded_at": transaction.now}
-    (added,) = transaction.insert("agent_obs_audit", row, "RETURNING id")
-    transaction.insert("agent_obs_outbox", {"audit_id": added["id"]})
-
-
 def _set_phase(transaction: Transaction, entry: Entry, phase: str, actor: str | None) -> None:
     row = vars(entry) | {
         "identity": entry.identity,
@@ -116,15 +137,6 @@ def _set_phase(transaction: Transaction, entry: Entry, phase: str, actor: str | 
     changes = ", ".join(f"{name} = excluded.{name}" for name in changing)
     transaction.insert("agent_obs_calls", row, f"ON CONFLICT (id) DO UPDATE SET {changes}")
     audit(transaction, row, phase, actor)
-
-
-def _twin(transaction: Transaction, entry: Entry) -> CallRecord | None:
-    rows = transaction.run(
-        "SELECT * FROM agent_obs_calls WHERE identity = ? AND unsettled = 1 "
-        "ORDER BY started_at LIMIT 1",
-        entry.identity,
-    )
-    return CallRecord.from_row(rows[0]) if rows else None
 
 
 def _request_approval(transaction: Transaction, entry: Entry, reason: str, ttl: float) -> list[Row]:

@@ -13,12 +13,7 @@ def new_id(kind: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Record:
-    tool: str  # With its module and class.
-    scope: str | None
-    digest: str | None  # None if the call was denied before its arguments were frozen.
-    traceparent: str | None
-
+class _Row:
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:
         values = {field.name: row[field.name] for field in fields(cls)}
@@ -26,6 +21,14 @@ class _Record:
             if name.endswith("_at") and value is not None:
                 values[name] = datetime.fromtimestamp(value, UTC)
         return cls(**values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Record(_Row):
+    tool: str  # With its module and class.
+    scope: str | None
+    digest: str | None  # None if the call was denied before its arguments were frozen.
+    traceparent: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,3 +75,17 @@ class AuditRecord(_Record):
     run_id: str | None
     conversation_id: str | None
     request_id: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AwaitedRecord(_Row):
+    """A check whose verdict is not final. Its arguments are not here."""
+
+    id: str  # The verdict's correlation id.
+    check: str
+    tool: str
+    call_id: str | None
+    traceparent: str | None
+    started_at: datetime
+    due_at: datetime
+    deadline_at: datetime

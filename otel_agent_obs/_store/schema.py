@@ -1,13 +1,17 @@
-"""The store's tables. Stores outlive releases: a change needs a new version and a migration.
+"""The store's tables, which outlive releases and are shared by several during an upgrade.
+
+A worker denies every call on a store with a higher version than its own. So the schema grows by
+new tables alone: the old ones, their phases and the version stay as they are. An older worker
+settles and prunes calls without knowing of the new tables, so those defer to `agent_obs_calls`.
 
 Times are seconds since 1970 by the database's clock. `identity` is a hash of tool, scope and
-digest: two calls are identical when it is equal. No column holds a call's arguments, its result
-or an exception's text. There are no foreign keys, so that each table can be pruned by itself.
+digest. Only `agent_obs_awaited.saved` holds arguments, and no column holds a result or an
+exception's text. There are no foreign keys, so that each table can be pruned by itself.
 """
 
 VERSION = 1
 
-STATEMENTS = (
+_CALLS = (
     "CREATE TABLE agent_obs_schema (version INTEGER NOT NULL)",
     f"INSERT INTO agent_obs_schema (version) VALUES ({VERSION})",
     """CREATE TABLE agent_obs_calls (
@@ -77,3 +81,48 @@ STATEMENTS = (
         PRIMARY KEY (machine, machine_key)
     )""",
 )
+
+_REPEATS = (
+    # One row for each call that ran, while a repeat or a later verdict may need it. `likeness` is
+    # `identity`, or a hash of just the arguments that the gate's `identity=` names. `checks` counts
+    # those of the call's checks that stand in the way of settling it, and `proven` how many of them
+    # have been observed.
+    """CREATE TABLE agent_obs_tries (
+        call_id TEXT NOT NULL PRIMARY KEY,
+        identity TEXT NOT NULL,
+        likeness TEXT NOT NULL,
+        idempotency_key TEXT NOT NULL,
+        asked_for_key INTEGER NOT NULL,
+        baselines TEXT NOT NULL,
+        remember_for DOUBLE PRECISION NOT NULL,
+        checks INTEGER NOT NULL,
+        proven INTEGER NOT NULL DEFAULT 0
+    )""",
+    "CREATE INDEX agent_obs_tries_identity ON agent_obs_tries (identity)",
+    "CREATE INDEX agent_obs_tries_likeness ON agent_obs_tries (likeness)",
+    # One row for each check with `within=` that is not over. `id` is its correlation id.
+    """CREATE TABLE agent_obs_awaited (
+        id TEXT NOT NULL PRIMARY KEY,
+        check_name TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        definition TEXT NOT NULL,
+        call_id TEXT,
+        traceparent TEXT,
+        stage TEXT NOT NULL,
+        saved TEXT,
+        subject TEXT,
+        idempotency_key TEXT,
+        overlapped INTEGER NOT NULL,
+        looks INTEGER NOT NULL,
+        started_at DOUBLE PRECISION NOT NULL,
+        due_at DOUBLE PRECISION NOT NULL,
+        deadline_at DOUBLE PRECISION NOT NULL
+    )""",
+    "CREATE INDEX agent_obs_awaited_due ON agent_obs_awaited (due_at)",
+    "CREATE INDEX agent_obs_awaited_call ON agent_obs_awaited (call_id)",
+    """CREATE INDEX agent_obs_awaited_subject ON agent_obs_awaited (subject)
+        WHERE subject IS NOT NULL""",
+)
+
+# Oldest first, each under the name of a table whose presence shows that the part is there.
+PARTS = {"agent_obs_schema": _CALLS, "agent_obs_tries": _REPEATS}

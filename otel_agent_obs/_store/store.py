@@ -8,39 +8,34 @@ from otel_agent_obs._faults import logger
 from otel_agent_obs._scopes.validation import require_answer
 from otel_agent_obs._scopes.wrapping import is_async, is_generator
 from otel_agent_obs._steps import not_awaitable
+from otel_agent_obs._store.audit import audit, settle
 from otel_agent_obs._store.database import Database, Transaction
 from otel_agent_obs._store.dialects import StoreUnavailable
-from otel_agent_obs._store.ledger import audit
+from otel_agent_obs._store.pruning import prune
 from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
 
 _BATCH = 500  # Rows to a transaction, so that housekeeping never keeps a gate waiting long.
 
-# Table, its key, and which of its rows are of no further use once they are older than `?`.
-_PRUNABLE = (
-    ("agent_obs_approvals", "id", "expires_at < ?"),
-    (
-        "agent_obs_calls",
-        "id",
-        "unsettled = 0 AND updated_at < ? "
-        "AND NOT EXISTS (SELECT 1 FROM agent_obs_approvals "
-        "WHERE id = agent_obs_calls.approval_id AND decision = 'pending')",
-    ),
-    ("agent_obs_checkpoints", "machine, machine_key", "status = 'finished' AND updated_at < ?"),
-    (
-        "agent_obs_audit",
-        "id",
-        "recorded_at < ? "
-        "AND NOT EXISTS (SELECT 1 FROM agent_obs_outbox WHERE audit_id = agent_obs_audit.id) "
-        "AND call_id NOT IN (SELECT id FROM agent_obs_calls WHERE unsettled = 1)",
-    ),
-)
-
 
 class Store:
-    """A SQLite file (give its path) or a PostgreSQL database (give a `postgresql://` URL).
+    """Where gates, checks and state machines keep what must outlive the process.
 
-    It makes its own tables, and may be shared by threads and kept across a fork. Gates and state
-    machines keep its work off the event loop; call the methods here through `asyncio.to_thread`.
+    It makes its own tables. Threads may share it, and it survives a fork and pickling. Its methods
+    block: from async code, call them through `asyncio.to_thread`.
+
+    Example:
+        >>> store = obs.Store("agent.db")
+        >>> store.unsettled()
+        []
+
+    Args:
+        url: The path of a SQLite file, or a `postgresql://` URL.
+
+    Raises:
+        ValueError: The URL is malformed, or names no lasting database.
+        FileNotFoundError: The file's folder is missing.
+        RuntimeError: The file is not a database, or a newer release has changed its tables.
+        ImportError: PostgreSQL needs the `postgres` extra.
     """
 
     def __init__(self, url: str | os.PathLike[str]) -> None:
@@ -54,6 +49,9 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({self._database.dialect.label!r})"
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
+        return type(self), (self._database.dialect.url,)
 
     def pending(self) -> list[ApprovalRecord]:
         """The approvals that await a decision, oldest first."""
@@ -100,19 +98,16 @@ class Store:
         return [CallRecord.from_row(row) for row in rows]
 
     def settle(self, call_id: str, *, happened: bool, actor: str) -> None:
-        """Record whether an unsettled call took effect. Either way, it may then be made again."""
+        """Record whether an unsettled call took effect. One that did not may be made again.
+
+        So may one that did, unless its gate has `remember_for=`.
+        """
         require_answer("happened", happened, actor)
         phase = "happened" if happened else "not_happened"
         with self._database.transaction() as transaction:
-            rows = transaction.run(
-                "UPDATE agent_obs_calls SET unsettled = 0, phase = ?, updated_at = ? "
-                "WHERE id = ? AND unsettled = 1 RETURNING *",
-                *(phase, transaction.now, call_id),
-            )
-            if not rows:
+            if not settle(transaction, phase, actor, "id = ?", call_id):
                 call = _find_call(transaction, call_id)
                 raise LookupError(f"{call_id} needs no settling: its phase is {call.phase}.")
-            audit(transaction, rows[0], phase, actor)
 
     def audit(self, call_id: str | None = None) -> list[AuditRecord]:
         """The audit rows of one call, or of all, oldest first."""
@@ -144,14 +139,13 @@ class Store:
     def prune(self, older_than: timedelta) -> int:
         """Delete old rows that nothing depends on, and return how many.
 
-        Unsettled calls and their audit rows, undelivered audit rows, live approvals and
-        unfinished machines stay, whatever their age.
+        Unsettled calls and their audit rows, remembered calls, undelivered audit rows, live
+        approvals and unfinished machines stay, whatever their age. An awaited verdict that no
+        worker has finished stays for at least 30 days past its deadline.
         """
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise ValueError("older_than must be a timedelta of zero or more.")
-        with self._database.transaction(write=False) as transaction:
-            cutoff = transaction.now - older_than.total_seconds()
-        return sum(self._delete(*rule, cutoff) for rule in _PRUNABLE)
+        return prune(self._database, older_than.total_seconds(), _BATCH)
 
     def close(self) -> None:
         """Close idle connections. A later use opens one again."""
@@ -171,20 +165,6 @@ class Store:
             with self._database.transaction() as transaction:
                 marks = ", ".join("?" * len(ids))
                 transaction.run(f"DELETE FROM agent_obs_outbox WHERE audit_id IN ({marks})", *ids)
-
-    def _delete(self, table: str, key: str, condition: str, cutoff: float) -> int:
-        total = 0
-        while True:
-            with self._database.transaction() as transaction:
-                # The condition is repeated for a row that changes between selection and deletion.
-                rows = transaction.run(
-                    f"DELETE FROM {table} WHERE {condition} AND ({key}) IN "
-                    f"(SELECT {key} FROM {table} WHERE {condition} LIMIT {_BATCH}) RETURNING 1",
-                    *(cutoff, cutoff),
-                )
-            if not rows:
-                return total
-            total += len(rows)
 
 
 def _find_call(transaction: Transaction, call_id: str) -> CallRecord:

@@ -1,0 +1,175 @@
+"""The checks whose verdict may come later. Each public function is one transaction.
+
+A row is saved as `acting`, and is due at its deadline: by then its process is taken for dead. When
+the action ends in doubt, the row becomes `returned` or `raised`, and is due a second after its
+gated call has ended. A row that is `proven` has lost its arguments, and stays only to settle a
+gated call whose process dies before it can record its end.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from otel_agent_obs._assessment.severity import worst
+from otel_agent_obs._store import repeats
+from otel_agent_obs._store.audit import audit
+from otel_agent_obs._store.database import Database, Row, Transaction
+from otel_agent_obs._store.repeats import Try
+
+_FIRST_PAUSE = 1.0
+_GROWTH = 1.5
+_LAST_LOOK = 5.0  # Seconds that a worker has for the look at the deadline, before another may try.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Awaited:
+    id: str
+    check_name: str
+    tool: str
+    definition: str  # Tells checks apart across processes.
+    call_id: str | None
+    traceparent: str | None
+    saved: str
+    subject: str | None  # Equal for two calls whose effects could be taken for each other's.
+    idempotency_key: str | None
+
+
+@dataclass(frozen=True)
+class Due:
+    """A row that one worker has taken, to look at it."""
+
+    saved: str
+    stage: str
+    overlapped: bool
+    is_last: bool
+    idempotency_key: str | None
+
+
+def save(database: Database, check: Awaited, seconds: float, gated: Try | None) -> bool:
+    """Returns whether another awaited call could be taken for this one."""
+    with database.transaction(lock=check.subject) as transaction:
+        rivals = check.subject and transaction.run(
+            "UPDATE agent_obs_awaited SET overlapped = 1 "
+            "WHERE subject = ? AND COALESCE(idempotency_key, id) <> ? RETURNING 1",
+            *(check.subject, check.idempotency_key or check.id),
+        )
+        deadline = transaction.now + seconds
+        times = {"started_at": transaction.now, "due_at": deadline, "deadline_at": deadline}
+        state = {"stage": "acting", "looks": 0, "overlapped": int(bool(rivals))}
+        transaction.insert("agent_obs_awaited", vars(check) | state | times)
+        if gated:
+            repeats.update(transaction, gated)
+        return bool(rivals)
+
+
+def hand_over(
+    database: Database,
+    check: Awaited,
+    stage: Literal["returned", "raised"],
+    *,
+    seconds_left: float,
+    overlapped: bool,
+    gated: Try | None,
+) -> bool:
+    """Leave a check to `recheck`. False if that has given up on it already."""
+    with database.transaction(lock=check.call_id) as transaction:
+        deadline = transaction.now + seconds_left
+        # A gated call that is still running may have more checks to come: see `release`.
+        is_running = gated is not None and not gated.is_over
+        due = deadline if is_running else min(deadline, transaction.now + _FIRST_PAUSE)
+        rows = transaction.run(
+            "UPDATE agent_obs_awaited SET stage = ?, saved = ?, due_at = ?, deadline_at = ?, "
+            "overlapped = overlapped | ? WHERE id = ? RETURNING 1",
+            *(stage, check.saved, due, deadline, int(overlapped), check.id),
+        )
+        if gated:
+            repeats.update(transaction, gated)
+        return bool(rows)
+
+
+def prove(database: Database, check: Awaited, gated: Try) -> None:
+    """The process that saved a gated call's check has observed it."""
+    with database.transaction(lock=check.call_id) as transaction:
+        if transaction.run(
+            "UPDATE agent_obs_awaited SET stage = 'proven', saved = NULL, subject = NULL "
+            "WHERE id = ? AND stage <> 'proven' RETURNING 1",
+            check.id,
+        ):
+            repeats.update(transaction, gated)
+            repeats.count_proof(transaction, gated.call_id)
+
+
+def drop(database: Database, check: Awaited) -> None:
+    with database.transaction(lock=check.call_id) as transaction:
+        transaction.run("DELETE FROM agent_obs_awaited WHERE id = ?", check.id)
+
+
+def release(transaction: Transaction, call_id: str) -> None:
+    """A gated call has ended, so its checks are all known."""
+    soon = transaction.now + _FIRST_PAUSE
+    transaction.run("DELETE FROM agent_obs_awaited WHERE call_id = ? AND stage = 'proven'", call_id)
+    transaction.run(
+        "UPDATE agent_obs_awaited SET due_at = ? "
+        "WHERE call_id = ? AND stage <> 'acting' AND due_at > ?",
+        *(soon, call_id, soon),
+    )
+
+
+def due(database: Database) -> list[Row]:
+    """Which rows are due, longest first. This reads none that is not."""
+    with database.transaction(write=False) as transaction:
+        return transaction.run(
+            "SELECT id, call_id, definition, check_name, tool, stage FROM agent_obs_awaited "
+            "WHERE due_at <= ? ORDER BY due_at",
+            transaction.now,
+        )
+
+
+def take(database: Database, id: str, hold: float) -> Due | None:
+    """Put off a row's next look, unless another worker has. So a worker's death loses nothing."""
+    with database.transaction(lock=id) as transaction:
+        now = transaction.now
+        rows = transaction.run(
+            "SELECT * FROM agent_obs_awaited WHERE id = ? AND due_at <= ? AND saved IS NOT NULL",
+            *(id, now),
+        )
+        if not rows:
+            return None
+        (row,) = rows
+        is_last = now >= row["deadline_at"]
+        next_look = now + hold + _LAST_LOOK if is_last else _next_look(row, now + hold)
+        transaction.run(
+            "UPDATE agent_obs_awaited SET due_at = ?, looks = looks + 1 WHERE id = ? AND stage = ?",
+            *(next_look, id, row["stage"]),
+        )
+    overlapped, key = bool(row["overlapped"]), row["idempotency_key"]
+    return Due(row["saved"], row["stage"], overlapped, is_last, key)
+
+
+def _next_look(row: Row, now: float) -> float:
+    longest = max(60, (row["deadline_at"] - row["started_at"]) / 20)
+    pause = _FIRST_PAUSE * _GROWTH ** min(row["looks"] + 1, 50)
+    return float(min(now + min(pause, longest), row["deadline_at"]))
+
+
+def finish(database: Database, id: str, call_id: str | None, stage: str, status: str) -> bool:
+    """Remove a row whose verdict is final. Of all the workers that try, one gets True."""
+    with database.transaction(lock=call_id) as transaction:
+        # The stage has changed if a process that was taken for dead has come back.
+        if not transaction.run(
+            "DELETE FROM agent_obs_awaited WHERE id = ? AND stage = ? RETURNING 1", id, stage
+        ):
+            return False
+        if call_id and status == "observed":
+            if stage != "proven":
+                repeats.count_proof(transaction, call_id)
+            repeats.settle_if_proven(transaction, call_id)
+        elif call_id:
+            _note_failure(transaction, call_id, status)
+        return True
+
+
+def _note_failure(transaction: Transaction, call_id: str, status: str) -> None:
+    for call in transaction.run("SELECT * FROM agent_obs_calls WHERE id = ?", call_id):
+        verdict = worst([call["verdict"], status])
+        transaction.run("UPDATE agent_obs_calls SET verdict = ? WHERE id = ?", verdict, call_id)
+        audit(transaction, call, status, repeats.RECHECK)

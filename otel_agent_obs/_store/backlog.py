@@ -1,0 +1,41 @@
+"""What is still open in a store: unsettled calls, and verdicts that are awaited."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from otel_agent_obs._store.database import Database, Transaction
+from otel_agent_obs._store.records import AwaitedRecord
+
+_AWAITED = "agent_obs_awaited WHERE stage <> 'proven'"
+
+
+class Pile(NamedTuple):
+    size: int
+    oldest_age: float  # In seconds, and 0 if there is none.
+
+
+@dataclass(frozen=True)
+class Backlog:
+    unsettled: Pile
+    awaited: Pile
+
+
+def backlog(database: Database) -> Backlog:
+    """Cheap enough to ask at every collection of metrics: it reads no call that is settled."""
+    with database.transaction(write=False) as transaction:
+        unsettled = _pile(transaction, "agent_obs_calls WHERE unsettled = 1")
+        return Backlog(unsettled, _pile(transaction, _AWAITED))
+
+
+def awaited_verdicts(database: Database) -> list[AwaitedRecord]:
+    with database.transaction(write=False) as transaction:
+        rows = transaction.run(
+            'SELECT id, check_name AS "check", tool, call_id, traceparent, started_at, due_at, '
+            f"deadline_at FROM {_AWAITED} ORDER BY started_at, id"
+        )
+    return [AwaitedRecord.from_row(row) for row in rows]
+
+
+def _pile(transaction: Transaction, rows: str) -> Pile:
+    (row,) = transaction.run(f"SELECT COUNT(*) AS size, MIN(started_at) AS oldest FROM {rows}")
+    return Pile(row["size"], max(0.0, transaction.now - row["oldest"]) if row["size"] else 0.0)
