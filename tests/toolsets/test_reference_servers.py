@@ -1,0 +1,56 @@
+"""Checks in an MCP client, against the reference memory and git servers."""
+
+import asyncio
+
+from mcp import Client, StdioServerParameters
+
+import otel_agent_obs as obs
+from otel_agent_obs.integrations.mcp import middleware
+from tests.support import mcp_servers
+
+
+def statuses(command, checks, *calls):
+    async def session():
+        server = StdioServerParameters(command=command[0], args=command[1:])
+        async with Client(server, middleware=[middleware(checks)]) as client:
+            for call in calls:
+                assert not (await client.call_tool(*call)).is_error
+
+    with obs.agent("assistant"):
+        asyncio.run(session())
+        return [verdict.status for verdict in obs.verdicts()]
+
+
+def test_the_memory_servers_silent_no_op_is_not_observed(tmp_path):
+    def create(fact):
+        ada = {"name": "Ada", "entityType": "person", "observations": [fact]}
+        return "create_entities", {"entities": [ada]}
+
+    read = obs.read_tool("open_nodes", names=lambda entities: [e["name"] for e in entities])
+    checks = obs.ToolChecks(
+        {"create_entities": obs.check("graph", read=read, expect=obs.has("entities"))}
+    )
+    calls = create("likes tea"), create("lives in London")  # It ignores a name that it has.
+    assert statuses(mcp_servers.memory(tmp_path), checks, *calls) == ["observed", "needs_evidence"]
+
+
+def test_a_branch_and_a_checkout_are_observed_in_git(tmp_path, summary):
+    branches = obs.read_tool("git_branch", "repo_path", branch_type="local")
+    checks = obs.ToolChecks(
+        {
+            "git_create_branch": obs.check(
+                "branches",
+                read=branches,
+                expect=lambda listed, branch_name: branch_name in listed.split(),
+            ),
+            "git_checkout": obs.check(
+                "branches",
+                read=branches,
+                expect=lambda listed, branch_name: f"* {branch_name}" in listed.splitlines(),
+            ),
+        }
+    )
+    arguments = {"repo_path": str(tmp_path), "branch_name": "fix"}
+    calls = ("git_create_branch", arguments), ("git_checkout", arguments)
+    assert statuses(mcp_servers.git(tmp_path), checks, *calls) == ["observed", "observed"]
+    assert not summary.all("git_branch")
