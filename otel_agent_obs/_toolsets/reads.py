@@ -6,15 +6,12 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from opentelemetry import context as otel
-from opentelemetry import trace
-
 from otel_agent_obs._assessment.sources import Misuse
-from otel_agent_obs._scopes.context import RUN, attached
 from otel_agent_obs._scopes.parameters import Arguments, ByName, Filled, Parameters
 from otel_agent_obs._scopes.validation import require_callback, require_text
 from otel_agent_obs._scopes.wrapping import is_async
 from otel_agent_obs._toolsets.results import state_of
+from otel_agent_obs._toolsets.untraced import untraced
 
 T = TypeVar("T")
 
@@ -125,13 +122,9 @@ def find_tool(tools: Mapping[str, T], name: str) -> T:
 
 @contextlib.contextmanager
 def _off_the_record(tool: str) -> Iterator[None]:
-    """Leave the run, and go on as unsampled, so that not even a server traces a tool call."""
-    here = trace.get_current_span().get_span_context()
-    unsampled = trace.SpanContext(here.trace_id, here.span_id, False, None, here.trace_state)
-    context = trace.set_span_in_context(trace.NonRecordingSpan(unsampled))
     token = being_read.set(tool)
     try:
-        with attached(otel.set_value(RUN, None, context)):
+        with untraced():
             yield
     finally:
         being_read.reset(token)

@@ -86,6 +86,7 @@ def is_wire_result(result: object) -> bool:
         isinstance(result, Mapping)
         and result.keys() <= {"content", "structuredContent", "isError", "resultType", "_meta"}
         and isinstance(blocks := result.get("content"), list)
+        and (bool(blocks) or len(result) > 1)
         and all(isinstance(block, Mapping) and "type" in block for block in blocks)
     )
 

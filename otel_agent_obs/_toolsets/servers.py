@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from otel_agent_obs._toolsets.untraced import untraced
+
 LISTING_LIMIT = 120  # seconds; `npx` and `uvx` may have to download the server first
 
 
@@ -65,7 +67,8 @@ class Server:
 def list_tools(server: Server) -> list[dict[str, Any]]:
     """Every tool of the server, in MCP's JSON form. It calls none."""
     try:
-        return asyncio.run(asyncio.wait_for(_listed(server), LISTING_LIMIT))
+        with untraced():
+            return asyncio.run(asyncio.wait_for(_listed(server), LISTING_LIMIT))
     except Exception as error:
         raise ServerError(f"Could not list the tools of {server}: {cause_of(error)}") from error
 
