@@ -42,6 +42,7 @@ __all__ = [
     "observe",
     "progress",
     "read_tool",
+    "reflects",
     "resume",
     "shutdown",
     "state_change",
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._checks.core import Unverified
     from otel_agent_obs._checks.fields import adds, has
     from otel_agent_obs._checks.gated import idempotency_key
+    from otel_agent_obs._checks.reflects import reflects
     from otel_agent_obs._export.configure import configure, flush, shutdown
     from otel_agent_obs._export.projection_processor import ProjectionProcessor
     from otel_agent_obs._gate.gate import Gate
@@ -82,6 +84,7 @@ else:
         "_checks.core": "Unverified",
         "_checks.fields": "adds has",
         "_checks.gated": "idempotency_key",
+        "_checks.reflects": "reflects",
         "_export.configure": "configure flush shutdown",
         "_export.projection_processor": "ProjectionProcessor",
         "_gate.gate": "Gate",

@@ -36,7 +36,7 @@ class Meaning:
 
 
 def meanings(tools: Sequence[Tool]) -> list[Meaning]:
-    names = [words(tool.name) for tool in tools]
+    names = [_without_method(words(tool.name)) for tool in tools]
     verb_last = _plain_verbs(name[-1:] for name in names) > _plain_verbs(n[:1] for n in names)
     verbs = [_verb_of(name, verb_last) for name in names]
     prefixes = {tuple(name[:at]) for name, at in zip(names, verbs, strict=True) if at}
@@ -50,6 +50,12 @@ def nouns_of(name: str) -> frozenset[str]:
 
 def is_identifier(name: str) -> bool:
     return any(stem(word) in english.IDENTIFIERS for word in words(name)[-1:])
+
+
+def _without_method(name: list[str]) -> list[str]:
+    """FastAPI names an operation for its function, its path and its method."""
+    is_operation = len(name) > 3 and name[0] in VERBS and name[-1] in english.HTTP_METHODS
+    return name[:-1] if is_operation and stem(name[-2]) in {"id", *map(stem, name[:-2])} else name
 
 
 def _plain_verbs(ends: Iterable[list[str]]) -> int:
@@ -68,8 +74,11 @@ def _verb_of(name: list[str], verb_last: bool) -> int | None:
         if verbs[0] == 0 and not verb_last:
             return 0
     plain = [at for at in verbs if name[at] in english.PLAIN_VERBS]
-    # `order_list` is a listing where other tools have their verb last; `share_list` is none.
-    return plain[0] if plain else verbs[-1] if verb_last else verbs[0]
+    if plain:
+        return plain[0]
+    # `order_list` is a listing. `share_list` is one only where other tools have their verb last.
+    ends_in_a_read = name[verbs[0]] in english.OFTEN_NOUNS and VERBS.get(name[-1]) in READS
+    return verbs[-1] if verb_last or ends_in_a_read else verbs[0]
 
 
 def _meaning(
@@ -106,7 +115,8 @@ def _split(rest: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _nouns(part: list[str]) -> list[str]:
-    return [w for w in part if w not in english.PREPOSITIONS and stem(w) not in english.FILLER]
+    nouns = [w for w in part if w not in english.PREPOSITIONS and stem(w) not in english.FILLER]
+    return nouns[:-1] if len(nouns) > 1 and stem(nouns[-1]) == "list" else nouns
 
 
 def _act(tool: Tool, verb: str, name: list[str]) -> Act:
@@ -132,6 +142,8 @@ def _named_act(tool: Tool, verb: str, name: list[str]) -> Act:
         return Act.UNKNOWN if act in READS else act
     if verb == "check" and name[name.index(verb) + 1 :][:1] in (["in"], ["out"], ["off"]):
         return Act.CHANGE
+    if verb == "assign" and name[-1] in english.ASSIGNED:
+        return Act.ADD
     is_unclear = (
         (verb in english.OFTEN_NOUNS and name[-1] in english.VIEWS)
         or (verb == "open" and english.OPENED.isdisjoint(name))

@@ -105,9 +105,9 @@ def _rank(pair: Pair, fit: Fit) -> tuple[int, ...]:
         fit,
         len(_shown(pair) & _named(pair.write)),
         not pair.is_search,
+        pair.is_single,
         # What is moved may be a folder or an image, which only its metadata will show.
         is_metadata == (pair.write.act is Act.MOVE),
-        pair.is_single,
         sum(map(is_identifier, pair.keys)),
         -len(_unexplained(pair)),
         not pair.is_paged,
@@ -128,7 +128,8 @@ def _fit(pair: Pair, reads: Sequence[Meaning]) -> Fit:
                 return Fit.OWNER
         if _shows_all(pair, reads):
             return Fit.WHOLE
-    is_related = read.head in _named(write) - write.prefix or (pair.is_single and pair.keys)
+    has_key = pair.is_single and (_nouns_in(pair.keys) or not read.nouns)
+    is_related = has_key or read.head in _named(write) - write.prefix
     return Fit.RELATED if is_related else Fit.NONE
 
 
@@ -147,12 +148,14 @@ def _unexplained(pair: Pair) -> frozenset[str]:
     """Nouns that make the read narrower than the write: "draft" in `get_draft_emails`."""
     write = pair.write
     explained = _named(write) | _nouns_in(pair.sources + pair.passed)
+    if pair.sources and len(pair.read.nouns) > 1:
+        explained |= english.ASPECTS
     if write.act is Act.CHANGE:
         explained |= _nouns_in(_unused_ids(pair))  # `list_tasks` has the task of a `task_id`.
     if write.act is Act.CHANGE and pair.sources:
         # `get_order_status` shows a status that is set, and a cancellation, but no new address.
         values = [name for name in pair.rest if not is_identifier(name) and name != "reason"]
-        explained |= english.ASPECTS | _nouns_in(values or ["status"])
+        explained |= _nouns_in(values or ["status"])
     return _shown(pair) - explained
 
 

@@ -34,20 +34,22 @@ _VERBS = {
     Act.SEARCH: "search find query filter grep",
     Act.COMPUTE: "calculate compute estimate preview diff compare think",
     Act.CREATE: """create insert new make post submit upload place register record log schedule
-        open draft commit mkdir import""",
+        open draft commit mkdir import hire prescribe""",
     Act.ISSUE: """send book reserve buy purchase order rent reply comment forward notify transfer
         request""",
     Act.CHANGE: """update set edit modify change patch put write save store replace overwrite upsert
         rename mark toggle turn enable disable activate deactivate cancel close reopen complete
         finish resolve approve reject accept decline confirm dismiss acknowledge archive trash
         restore recover publish lock suspend resume pause start stop terminate assign claim release
-        transition share merge checkout switch swap reset clear apply exchange return upgrade
+        transition share merge checkout switch swap reset clear exchange return upgrade
         downgrade promote demote escalate pay void freeze block ban mute pin star label tag flag
-        snooze extend renew ship fulfill finalize configure scale resize stage revert borrow""",
+        snooze extend renew ship fulfill finalize configure scale resize stage revert borrow
+        lend discontinue retire expire rotate hold sign dispatch deliver admit discharge
+        prioritize postpone waive withhold correct amend""",
     Act.MOVE: "move copy",
     Act.ADJUST: """refund deposit withdraw increment decrement increase decrease adjust charge
         credit debit restock redeem""",
-    Act.ADD: "add append attach link grant invite subscribe follow join enroll",
+    Act.ADD: "add append attach apply link grant invite subscribe follow join enroll",
     Act.REMOVE: """remove detach revoke leave kick unlink unassign unshare unsubscribe unfollow
         unenroll unlabel untag""",
     Act.DELETE: "delete destroy drop erase purge",
@@ -67,9 +69,10 @@ PLAIN_VERBS = _listed(
 # In `order_status` and `exchange_rate`, the first word is no verb.
 OFTEN_NOUNS = _listed(
     """order book post transfer refund request comment schedule record log draft return exchange
-    charge credit deposit store commit purchase release checkout"""
+    charge credit deposit store commit purchase release checkout flag label tag block claim"""
 )
 VIEWS = _listed("status history details info policy rate rates summary log logs")
+ASSIGNED = _listed("user member agent owner reviewer role")  # These are added to something.
 OPENED = _listed("ticket issue account case request dispute")  # To open a file is to read it.
 CODE = _listed("query sql command script statement")  # parameters whose value is run
 
@@ -80,6 +83,7 @@ CONSUMES = re.compile(
     re.I,
 )
 
+HTTP_METHODS = _listed("get post put patch delete")
 PREPOSITIONS = _listed("to from in into on for of at with by as")
 
 
@@ -100,6 +104,8 @@ def stem(word: str) -> str:
 
 
 def _root(word: str) -> str:
+    if word in ("stat", "stats"):  # They would have the root of "state".
+        return "statistic"
     singular = re.sub(r"ies$", "y", word) if word.endswith("ies") else word
     singular = singular[:-1] if is_plural(singular) and len(singular) > 2 else singular
     return re.sub(r"(?<=...)(ation|ing|ed|e)$", "", singular)
@@ -113,6 +119,8 @@ _SYNONYMS = {
         "directory dir folder mkdir",
         "repository repo",
         "document doc",
+        "product sku",
+        "stock restock inventory",
         "book reserve rent",
         "order buy purchase",
         "transaction money payment transfer funds",
@@ -128,10 +136,10 @@ def stems(text: str) -> frozenset[str]:
 # These say nothing about which thing a tool is for.
 FILLER = stems(
     """a an the my all new one single most recent latest current id details info information data
-    contents text tool api v1 v2 get post put patch delete list or and"""
+    contents text tool api v1 v2 or and"""
 )
 METADATA = stems("info information metadata stat properties")
-IDENTIFIERS = stems("id ids uuid key name number code slug sku path url uri filename username ref")
+IDENTIFIERS = stems("id ids uuid key name number code slug path url uri filename username ref")
 PAGING = stems("limit page offset cursor max top count n")
 TITLES = ("title", "subject", "summary", "name", "filename")
 SEARCH_TEXT = stems("query q search keyword term")
@@ -144,7 +152,8 @@ CLOCK = stems("time date day datetime today now")
 
 # A read of one of these shows all that the tools can change.
 WHOLES = stems("graph state status snapshot memory board")
-ASPECTS = stems("state settings config profile")  # `get_device_state` is as good as `get_device`.
+# `get_device_state` is as good as `get_device`.
+ASPECTS = stems("state settings config profile record overview")
 # These are kept apart from what they belong to: reading a ticket seldom gives its comments.
 KEPT_APART = stems("comment reply message review reaction worklog attachment password secret token")
 # What is booked or sent may itself be the record: an appointment is, where a room is not.

@@ -1,0 +1,35 @@
+"""Runs one call under `reflects`, between two given states."""
+
+import inspect
+
+import otel_agent_obs as obs
+from otel_agent_obs._checks.publish import witness
+
+
+def conclude(before, after, arguments, taken=(), display=None):
+    """The verdict, or else the finding. `taken` names the arguments that `read` takes."""
+    states = [before]
+
+    def read(**_):
+        return states[-1]
+
+    read.__signature__ = inspect.Signature(
+        [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in taken]
+    )
+
+    @obs.tool(display=display)
+    @obs.check("state", read=read, expect=obs.reflects())
+    def write(**_):
+        states.append(after)
+
+    with witness() as seen:
+        write(**arguments)
+    [concluded] = [*seen, *seen.findings]
+    return concluded
+
+
+def outcome(*args, **kwargs):
+    concluded = conclude(*args, **kwargs)
+    if not isinstance(concluded, obs.Verdict):
+        return concluded.kind
+    return "already_met" if concluded.already_met else concluded.status
