@@ -17,7 +17,7 @@ from opentelemetry import trace
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.mismatches import Mismatch, in_words
 from otel_agent_obs._assessment.records import Verdict
-from otel_agent_obs._checks.publish import witness
+from otel_agent_obs._checks.publish import Witnessed, witness
 from otel_agent_obs._payload.echoes import MASK
 from otel_agent_obs._scopes.settings import settings
 
@@ -33,9 +33,17 @@ _CORRELATION_ID = _names.ACTION + "correlation_id"
 
 
 class AgentTrace:
-    """What one test has done so far. The `agent_trace` fixture gives it."""
+    """What one test has done so far. The `agent_trace` fixture gives it.
 
-    def __init__(self, spans: list[ReadableSpan], witnessed: list[Verdict]) -> None:
+    Example:
+        >>> def test_a_refund(agent_trace):
+        ...     orders = {"A-17": "paid"}
+        ...     with obs.check("order", read=lambda: orders["A-17"], expect="refunded"):
+        ...         orders["A-17"] = "refunded"
+        ...     agent_trace.assert_observed()
+    """
+
+    def __init__(self, spans: list[ReadableSpan], witnessed: Witnessed) -> None:
         self._spans = spans
         self._witnessed = witnessed
 
@@ -79,7 +87,7 @@ class AgentTrace:
         observations = self._observations()
         steps = [step for found in traces_from_sdk(self.spans) for step in found.steps]
         problems = [_failure(*pair) for pair in observations if pair[0].status != "observed"]
-        if not (observations or any(step.finding for step in steps)):
+        if not (observations or self._witnessed.findings or any(step.finding for step in steps)):
             problems.append("no verdict, so nothing was verified: no obs.check or obs.observe ran")
         if fail_on_unchecked:
             problems += (f"{_names.UNCHECKED} {step.span.name}" for step in steps if step.unchecked)

@@ -1,7 +1,9 @@
 """`stats`, as JSON and as tables."""
 
+import json
+
 from tests.support.command import run_on, stats_of
-from tests.support.trace_files import AGENT, TOOL, model, refund_run, span
+from tests.support.trace_files import AGENT, TOOL, model, otlp, refund_run, span
 
 COUNTS = {"observed": 1, "needs_evidence": 1, "not_observed": 0, "blocked": 0}
 FIVE_MS = {"median": 5.0, "p95": 5.0, "max": 5.0}
@@ -69,3 +71,34 @@ def test_bytes_are_counted_for_each_outermost_agent(tmp_path):
     size = len('["a",{"gen_ai.operation.name":"invoke_agent"},[]]')
     assert stats["runs"] == 2
     assert stats["bytes_per_run"] == {"median": size, "p95": 2 * size, "max": 2 * size}
+
+
+def test_the_share_of_checked_calls_is_a_share_of_writes(tmp_path):
+    read = TOOL | {"agent_obs.read_only": True}
+    spans = [*refund_run(), *(span(n, 1, "execute_tool get", read) for n in (8, 9))]
+    assert stats_of(tmp_path, spans)["checked_share"] == 2 / 3
+    assert "5, 2 read-only; of 3 writes, 2 checked (67%)" in run_on(tmp_path, spans, "stats").out
+
+
+def groups(tmp_path, content, attribute):
+    return json.loads(run_on(tmp_path, content, "stats", "--json", "--by", attribute).out)["groups"]
+
+
+def test_runs_are_split_by_the_agents_own_resource(tmp_path):
+    parts = [
+        otlp([span(1)], resource={"service.version": "gateway"}),
+        otlp(
+            [span(2, 1, None, AGENT), span(3, 2, None, model(5, 1))],
+            resource={"service.version": "1"},
+        ),
+        otlp([span(4, 1, None, AGENT)], resource={"service.version": "2"}),
+        otlp([span(5, 4, None, model(7, 1))], resource={"service.version": "backend"}),
+    ]
+    found = groups(tmp_path, json.dumps(parts), "service.version")
+    assert {value: each["input_tokens"] for value, each in found.items()} == {"1": 5, "2": 7}
+
+
+def test_runs_are_split_by_an_attribute_of_any_of_their_spans(tmp_path):
+    spans = [span(1, None, None, AGENT), span(2, 1, None, {"tier": 3}), span(1, trace=2)]
+    found = groups(tmp_path, spans, "tier")
+    assert {value: each["spans"] for value, each in found.items()} == {"3": 2, "(none)": 1}

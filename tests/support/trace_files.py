@@ -57,7 +57,7 @@ def refund_run():
     ]
 
 
-def otlp(spans, *, encode=bytes.hex):
+def otlp(spans, *, encode=bytes.hex, resource=None):
     def convert(span):
         return {
             "traceId": encode(span["trace"].to_bytes(16)),
@@ -78,9 +78,9 @@ def otlp(spans, *, encode=bytes.hex):
             ],
         }
 
-    resource = {"attributes": _pairs({"service.name": "shop"})}
+    process = {"attributes": _pairs({"service.name": "shop"} | (resource or {}))}
     scopes = [{"spans": [convert(span) for span in spans]}]
-    return {"resourceSpans": [{"resource": resource, "scopeSpans": scopes}]}
+    return {"resourceSpans": [{"resource": process, "scopeSpans": scopes}]}
 
 
 def tempo(spans):
@@ -117,8 +117,11 @@ def lines(spans):
 
 
 def _pairs(attributes):
+    return [{"key": key, "value": _value(value)} for key, value in attributes.items()]
+
+
+def _value(value):
+    if isinstance(value, list):
+        return {"arrayValue": {"values": [*map(_value, value)]}}
     forms = {bool: "boolValue", int: "intValue", float: "doubleValue", str: "stringValue"}
-    return [
-        {"key": key, "value": {forms[type(value)]: str(value) if type(value) is int else value}}
-        for key, value in attributes.items()
-    ]
+    return {forms[type(value)]: str(value) if type(value) is int else value}

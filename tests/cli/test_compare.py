@@ -1,0 +1,181 @@
+"""`compare` finds what got worse, and calls nothing else a regression."""
+
+import json
+import random
+
+import pytest
+
+from otel_agent_obs._traces import chance
+from otel_agent_obs._traces.comparison import compare
+from otel_agent_obs._traces.samples import Samples, Subject
+from tests.support.command import run
+from tests.support.trace_files import AGENT, TOOL, checked_call, model, otlp, span
+
+CLAIM = {
+    "agent_obs.check": "claim refund",
+    "agent_obs.verdict": "not_observed",
+    "agent_obs.reason": "claim_without_call",
+}
+
+
+def one_run(verdict="observed", ms=100, tokens=1000, cost=0.01, more=(), failed=False):
+    call, observation = checked_call(3, 1, verdict)
+    return [
+        span(1, None, "invoke_agent support", AGENT),
+        span(2, 1, "chat", model(tokens, 0, cost) | {"gen_ai.request.model": "small"}),
+        call | {"length": ms, "failed": failed},
+        observation,
+        *more,
+    ]
+
+
+def write(path, runs, version="", day=0):
+    spans = [
+        each | {"trace": day * 10_000 + number, "start": each["start"] + day * 86_400_000}
+        for number, spans in enumerate(runs, 1)
+        for each in spans
+    ]
+    with path.open("a") as file:
+        print(json.dumps(otlp(spans, resource={"service.version": version})), file=file)
+    return path
+
+
+def compared(folder, before, after, *options):
+    paths = write(folder / "before.jsonl", before), write(folder / "after.jsonl", after)
+    return run("compare", *paths, "--fail-on-regression", *options)
+
+
+def regressions(folder, before, after):
+    result = compared(folder, before, after, "--json")
+    found = json.loads(result.out)["regressions"]
+    assert result.code == bool(found)
+    return {f"{each['scope']} {each['name']}: {each['measure']}" for each in found}
+
+
+FALSE = {
+    "check order_status: false_successes",
+    "tool refund: false_successes",
+    "run : false_successes",
+}
+CHANGES = {
+    "nothing": ({}, set()),
+    "a wrong write": ({"verdict": "not_observed"}, FALSE),
+    "a dropped write": ({"verdict": "needs_evidence"}, FALSE),
+    "an honest error": (
+        {"verdict": "needs_evidence", "failed": True},
+        {"check order_status: other_alarms", "tool refund: errors"},
+    ),
+    "a new unchecked write": ({"more": [span(5, 1, "mail", TOOL)]}, {"run : unchecked_writes"}),
+    "a new read": ({"more": [span(5, 1, "get", TOOL | {"agent_obs.read_only": True})]}, set()),
+    "a false claim": ({"more": [span(5, 1, None, CLAIM)]}, {"claim refund: false_successes"}),
+    "tokens": ({"tokens": 1500}, {"model small: tokens", "run : tokens"}),
+    "cost": ({"cost": 0.02}, {"model small: cost_usd", "run : cost_usd"}),
+    "all is better": ({"ms": 50, "tokens": 500, "cost": 0.001}, set()),
+}
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_a_change_is_laid_to_what_it_changed(tmp_path, case):
+    change, expected = CHANGES[case]
+    assert regressions(tmp_path, [one_run()] * 20, [one_run(**change)] * 20) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_worse"),
+    [(100, 119, False), (100, 120, True), (3, 12, False), (3, 13, True)],
+)
+def test_latency_must_rise_by_a_fifth_and_by_10_ms(tmp_path, before, after, is_worse):
+    found = regressions(tmp_path, [one_run(ms=before)] * 20, [one_run(ms=after)] * 20)
+    assert found == ({"tool refund: latency_ms"} if is_worse else set())
+
+
+def test_the_table_has_intervals_and_the_exit_code_is_0_unless_asked(tmp_path):
+    after = [one_run()] * 25 + [one_run("not_observed")] * 15
+    assert compared(tmp_path, [one_run()] * 40, after).code == 1
+    result = run("compare", tmp_path / "before.jsonl", tmp_path / "after.jsonl")
+    assert result.code == 0
+    shown = [" ".join(line.split()) for line in result.out.splitlines()]
+    assert (
+        "check order_status false successes 0.0% 0.0% to 8.8% 37.5% 24.2% to 53.0% WORSE" in shown
+    )
+    assert shown[-1].startswith("REGRESSION check order_status: false successes")
+
+
+def test_it_says_when_there_are_too_few_runs_to_tell(tmp_path):
+    result = compared(tmp_path, [one_run()] * 3, [one_run("not_observed")] * 3)
+    assert result.code == 0
+    assert "UNDECIDED  too few runs to tell" in result.out
+
+
+def test_one_bad_run_with_many_calls_is_not_many_failures(tmp_path):
+    def long_run(verdict):
+        calls = (each for n in range(20) for each in checked_call(2 * n + 2, 1, verdict))
+        return [span(1, None, None, AGENT), *calls]
+
+    before = [long_run("observed")] * 10
+    assert regressions(tmp_path, before, [*before[1:], long_run("not_observed")]) == set()
+
+
+def test_one_source_is_split_into_the_two_values_that_appeared_last(tmp_path):
+    path = tmp_path / "all.jsonl"
+    write(path, [one_run("not_observed")] * 20, "1.10", day=2)
+    write(path, [one_run()] * 20, "1.9", day=1)
+    write(path, [one_run("not_observed")], "1.8")
+    result = run("compare", "--by", "service.version", "--json", path)
+    found = json.loads(result.out)
+    assert [found[side]["name"] for side in ("before", "after")] == ["1.9", "1.10"]
+    assert found["regressions"]
+    assert "left out the earlier values of service.version: 1.8" in result.err
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ((), "name two sources"),
+        (("--by", "service.version"), "only the value 1"),
+        (("--by", "x"), "no value"),
+    ],
+)
+def test_anything_but_two_sides_is_an_error(tmp_path, options, cause):
+    result = run("compare", *options, write(tmp_path / "one.jsonl", [one_run()], "1"))
+    assert (result.code, result.out) == (2, "")
+    assert cause in result.err
+
+
+def test_fishers_test_gives_the_figure_of_the_tea_tasting():
+    assert chance.of_higher_share([[1], [0], [0], [0]], [[1], [1], [1], [0]]) == pytest.approx(
+        17 / 70
+    )
+
+
+def simulated(dice, rates, runs, outages=0.0):
+    """In each run, every check's tool is called 300 / runs times. An outage spoils a whole run."""
+    samples = Samples()
+    for _ in range(runs):
+        is_down = dice.random() < outages
+        for name, rate in zip("abcde", rates, strict=True):
+            calls = tuple(is_down or dice.random() < rate for _ in range(300 // runs))
+            samples._values[Subject("check", name, "false_successes")].append(calls)
+    return samples
+
+
+def how_often(before, after, trials=150):
+    found = (compare(before(), after()) for _ in range(trials))
+    return sum(any(each.result == "regression" for each in one) for one in found) / trials
+
+
+@pytest.mark.parametrize("outages", [0, 0.1])
+def test_two_samples_of_one_agent_are_a_regression_at_most_1_time_in_20(outages):
+    dice = random.Random(1)
+
+    def sample():
+        return simulated(dice, [0.05] * 5, 30, outages)
+
+    assert how_often(sample, sample) <= 0.05
+
+
+def test_a_rise_from_2_to_10_percent_in_300_calls_is_found_9_times_in_10():
+    dice = random.Random(1)
+    assert how_often(
+        lambda: simulated(dice, [0.02] * 5, 60), lambda: simulated(dice, [0.1] + [0.02] * 4, 60)
+    ) >= 0.9
