@@ -1,8 +1,10 @@
 """Opens what a `read` may return in place of plain data: rows, queries and HTTP responses."""
 
+import contextlib
 import functools
+import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_agent_obs._payload.libraries import ByClass, Opener, data_opener, looked_up
@@ -26,6 +28,20 @@ def listed(source: Iterable[Any]) -> list[Any]:
     if len(items) > MAX_ITEMS:
         raise too_long(source)
     return items
+
+
+@contextlib.contextmanager
+def position_kept(source: object) -> Iterator[None]:
+    """An open file may be the host's own, and one that is left at its end would seem emptied."""
+    if not (isinstance(source, io.IOBase) and source.seekable()):
+        yield
+        return
+    position = source.tell()
+    try:
+        yield
+    finally:
+        if not source.closed:
+            source.seek(position)
 
 
 class Rows(list[Any]):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from otel_agent_obs._assessment.mismatches import Mismatch, shortened
-from otel_agent_obs._assessment.sources import Misuse
+from otel_agent_obs._assessment.sources import Misuse, position_kept
 from otel_agent_obs._assessment.states import same
 from otel_agent_obs._assessment.values import State
 from otel_agent_obs._scopes.parameters import Arguments, Filled, Parameters, name_of
@@ -133,7 +133,8 @@ class Predicate(Expectation):
 
     def _holds(self, state: object, asked: Asked, before: object) -> bool:
         filling = {**asked.filling, "before": before} if self.relative else asked.filling
-        answer = self._filled(filling, state)
+        with position_kept(state):
+            answer = self._filled(filling, state)
         if type(answer) is bool:
             return answer
         if isinstance(not_awaitable(answer), Iterator):

@@ -7,7 +7,7 @@ from typing import Any
 
 from otel_agent_obs._assessment.fields import ABSENT, field_of, items_of, matches
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
-from otel_agent_obs._assessment.sources import Misuse, is_response
+from otel_agent_obs._assessment.sources import Misuse, Rows, is_response
 from otel_agent_obs._assessment.values import State
 from otel_agent_obs._checks.expectation import (
     OURS,
@@ -156,10 +156,10 @@ class _Fields(Expectation):
 
 class Has(_Fields):
     def mark(self, state: State, asked: Asked, before: Any) -> Mark:
-        return _fits(state.live, self.wanted(asked, before))
+        return _fits(_record(state), self.wanted(asked, before))
 
     def judge(self, state: State, asked: Asked, baseline: Baseline | None) -> Answer:
-        mismatches = _mismatches(state.live, self.wanted(asked, baseline and baseline.before))
+        mismatches = _mismatches(_record(state), self.wanted(asked, baseline and baseline.before))
         return answered(not mismatches, baseline, mismatches)
 
 
@@ -187,6 +187,16 @@ class Adds(_Fields):
             near = _nearest(_new_items(state, baseline.state), self.wanted(asked, baseline.before))
         mismatches = near or (Mismatch(_NEW_ITEMS, 1, added),)
         return Answer(False, mismatches=mismatches, moved=added != 0)
+
+
+def _record(state: State) -> object:
+    """In a list of rows, or a bare tuple, every field would be missing, whatever the action did."""
+    if type(state.live) in (list, tuple, Rows):
+        raise Misuse(
+            "has looks at one record, but the state is a list or a bare tuple; "
+            "have read return one dict, object or row with names, or use adds"
+        )
+    return state.live
 
 
 def _fits(record: object, wanted: Arguments) -> bool:

@@ -13,7 +13,7 @@ from otel_agent_obs._assessment.values import State, incomparable
 from otel_agent_obs._checks.concealing import concealed
 from otel_agent_obs._checks.expectation import Answer, Asked, Baseline
 from otel_agent_obs._checks.publish import publish
-from otel_agent_obs._checks.reads import Once, read_state
+from otel_agent_obs._checks.reads import read_state
 from otel_agent_obs._checks.records import NO_ANSWER, OVERLAP, UNCONFIRMED, Conclusion, Reading
 from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck
 from otel_agent_obs._scopes.kinds import current_tool_name
@@ -73,8 +73,9 @@ class Judge:
     def read_baseline(self) -> Steps[None]:
         check = self.check
         try:
-            once: Once = "twice" if check.has_predicate else "repeat"
-            state, snapshot = yield from read_state(check.read, self.filling, once)
+            state, snapshot = yield from read_state(
+                check.read, self.filling, first=True, for_predicate=check.has_predicate
+            )
             if snapshot and (doubt := self._doubt(snapshot)):
                 raise UntrustedBaseline(doubt.reason)
             before = copy_of(state.live) if check.needs_before else None
@@ -114,11 +115,10 @@ class Judge:
     def look(self, judging: bool = True) -> Steps[Reading]:
         """Without `judging`, it finds only whether the state has changed."""
         check = self.check
-        once: Once = "list"
-        if judging and check.has_predicate:
-            once = "twice" if self.baseline and self.baseline.state else "hand_on"
         try:
-            state, snapshot = yield from read_state(check.read, self.filling, once)
+            state, snapshot = yield from read_state(
+                check.read, self.filling, for_predicate=judging and check.has_predicate
+            )
             return self._judged(state, snapshot and self._dated(snapshot), judging)
         except Exception as error:
             return unreadable(error)

@@ -43,7 +43,7 @@ class Observation:
             if self._spec.baseline:
                 yield from judge.read_baseline()
             if unchanged:
-                self._bystander, _ = yield from read_state(unchanged, judge.filling, "repeat")
+                self._bystander, _ = yield from read_state(unchanged, judge.filling, first=True)
         except Exception as error:
             self._bystander = error
         except BaseException:
@@ -158,7 +158,7 @@ class Observation:
         try:
             if isinstance(was, Exception):
                 raise was
-            now, _ = yield from read_state(unchanged, self.judge.filling, "list")
+            now, _ = yield from read_state(unchanged, self.judge.filling)
             if (differs := now.differs_from(was)) is None:
                 raise incomparable(now.unsound or was.unsound)
         except Exception as error:

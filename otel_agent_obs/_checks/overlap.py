@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Hashable
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from otel_agent_obs._assessment.fields import matches
 from otel_agent_obs._assessment.states import same
@@ -12,7 +12,8 @@ from otel_agent_obs._assessment.values import ATOMS, State
 from otel_agent_obs._checks.expectation import Asked, Equals, Expectation
 from otel_agent_obs._checks.fields import Adds, Has
 from otel_agent_obs._checks.spec import BoundCheck
-from otel_agent_obs._scopes.parameters import Arguments, Filled
+from otel_agent_obs._payload.canonical import encode
+from otel_agent_obs._scopes.parameters import Arguments
 
 
 class _Aim(NamedTuple):
@@ -54,7 +55,7 @@ class Presence:
 
     def join(self, filling: Arguments, target: str) -> None:
         check, within = self._check, _within.get()
-        shared = [_subject(check.read, check, filling)]
+        shared = _subjects(check, filling)
         if check.spec.target is not None:
             shared.append((check.spec.name, target))
         self._keys = [*shared, check.unchanged.identity] if check.unchanged else shared
@@ -92,36 +93,39 @@ class Presence:
 
     def __enter__(self) -> None:
         self._outer = _within.get()
-        _within.set((*(other for other in self._outer if other._keys), self))
+        # Only the open ones, or tasks that start each other would form a chain.
+        _within.set((*[other for other in self._outer if other._keys], self))
 
     def __exit__(self, *_: object) -> None:
         _within.set(self._outer)  # Not `reset`: a block in a generator may end in another context.
 
 
-def _subject(read: Filled, check: BoundCheck, filling: Arguments) -> Hashable:
-    """Equal for two calls that have the very same `read`, and the same arguments for it."""
+def _subjects(check: BoundCheck, filling: Arguments) -> list[Hashable]:
+    """Two calls have one in common if they have the very same `read`, and arguments for it."""
     try:
-        reader, arguments = read.subject(filling)
+        reader, arguments = check.read.subject(filling)
+        if ATOMS.issuperset(map(type, arguments.values())):
+            return [(reader, frozenset(arguments.items()))]
+        # A list may name the state, as a list of ids does, or be the very state that is changing.
         passed = check.parameters.not_input
-        return reader, frozenset(
-            (name, id(value) if name in passed and type(value) not in ATOMS else _key(value))
-            for name, value in arguments.items()
-        )
+        by_value = {
+            n: id(v) if n in passed and type(v) not in ATOMS else _by_value(v)
+            for n, v in arguments.items()
+        }
+        by_identity = {n: v if type(v) in ATOMS else id(v) for n, v in arguments.items()}
+        return [*{(reader, frozenset(keys.items())) for keys in (by_value, by_identity)}]
     except Exception:  # The read will fail in the same way, and say so.
-        return object()
+        return []
 
 
-def _key(value: Any) -> Hashable:
+def _by_value(value: Any) -> Hashable:
+    if isinstance(value, dict | list | set | tuple) or hasattr(value, "model_fields_set"):
+        return encode(value)
     try:
         hash(value)
     except TypeError:
-        # Plain data counts by value. Any other object may be the very state that is changing.
-        return repr(State(value).value) if _is_data(value) else id(value)
-    return value  # type: ignore[no-any-return]
-
-
-def _is_data(value: object) -> bool:
-    return isinstance(value, dict | list | set | tuple) or hasattr(value, "model_fields_set")
+        return id(value)
+    return cast(Hashable, value)
 
 
 def _are_rivals(one: _Aim, other: _Aim) -> bool:

@@ -1,12 +1,11 @@
 """Calls a check's `read`, and takes from what it returns a state that can be looked at again."""
 
 import collections
-import contextlib
 import functools
 import io
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, Literal
+from typing import Any
 
 from otel_agent_obs._assessment.records import Snapshot
 from otel_agent_obs._assessment.sources import (
@@ -14,6 +13,7 @@ from otel_agent_obs._assessment.sources import (
     Misuse,
     listed,
     opener_of,
+    position_kept,
     query_runner,
     too_long,
 )
@@ -24,18 +24,15 @@ from otel_agent_obs._steps import Steps
 # True inside a check's `read`, whose look at a page must not disturb the agent's own.
 in_read = ContextVar("agent_obs.in_read", default=False)
 
-# What to do with an object that can be read only once:
-#   list:     make a list of it.
-#   repeat:   make a list, and see that `read` can give it again, as it must after the action.
-#   twice:    make a list, and call `read` again for a predicate.
-#   hand_on:  leave it to a predicate, since there is nothing to compare it with.
-Once = Literal["list", "repeat", "twice", "hand_on"]
-
 
 def read_state(
-    read: Filled, filling: Arguments, once: Once
+    read: Filled, filling: Arguments, *, first: bool = False, for_predicate: bool = False
 ) -> Steps[tuple[State, Snapshot | None]]:
-    """The state, and the user's own snapshot if that is what `read` gave."""
+    """The state, and the user's own snapshot if that is what `read` gave.
+
+    What can be read only once becomes a list. `read` is then called again: `for_predicate`, which
+    gets an object that is unused, and for the `first` of two readings, to see that it can be.
+    """
     outer = in_read.get()
     in_read.set(True)
     try:
@@ -49,36 +46,39 @@ def read_state(
             state = State(run(value))
             state.given = value
             return state, None
-        if once == "hand_on" or opener_of(cls) or not isinstance(value, Iterator | AsyncIterator):
+        if opener_of(cls) or not isinstance(value, Iterator | AsyncIterator):
             return State(value), None
-        return (yield from _read_once(value, read, filling, once)), None
+        state = State((yield from _drained(value)))
+        if first or for_predicate:
+            state.given = yield from _again(value, state.live, lambda: read(filling), first)
+        if state.given is not value and not for_predicate:
+            _close(state.given)
+        return state, None
     finally:
         in_read.set(outer)
 
 
-def _read_once(source: Any, read: Filled, filling: Arguments, once: Once) -> Steps[State]:
-    state = State((yield from _drained(source)))
-    if once == "twice" or (once == "repeat" and state.live):
-        again = yield read(filling)
-        if again is not source:  # So it was made for us, and nobody else will close it.
-            _close(source)
-        if once == "twice":
-            state.given = again
-        elif again is not source:
-            _close(again)
-        elif not (yield from _drained(again)):
-            raise Misuse(
-                f"read gave the same {type(source).__name__} again, used up; "
-                "have it make a new one each time, or return a list"
-            )
-    return state
+def _again(used: Any, items: list[Any], read: Callable[[], Any], first: bool) -> Steps[Any]:
+    """An object that still holds the items."""
+    again = yield read()
+    if again is not used:  # So that one was made for us, and nobody else will close it.
+        _close(used)
+        return again
+    if not items or (yield from _drained(again)):  # One cursor, which `read` executes anew.
+        return (yield read())
+    if first:
+        raise Misuse(
+            f"read gave the same {type(used).__name__} again, used up; "
+            "have it make a new one each time, or return a list"
+        )
+    return iter(items)
 
 
 def _drained(source: Any) -> Steps[list[Any]]:
     if not isinstance(source, Iterator):
         items: list[Any] = yield _alisted(source)
         return items
-    with _position_kept(source):
+    with position_kept(source):
         return _with_column_names(listed(source), source)
 
 
@@ -89,19 +89,6 @@ async def _alisted(source: AsyncIterator[Any]) -> list[Any]:
         if len(items) > MAX_ITEMS:
             raise too_long(source)
     return items
-
-
-@contextlib.contextmanager
-def _position_kept(source: object) -> Iterator[None]:
-    """An open file may be the host's own."""
-    if not (isinstance(source, io.IOBase) and source.seekable()):
-        yield
-        return
-    position = source.tell()
-    try:
-        yield
-    finally:
-        source.seek(position)
 
 
 def _close(source: object) -> None:

@@ -91,6 +91,12 @@ def test_a_missing_field_is_a_mismatch_even_beside_none(state):
     assert str(verdict).endswith("note is missing, expected null.")
 
 
+@pytest.mark.parametrize("state", [("pro",), [{"plan": "pro"}]])
+def test_a_state_that_is_no_record_raises_no_false_alarm(state, caplog):
+    assert seen(state, plan="pro").status == "needs_evidence"
+    assert "have read return one dict" in caplog.text
+
+
 def test_a_wrong_field_is_named_in_the_verdict_and_its_span(transparent):
     account = {"plan": "basic", "seats": 1, "note": "private"}
 

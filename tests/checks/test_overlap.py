@@ -147,6 +147,16 @@ def test_self_is_a_part_of_the_state():
     assert together(one.count(), one.count()) == [OVERLAP] * 2
 
 
+def test_an_argument_that_is_the_state_is_shared_though_it_changes():
+    @obs.check("cart", read=lambda cart: len(cart), expect=lambda n, before: n == before + 1)
+    async def add(cart):
+        cart.append("item")
+        await asyncio.sleep(0)
+
+    cart = []
+    assert together(add(cart), add(cart)) == [OVERLAP] * 2
+
+
 def test_stacked_checks_watch_one_action():
     shop = Shop()
     grew = lambda now, before: len(now) > len(before)  # noqa: E731

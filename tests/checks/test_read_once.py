@@ -57,10 +57,10 @@ def test_a_predicate_gets_the_cursor_itself_unused(db):
     assert obs.observe("t", read=read, expect=[(2,)]).status == "observed"
 
 
-def test_with_nothing_to_compare_a_predicate_gets_the_only_reading(db):
-    cursor = db.execute("select x from t")
-    gone = obs.observe("t", read=lambda: cursor, expect=lambda rows: rows.fetchone() is None)
-    assert gone.status == "not_observed"
+def test_the_hosts_one_iterator_reaches_a_predicate_whole(db):
+    items, cursor = iter([1, 2]), db.execute("select x from t")
+    assert status(lambda: items, lambda now: list(now) == [1, 2], baseline=False) == "observed"
+    assert status(lambda: cursor, lambda now: not now.fetchone(), baseline=False) != "observed"
 
 
 @pytest.mark.parametrize("expect", [[], lambda now: not list(now)])
@@ -74,6 +74,7 @@ def test_the_position_in_the_hosts_file_is_kept(tmp_path):
         log.write("one\n")
         log.seek(0)
         assert status(lambda: log, ["one\n", "two\n"]) == "needs_evidence"
+        assert status(lambda: log, lambda now: now.read() == "") == "needs_evidence"
         assert log.read() == "one\n"
 
 
@@ -98,8 +99,12 @@ def test_an_async_iterator_is_judged_by_what_it_holds():
     assert asyncio.run(add()) == "observed"
 
 
-def test_an_endless_iterator_is_given_up_at_the_limit(caplog):
-    assert status(lambda: itertools.count(), lambda now: True) == "needs_evidence"
+@pytest.mark.parametrize("baseline", [True, False])
+def test_an_endless_iterator_is_given_up_at_the_limit(baseline, caplog):
+    assert (
+        status(lambda: itertools.count(), lambda now: list(now), baseline=baseline)
+        == "needs_evidence"
+    )
     assert "a count gave more than 250,000 items" in caplog.text
 
 

@@ -176,6 +176,9 @@ def test_two_samples_of_one_agent_are_a_regression_at_most_1_time_in_20(outages)
 
 def test_a_rise_from_2_to_10_percent_in_300_calls_is_found_9_times_in_10():
     dice = random.Random(1)
-    assert how_often(
-        lambda: simulated(dice, [0.02] * 5, 60), lambda: simulated(dice, [0.1] + [0.02] * 4, 60)
-    ) >= 0.9
+    assert (
+        how_often(
+            lambda: simulated(dice, [0.02] * 5, 60), lambda: simulated(dice, [0.1] + [0.02] * 4, 60)
+        )
+        >= 0.9
+    )
