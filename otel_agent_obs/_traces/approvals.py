@@ -25,6 +25,7 @@ class Approval:
     decision: str
     actor: str | None = None
     waited: int | None = None  # nanoseconds
+    question: str | None = None
 
     @property
     def is_pending(self) -> bool:
@@ -42,12 +43,20 @@ def is_wait(span: Span) -> bool:
     )
 
 
+def is_answer(span: Span) -> bool:
+    return is_wait(span) and outcome_of(span) != "paused"
+
+
 def approvals_of(traces: _Traces) -> dict[SpanKey, Approval]:
     """The approval of each wait, and of each span that it paused or had denied."""
     spans = [span for by_id in traces.values() for span in by_id.values()]
     waits = sorted(filter(is_wait, spans), key=lambda span: span.start)
-    resumed = {_key(parent) for span in spans if (parent := _resumes(span, traces))}
     found: dict[SpanKey, Approval] = {}
+    resumed = set()
+    for span in spans:
+        if _resumes(span, traces):
+            resumed.add((span.trace_id, span.parent_id))
+            _pass_up(Approval("resumed"), span, "paused", traces, found)
     rejections = {}
     for wait, approval in _decisions(waits, traces):
         if approval.is_pending and (wait.trace_id, wait.parent_id) in resumed:
@@ -77,7 +86,8 @@ def _decisions(waits: list[Span], traces: _Traces) -> Iterator[tuple[Span, Appro
             continue
         seconds = quantity(wait.attributes, names.APPROVAL_WAIT_SECONDS)
         waited = wait.duration if seconds is None else round(seconds * 1e9)
-        approval = Approval(decision, wait.text(names.APPROVAL_ACTOR), waited)
+        actor, question = wait.text(names.APPROVAL_ACTOR), wait.text(names.GATE_REASON)
+        approval = Approval(decision, actor, waited, question)
         asked = questions.pop(call, [])
         # A framework's pause is timed by nobody: its approver answers at once, when it is replayed.
         if asked and names.APPROVAL_ID not in wait.attributes:
@@ -95,19 +105,20 @@ def _call(wait: Span, traces: _Traces) -> Hashable:
     return conversation_of(wait) or wait.trace_id, wait.name, arguments
 
 
-def _resumes(span: Span, traces: _Traces) -> Span | None:
-    """The paused call that this span takes up again: `obs.resume` puts it below that call."""
+def _resumes(span: Span, traces: _Traces) -> bool:
+    """Whether it takes a paused call up again: `obs.resume` puts it below that call."""
     parent = _parent(span, traces)
-    is_later = parent and span.start > parent.end and not is_observation(span)
-    return parent if parent and is_later and outcome_of(parent) == "paused" else None
+    if parent is None or span.start <= parent.end:
+        return False
+    return outcome_of(parent) == "paused" and not is_observation(span)
 
 
 def _pass_up(
-    approval: Approval, wait: Span, outcome: str, traces: _Traces, found: dict[SpanKey, Approval]
+    approval: Approval, below: Span, outcome: str, traces: _Traces, found: dict[SpanKey, Approval]
 ) -> None:
-    """Give the approval to the spans above its wait that ended with this outcome."""
+    """Give the approval to the ancestors of a span that ended with this outcome."""
     passed = set()  # Parents may form a cycle.
-    span = _parent(wait, traces)
+    span = _parent(below, traces)
     while span and span.span_id not in passed:
         passed.add(span.span_id)
         if outcome_of(span) == outcome:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from otel_agent_obs._assessment.counting import ToolSpan
-from otel_agent_obs._traces.conventions import Kind
+from otel_agent_obs._traces.conventions import Kind, is_log_line
 from otel_agent_obs._traces.spans import Span
 
 
@@ -33,7 +33,11 @@ def calls_in(
         tools[index] = inside[parents[index]][index] = merged or tool
 
     is_call = [
-        tool is not None or (kind is Kind.MODEL and (parent is None or kinds[parent] is not kind))
-        for tool, kind, parent in zip(tools, kinds, parents, strict=True)
+        tool is not None or _is_model_call(span, kind, None if parent is None else kinds[parent])
+        for span, tool, kind, parent in zip(spans, tools, kinds, parents, strict=True)
     ]
     return is_call, tools
+
+
+def _is_model_call(span: Span, kind: Kind, above: Kind | None) -> bool:
+    return kind is Kind.MODEL and above is not Kind.MODEL and not is_log_line(span)

@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Any
 
 from otel_agent_obs import _names as names
+from otel_agent_obs._assessment.counting import KIND_KEYS
 from otel_agent_obs._traces.spans import Span, quantity
 
 
@@ -97,12 +98,6 @@ _CONVERSATION_KEYS = (
     "langfuse.session.id",
     "traceloop.association.properties.session_id",
 )
-_KIND_KEYS = (
-    names.OPENINFERENCE_KIND,
-    "langfuse.observation.type",
-    "traceloop.span.kind",
-    "langsmith.span.kind",
-)
 
 _OPERATIONS = {
     names.INVOKE_AGENT: Kind.AGENT,
@@ -121,7 +116,7 @@ _LONGEST_LITERAL = 10_000
 # All that decides a span's kind, tool, model, conversation, outcome and usage.
 KEYS = frozenset(
     [
-        *(_KIND_KEYS + MODEL_KEYS + TOOL_KEYS + _CONVERSATION_KEYS),
+        *(KIND_KEYS + MODEL_KEYS + TOOL_KEYS + _CONVERSATION_KEYS),
         *(*_INPUT_TOKENS, *_OUTPUT_TOKENS, *_COST, _LANGFUSE_USAGE, _LANGFUSE_COST, _LOGFIRE_TYPE),
         *(names.OPERATION, names.OUTCOME, names.ERROR_TYPE, names.CHECK, names.VERDICT),
         *(names.ACTIVITY_KIND, names.MACHINE_TO, names.STATE_BEFORE_DIGEST, names.STATE_CHANGED),
@@ -132,9 +127,8 @@ KEYS = frozenset(
 def kind_of(span: Span) -> Kind:
     attributes = span.attributes
     operation = span.text(names.OPERATION) or ""
-    kind = (span.text(*_KIND_KEYS) or "").lower()
-    # Logfire follows the span of a streamed call with a log line that has the same attributes.
-    if span.text(_LOGFIRE_TYPE) in ("log", "pending_span"):
+    kind = (span.text(*KIND_KEYS) or "").lower()
+    if span.text(_LOGFIRE_TYPE) == "pending_span":  # a notice that another span has begun
         return Kind.STEP
     if operation == names.EXECUTE_TOOL or kind == "tool":
         return Kind.TOOL
@@ -151,6 +145,11 @@ def kind_of(span: Span) -> Kind:
     if operation or kind or names.OUTCOME in attributes:
         return Kind.STEP
     return Kind.UNKNOWN
+
+
+def is_log_line(span: Span) -> bool:
+    """Logfire gives the usage of a streamed call in a log line, beside the call's own span."""
+    return span.text(_LOGFIRE_TYPE) == "log"
 
 
 def is_phase(name: str, attributes: Mapping[str, object]) -> bool:

@@ -17,6 +17,7 @@ from otel_agent_obs._traces.conventions import (
     Kind,
     Usage,
     conversation_of,
+    is_log_line,
     kind_of,
     usage_of,
 )
@@ -77,7 +78,9 @@ class Step:
     @property
     def unpriced(self) -> bool:
         """A model call that has tokens and no cost."""
-        return self.is_model_call and bool(self.usage) and self.usage.cost is None
+        if not self.usage or self.usage.cost is not None:
+            return False
+        return self.is_model_call or (self.kind is Kind.MODEL and is_log_line(self.span))
 
 
 @dataclass(frozen=True, slots=True)

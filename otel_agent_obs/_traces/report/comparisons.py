@@ -13,9 +13,10 @@ from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step
 
 _WORD = re.compile(r"\w+|.", re.DOTALL)
+_BROKEN_WORD = re.compile(r"^\w{0,12} ")
 _MOST_WORDS = 400  # The matcher takes quadratic time, so longer middles differ as a whole.
 _MOST_FIELDS = 50
-_CONTEXT = 32  # characters kept on each side of a difference
+_CONTEXT = 40  # characters kept on each side of a difference
 _LONGEST_PIECE = 240
 
 
@@ -101,7 +102,7 @@ def _cut(pieces: list[str]) -> list[str]:
         keep = _LONGEST_PIECE // 2 if position % 2 else _CONTEXT
         if len(piece) > 2 * keep + 1:
             head = piece[:keep] if position > 0 else ""
-            tail = piece[-keep:] if position < len(pieces) - 1 else ""
+            tail = _BROKEN_WORD.sub("", piece[-keep:]) if position < len(pieces) - 1 else ""
             piece = f"{head}…{tail}"
         cut.append(wording.printable(piece))
     return cut

@@ -3,9 +3,10 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from otel_agent_obs._traces import wording
-from otel_agent_obs._traces.approvals import is_wait
+from otel_agent_obs._traces.approvals import is_answer, is_wait
 from otel_agent_obs._traces.conventions import Kind, outcome_of
 from otel_agent_obs._traces.report import plain
 from otel_agent_obs._traces.report.timeline import DEEPEST_ROW, progress_events, progress_words
@@ -49,21 +50,16 @@ def _run(trace: Trace, name: str) -> _Line:
     results, result = plain.results(trace)
     run = _Line(name, wording.moment(trace.start), 0, plain.length(trace.duration), result)
     homes: list[_Line] = []
-    asked = set()
+    asked = {step.approval for step in trace.steps if outcome_of(step.span) == "paused"}
     for step, result in zip(trace.steps, results, strict=True):
         home = run if step.parent is None else homes[step.parent]
-        # The question and the answer of one approval are two spans, which share its record.
-        is_repeat = is_wait(step.span) and id(step.approval) in asked
-        if step.kind is Kind.PHASE and not is_repeat:
-            if is_wait(step.span) and outcome_of(step.span) == "paused":
-                asked.add(id(step.approval))
+        # The question and the answer of one approval are two spans, and one line.
+        if step.kind is Kind.PHASE and not (is_answer(step.span) and step.approval in asked):
             line = _phase(step, result, home.depth + 1)
             home.inside.append(line)
             home = line if line.depth < DEEPEST_ROW else home
         homes.append(home)
-        home.inside += [
-            _Line(*progress_words(event), event.time) for event in progress_events(step.span)
-        ]
+        home.inside += _progress(step)
     return run
 
 
@@ -72,6 +68,12 @@ def _phase(step: Step, result: str, depth: int) -> _Line:
         result = plain.APPROVED
     name, note = map(wording.printable, plain.title(step.span))
     return _Line(name, note, step.span.start, plain.length(step.duration), result, depth)
+
+
+def _progress(step: Step) -> list[_Line]:
+    """A count that went up is one line, with its last amount."""
+    lines = [_Line(*progress_words(event), event.time) for event in progress_events(step.span)]
+    return [list(alike)[-1] for _, alike in groupby(lines, key=lambda line: line.name)]
 
 
 def _list(lines: list[_Line]) -> str:

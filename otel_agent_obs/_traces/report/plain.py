@@ -4,7 +4,7 @@ import re
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import wording
-from otel_agent_obs._traces.approvals import is_wait
+from otel_agent_obs._traces.approvals import Approval, is_answer, is_wait
 from otel_agent_obs._traces.conventions import Kind, outcome_of, tool_name
 from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step, Trace
@@ -29,7 +29,18 @@ STOPPED = "Stopped"
 NOT_APPROVED = "Not approved"
 NOT_DONE = "Not done"
 APPROVED = "Approved"
-_BEST_TO_WORST = [DONE, WAITING, UNCONFIRMED, PARTLY_DONE, STOPPED, NOT_APPROVED, NOT_DONE]
+_BEST_TO_WORST = [
+    DONE,
+    APPROVED,
+    WAITING,
+    UNCONFIRMED,
+    PARTLY_DONE,
+    STOPPED,
+    NOT_APPROVED,
+    NOT_DONE,
+]
+# A failed model call or request, once handled, leaves nothing undone. One of these does.
+_WORK = (Kind.AGENT, Kind.PHASE, Kind.TOOL, Kind.CHECK)
 _ENDINGS = {"ok": DONE, "paused": WAITING, "cancelled": STOPPED}
 
 
@@ -49,38 +60,42 @@ def title(span: Span) -> tuple[str, str]:
 
 def length(nanoseconds: int | None) -> str:
     """Nobody notices less than a second."""
-    seconds = round((nanoseconds or 0) / 1e9)
-    if (nanoseconds or 0) < 1e9:
+    if nanoseconds is None or nanoseconds < 1e9:
         return ""
+    seconds = round(nanoseconds / 1e9)
     return wording.count(seconds, "second") if seconds < 60 else wording.duration(seconds * 1e9)
 
 
 def results(trace: Trace) -> tuple[list[str], str]:
     """How each step ended, and the run. Neither is done while something inside it is not."""
-    steps = trace.steps
-    retried = _retried(trace)
-    found = [_own_result(step) for step in steps]
+    steps, retried = trace.steps, _retried(trace)
+    answers = {step.approval for step in steps if is_answer(step.span)}
+    own = [_own_result(step, answers) for step in steps]
+    inside = [DONE] * len(steps)
     for index in reversed(range(len(steps))):
-        step, result = steps[index], found[index]
-        # A step that caught an error has dealt with it, but a tool call that failed stays undone.
-        counts = step.kind in (Kind.TOOL, Kind.CHECK, Kind.PHASE) or _own_result(step) == DONE
-        if step.parent is not None and counts and index not in retried:
+        step = steps[index]
+        if step.parent is not None and index not in retried:
+            result = _worst(inside[index], own[index] if step.kind in _WORK else DONE)
             is_part = result in (NOT_DONE, STOPPED) and step.kind is not Kind.CHECK
-            found[step.parent] = _worst(found[step.parent], PARTLY_DONE if is_part else result)
+            inside[step.parent] = _worst(inside[step.parent], PARTLY_DONE if is_part else result)
+    found = list(map(_worst, own, inside))
     roots = [result for result, step in zip(found, steps, strict=True) if step.parent is None]
     agents = [result for result, step in zip(found, steps, strict=True) if step.kind is Kind.AGENT]
     lost = [UNCONFIRMED for status in trace.lost_verdicts if status != "observed"]
     return found, _worst(*roots, *agents[:1], *lost)
 
 
-def _own_result(step: Step) -> str:
+def _own_result(step: Step, answers: set[Approval | None]) -> str:
     if step.kind is Kind.CHECK:
         if step.finding and step.finding.kind == names.DECLINED:
             return NOT_DONE
         status = step.verdict.status if step.verdict else "observed"
         return {"observed": DONE, "not_observed": NOT_DONE}.get(status, UNCONFIRMED)
-    if step.approval and not step.approval.is_pending:
-        return DONE if step.approval.went_on else NOT_APPROVED
+    if (approval := step.approval) and not approval.is_pending:
+        if not approval.went_on:
+            return NOT_APPROVED
+        # If the call went on in another run, this one cannot tell how it ended.
+        return DONE if approval in answers or approval.decision == "resumed" else APPROVED
     # A call that raised may have taken effect all the same. Its check knows better.
     if step.kind is Kind.TOOL and step.worst and outcome_of(step.span) == "error":
         return DONE if step.worst == "observed" else UNCONFIRMED

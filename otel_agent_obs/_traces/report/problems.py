@@ -19,6 +19,7 @@ from otel_agent_obs._traces.report.comparisons import comparisons_of
 from otel_agent_obs._traces.report.failures import Failures
 from otel_agent_obs._traces.report.labels import verdict_chip
 from otel_agent_obs._traces.report.records import Problem
+from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.verdicts import RecordedVerdict
 from otel_agent_obs._traces.wording import printable
@@ -86,7 +87,7 @@ def _of_verdict(verdict: RecordedVerdict, step: Step, call: Step, row: int) -> P
         text=printable(text),
         when=wording.moment(span.start),
         where=_short(wording.joined(conversation_of(call.span), target if is_telling else "")),
-        cause=_short(_error(call)) if call.kind is not Kind.CHECK else "",
+        cause=_short(_error(call.span)) if call.kind is not Kind.CHECK else "",
         quote=printable(remarks.claim(span)),
         diff=diff,
     )
@@ -96,13 +97,14 @@ def _of_failure(step: Step, is_fatal: bool, row: int) -> Problem:
     span, title = step.span, _name(step)
     words, tone = wording.outcome(span, step.approval) or ("error", "bad")
     rank = Rank.FATAL if is_fatal else Rank.HANDLED
+    reason = (step.approval and step.approval.question) or span.text(names.GATE_REASON)
     return Problem(
         row=row,
         rank=Rank.STOPPED if outcome_of(span) == "denied" else rank,
         like=_key(words, title, str(is_fatal)),
-        chip=(printable(words), tone),
+        chip=("error" if tone == "bad" else printable(words), tone),
         title=printable(title),
-        text=_short(span.text(names.GATE_REASON) or error_message(span)),
+        text=_short(reason or _error(span)),
         when=wording.moment(span.start),
         where=_short(conversation_of(span) or ""),
         is_fatal=is_fatal,
@@ -130,11 +132,9 @@ def _name(step: Step) -> str:
     return name_of(step.span).removeprefix(f"{names.DENIED} ")
 
 
-def _error(call: Step) -> str:
-    if outcome_of(call.span) != "error":
-        return ""
-    kind = (error_type(call.span) or "an error").rpartition(".")[2]
-    return ": ".join(filter(None, [f"the call raised {kind}", error_message(call.span)]))
+def _error(span: Span) -> str:
+    kind = (error_type(span) or "").rpartition(".")[2]
+    return ": ".join(filter(None, [kind, error_message(span)]))
 
 
 def _short(text: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import remarks, wording
-from otel_agent_obs._traces.approvals import is_wait
-from otel_agent_obs._traces.conventions import Kind, name_of, outcome_of, tool_name
+from otel_agent_obs._traces.approvals import is_answer, is_wait
+from otel_agent_obs._traces.conventions import Kind, name_of, tool_name
 from otel_agent_obs._traces.report.conversations import conversations_in
 from otel_agent_obs._traces.report.details import details_of
 from otel_agent_obs._traces.report.labels import Labels
@@ -135,9 +135,7 @@ def progress_words(event: Event) -> tuple[str, str]:
 
 def _start(step: Step) -> int:
     """The span with an approval's answer is made when the wait is over."""
-    span = step.span
-    is_answer = is_wait(span) and outcome_of(span) != "paused"
-    return span.end - (step.duration or 0) if is_answer else span.start
+    return step.span.end - (step.duration or 0) if is_answer(step.span) else step.span.start
 
 
 def _note(step: Step) -> str:

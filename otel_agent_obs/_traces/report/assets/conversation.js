@@ -1,9 +1,12 @@
 // Turns, each with its speaker first. Older ones are folded away, to keep the newest in view.
 
-const NEWEST_TURNS = 4;
+const FEWEST_TURNS = 4;
+const MOST_TURNS = 8;
 
 function conversation(turns) {
-  const split = turns.length > NEWEST_TURNS + 1 ? turns.length - NEWEST_TURNS : 0;
+  const request = turns.findLastIndex(({ speaker }) => speaker === "user");
+  const start = Math.max(Math.min(request, turns.length - FEWEST_TURNS), turns.length - MOST_TURNS);
+  const split = turns.length > FEWEST_TURNS + 1 ? Math.max(start, 0) : 0;
   const drawEarlier = () => element("div", "", ...turns.slice(0, split).map(turn));
   return element(
     "div",

@@ -46,6 +46,11 @@ function joined(...parts) {
   return parts.filter(Boolean).join(" · ");
 }
 
+// The end of the id, because some libraries begin theirs with the time.
+function shortId(run) {
+  return `run …${run.id.slice(-8)}`;
+}
+
 function giveFocus(node) {
   if (node.tabIndex < 0) node.tabIndex = -1;
   node.focus({ preventScroll: true });

@@ -28,7 +28,7 @@ class Overview {
     this.tally.replaceChildren(...(this.address === "#" ? [] : [...tally, link("", {}, "Clear")]));
     const problems = problemList(cases, placeFor);
     const list = runs.length && runList(runs, filters);
-    problems?.querySelector("h2").after(skipTo(list, count(runs.length, "run")));
+    problems?.querySelector("h2").after(skipTo(list, count(runs.length, "run")), digestHint() ?? "");
     this.results.replaceChildren(...[problems, list].filter(Boolean));
   }
 }
@@ -47,7 +47,7 @@ function runList(runs, filters) {
   const card = element("div", "card", element("div", "run titles", ...runCells(titles)));
   paged(card, runs, RUNS_AT_ONCE, (run) => {
     const chips = element("span", "chips", ...run.chips.map(chip));
-    const known = run.conversation || optional("id", `run ${run.id.slice(-8)}`);
+    const known = run.conversation || optional("id", shortId(run));
     const cells = runCells([run.when, run.name, known, chips, run.time, run.cost]);
     return link("run", placeOf(run, firstRow(run, filters), filters), ...cells);
   });

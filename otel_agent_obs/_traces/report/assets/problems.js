@@ -18,7 +18,7 @@ function problemList(cases, placeFor) {
   );
   const serious = groups.filter((group) => rank(group) <= LAST_SERIOUS_RANK).length;
   const card = element("div", "card");
-  paged(card, groups, Math.min(Math.max(serious, 6), 12), (group) => problemGroup(group, placeFor));
+  paged(card, groups, Math.min(Math.max(serious, 6), 25), (group) => problemGroup(group, placeFor));
   return section("problems", "What went wrong", card);
 }
 
@@ -40,7 +40,7 @@ function problemGroup(group, placeFor) {
       ),
       ...particulars(problem),
     ),
-    whence(problem.when, problem.where),
+    whence(problem.when, problem.where ?? shortId(group[0].run)),
   );
   entry.dataset.row = problem.row;
   return element("div", "group", entry, group.length > 1 && likeCases(group, placeFor));
@@ -65,7 +65,7 @@ function likeCases(group, placeFor) {
 }
 
 function likeCase({ run, problem }, place) {
-  const id = hasManyRuns ? `run ${run.id.slice(-8)}` : `span ${place.span?.slice(-8) ?? ""}`;
+  const id = hasManyRuns ? shortId(run) : `span ${place.span}`;
   const shown = particulars(problem).filter(Boolean);
   return link(
     "case",
