@@ -79,6 +79,9 @@ EVIDENCE = DIGESTED | {
     *(record + name for record in (_names.SNAPSHOT, _names.PREVIOUS) for name in SNAPSHOT_FIELDS),
 }
 
+# These need no second look. A snapshot's source may be a URL, so it is scanned for a password.
+PLAIN = ALLOWED | {key for key in EVIDENCE - DIGESTED if not key.endswith(".source")}
+
 
 def is_allowed(key: str, value: object) -> bool:
     if key in ALLOWED or (key in EVIDENCE and key not in DIGESTED):

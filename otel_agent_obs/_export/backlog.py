@@ -1,7 +1,7 @@
 """The spans that one destination has yet to take, bounded in bytes.
 
 A span enters raw, is packed, and then waits for its turn. The host's threads, the packer and the
-sender meet here and nowhere else.
+sender meet here and nowhere else. A host's thread only appends to a list, unless the queue is full.
 """
 
 import threading
@@ -9,12 +9,35 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
+
+from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_agent_obs._export.outage_log import Loss, OutageLog
 from otel_agent_obs._export.sizes import MAX_REQUEST_BYTES
 
 ENTRY_BYTES = 320  # what keeping a packed span takes, beyond the span
+
+
+class Parcel(Protocol):
+    """An ended span that has not been projected yet."""
+
+    @property
+    def size(self) -> int:
+        """An estimate of the bytes that it holds."""
+
+    @property
+    def vital(self) -> bool:
+        """Whether it is among the last to be dropped."""
+
+    def project(self) -> ReadableSpan:
+        """Mask, scan and cut. Costly."""
+
+    def shed(self) -> None:
+        """Let go of captured content, leaving cut marks, and lower `size`. Cheap."""
+
+    def shrink(self) -> None:
+        """Project now, and lower `size`."""
 
 
 @dataclass(slots=True)
@@ -30,8 +53,7 @@ class Entry:
 class Backlog:
     def __init__(self, max_bytes: int, outages: OutageLog) -> None:
         self.size = 0
-        self.added = 0
-        self.raw: deque[Entry] = deque()
+        self.new: list[Parcel] = []
         self.closed = False  # to new spans
         self.stopped = False
         self._max_bytes = max_bytes
@@ -39,28 +61,43 @@ class Backlog:
         # A span can end in a finalizer or a signal handler that interrupts `add`: hence RLock.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
+        self._numbered = 0
+        self._raw: list[Entry] = []
         self._packed: deque[Entry] = deque()
         self._ordinary: OrderedDict[int, Entry] = OrderedDict()
         self._vital: OrderedDict[int, Entry] = OrderedDict()
 
     def __len__(self) -> int:
-        return len(self._ordinary) + len(self._vital)
+        return len(self.new) + len(self._ordinary) + len(self._vital)
 
-    def add(self, span: Any, size: int, vital: bool) -> None:
+    def add(self, parcel: Parcel) -> None:
+        size = parcel.size
         with self._lock:
             if self.closed:
                 return
-            if self.size + size > self._max_bytes and not (vital and self._make_room(size)):
+            if self.size + size <= self._max_bytes or (parcel.vital and self._make_room(size)):
+                self.size += size
+                self.new.append(parcel)
+            else:
                 self._outages.drop(1, Loss.QUEUE_FULL)
-                return
-            self.size += size
-            self.added = number = self.added + 1
-            entry = Entry(span, size, number, vital)
-            (self._vital if vital else self._ordinary)[number] = entry
-            self.raw.append(entry)
+
+    def _enter_new(self) -> None:
+        new, self.new = self.new, []
+        for parcel in new:
+            self._numbered += 1
+            entry = Entry(parcel, parcel.size, self._numbered, parcel.vital)
+            (self._vital if entry.vital else self._ordinary)[entry.number] = entry
+            self._raw.append(entry)
+
+    def take_raw(self) -> list[Entry]:
+        with self._lock:
+            self._enter_new()
+            raw, self._raw = self._raw, []
+        return raw
 
     def _make_room(self, size: int) -> bool:
         """Drop the newest ordinary spans, which a full queue would have turned away first."""
+        self._enter_new()
         while self.size + size > self._max_bytes:
             newest = next((e for e in reversed(self._ordinary.values()) if not e.sending), None)
             if newest is None:
@@ -118,6 +155,11 @@ class Backlog:
                         self._outages.drop(1, loss)
             self._changed.notify_all()
 
+    def last_number(self) -> int:
+        with self._lock:
+            self._enter_new()
+            return self._numbered
+
     def wait_until_finished(self, number: int, deadline: float) -> bool:
         """Wait for every span up to this one."""
 
@@ -131,6 +173,7 @@ class Backlog:
         """Let go of what is left, and say how many spans that is."""
         with self._changed:
             self.closed = self.stopped = True
+            self._enter_new()
             left = [*self._ordinary.values(), *self._vital.values()]
             self.finish(left)
             self._packed.clear()

@@ -92,7 +92,7 @@ def configure(
         ours = install(service_name)
         deliveries = [] if disabled else _deliveries(ours, endpoint, file, exporter)
         if ours.made_provider and service_name:
-            projector.resource = Resource({SERVICE_NAME: service_name})
+            projector.copier.resource = Resource({SERVICE_NAME: service_name})
         ours.pipeline.redirect(projector, deliveries, EXIT_SECONDS)
         settings.digest_key = digest_key.encode() if isinstance(digest_key, str) else digest_key
         settings.display, settings.keep = dict(display or {}), keep

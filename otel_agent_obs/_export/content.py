@@ -1,11 +1,12 @@
 """Turns one span's content into what may be shown: masked, previewed, cut and scanned."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
+from otel_agent_obs._export.pruning import prune
 from otel_agent_obs._payload.canonical import as_text, decode, encode, parsed, well_formed
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, CUT_MARK, cut, cut_text, cut_whole
 from otel_agent_obs._payload.echoes import Secrets
@@ -23,6 +24,10 @@ _TEXT_KEYS = allowlist.DIGESTED | {
 # Once a span has this much, its further values are cut short, so that it always fits a request.
 _SPAN_BYTES = 1024 * 1024
 _SHORT_BYTES = 128
+_FEW_ITEMS = 16
+_PRUNED_BYTES = 2 * ATTRIBUTE_BYTES
+_MESSAGE_KEYS = (_names.INPUT_MESSAGES, _names.OUTPUT_MESSAGES, _names.SYSTEM_INSTRUCTIONS)
+_NONE: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)
@@ -45,7 +50,7 @@ class ContentMasker:
         credentials: bool,
         limit: int = ATTRIBUTE_BYTES,
     ) -> None:
-        self._not_in_digests = frozenset(content.secrets if content else ())
+        self._not_in_digests = frozenset(content.secrets) if content else _NONE
         self.secrets = Secrets(self._not_in_digests)
         self.cut_keys: set[str] = set()
         self.warnings: set[str] = set()
@@ -53,30 +58,34 @@ class ContentMasker:
         self._call_policy = content.policy if content else NO_POLICY
         self._credentials = credentials
         self._room = _SPAN_BYTES
-        self._value_bytes = limit
-        pieces = content.pieces if content else ()
-        self._fields = [self._masked(field) for piece in pieces for field in self._opened(piece)]
+        self._limit = limit
+        self._fields: list[_Field] = []
+        for piece in content.pieces if content else ():
+            self._add(piece)
 
     # --- First pass ---
 
     def mask(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         """Span attributes, from any library, with fields masked."""
-        if allowlist.ALLOWED.issuperset(attributes):
+        if allowlist.PLAIN.issuperset(attributes):
             return dict(attributes)
-        safe = {key: v for key, v in attributes.items() if allowlist.is_allowed(key, v)}
-        rest = {key: _as_json(value) for key, value in attributes.items() if key not in safe}
-        return {**safe, **mask(rest, self._policy, self.secrets, credentials=True)}
+        safe, rest = {}, {}
+        for key, value in attributes.items():
+            if allowlist.is_allowed(key, value):
+                safe[key] = value
+            else:
+                rest[key] = _as_json(value)
+        return safe | mask(rest, self._policy, self.secrets, credentials=True) if rest else safe
 
-    def _opened(self, piece: Piece) -> Iterator[_Field]:
-        if piece.shape:
-            yield _Field(None, piece.data, piece.digest)
-            if piece.key:
-                for key, value in self._shaped(piece.key, piece.shape, decode(piece.data)).items():
-                    yield _Field(key, encode(value), piece.digest)
-        elif piece.is_input or self._policy.conceals:
-            yield _Field(piece.key, piece.data, piece.digest)
-        else:
-            yield _pruned(_Field(piece.key, piece.data, piece.digest))
+    def _add(self, piece: Piece) -> None:
+        field = _Field(None if piece.shape else piece.key, piece.data, piece.digest)
+        # What is masked anywhere in an input is masked in the output too, so all of it is read.
+        if not (piece.shape or piece.is_input or self._policy.conceals):
+            _prune(field)
+        self._fields.append(self._masked(field))
+        if piece.shape and piece.key:
+            for key, value in self._shaped(piece.key, piece.shape, decode(piece.data)).items():
+                self._fields.append(self._masked(_Field(key, encode(value), piece.digest)))
 
     def _shaped(self, key: str, shape: Shape, value: Any) -> Mapping[str, Any]:
         """The value reshaped, unless a previewed field would lose the name its rule goes by."""
@@ -107,7 +116,7 @@ class ContentMasker:
             covered = Secrets(self.secrets - self._not_in_digests)
             for field in self._fields:
                 field.masked = field.masked or (bool(field.digest) and covered.occur_in(field.data))
-                if field.key and self.secrets.occur_in(_pruned(field).data):
+                if field.key and self.secrets.occur_in(_prune(field)):
                     value = self.secrets.scrub(decode(field.data))
                     if value == CUT_MARK:
                         value, field.cut = cut_whole(field.key), True
@@ -119,11 +128,12 @@ class ContentMasker:
         for field in self._fields:
             if field.key is None:
                 continue
-            data, limit = field.data, self._limit()
+            data, limit = field.data, self._limit
             if self._policy.previews or self._call_policy.previews:
                 data = encode(preview(preview(decode(data), self._call_policy), self._policy))
             if len(data) > limit:
-                data, field.cut = encode(cut(decode(data), limit)), True
+                field.data = data
+                data, field.cut = encode(cut(decode(_prune(field)), limit)), True
             if field.cut:
                 self.cut_keys.add(field.key)
             text = as_text(data) if field.key in _TEXT_KEYS else data.decode()
@@ -132,7 +142,7 @@ class ContentMasker:
 
     def show(self, masked: Mapping[str, Any]) -> dict[str, Any]:
         """Finish attributes that `mask` returned."""
-        if allowlist.ALLOWED.issuperset(masked):
+        if allowlist.PLAIN.issuperset(masked):
             return self.fit_all(masked)
         shown = {}
         for key, value in masked.items():
@@ -141,44 +151,54 @@ class ContentMasker:
                 if isinstance(value, str) and "\\u" in value and (nested := parsed(value)):
                     value = encode(nested).decode()
             value = shown[well_formed(key)] = self._fit(key, value)
-            if isinstance(value, str) and key not in allowlist.ALLOWED:
+            if isinstance(value, str) and key not in allowlist.PLAIN:
                 self._noted(value)
         return shown
 
     def fit_all(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: v if _is_small(v) else self._fit(key, v) for key, v in attributes.items()}
+        shown = dict(attributes)
+        for key, value in shown.items():
+            # Nearly all are short strings, for which even a call is worth saving.
+            is_short = type(value) is str and len(value) <= _SHORT_BYTES and value.isascii()
+            if not (is_short or _is_small(value)):
+                shown[key] = self._fit(key, value)
+        return shown
 
     def _fit(self, key: str, value: Any) -> Any:
-        value, was_cut = fitted(value, self._limit())
+        value, was_cut = fitted(value, self._limit)
         if was_cut:
             self.cut_keys.add(key)
         return value
 
-    def _limit(self) -> int:
-        return self._value_bytes if self._room > 0 else min(self._value_bytes, _SHORT_BYTES)
-
     def _noted(self, text: str) -> str:
         self._room -= len(text) if text.isascii() else len(text.encode())
+        if self._room <= 0:
+            self._limit = min(self._limit, _SHORT_BYTES)
         self.warnings |= scan(text)
         return text
 
 
-def _pruned(field: _Field) -> _Field:
+def _prune(field: _Field) -> bytes:
     """Drop most of what is about to be cut from a large value, so that only the rest is walked.
 
     Strings stay whole for now: half a secret, or half of some JSON, would not be recognised.
     """
-    if len(field.data) > 2 * ATTRIBUTE_BYTES:
-        data = encode(cut(decode(field.data), 2 * ATTRIBUTE_BYTES, strings=False))
+    if len(field.data) > _PRUNED_BYTES:
+        if field.key in _MESSAGE_KEYS:  # Which messages stay depends on what they are.
+            data = encode(cut(decode(field.data), _PRUNED_BYTES, strings=False))
+        else:
+            data = prune(field.data, _PRUNED_BYTES)
         field.data, field.cut = data, field.cut or data != field.data
-    return field
+    return field.data
 
 
 def _is_small(value: Any) -> bool:
-    """Whether this is one of the short strings and counts that most attributes are."""
-    if type(value) is str:
-        return len(value) <= _SHORT_BYTES and value.isascii()
-    return type(value) is int and 0 <= value < 2**63
+    """Whether this is a count, a flag or a few short strings, which need no fitting."""
+    if type(value) is tuple:
+        return len(value) <= _FEW_ITEMS and all(
+            type(item) is str and len(item) <= _SHORT_BYTES and item.isascii() for item in value
+        )
+    return type(value) is bool or (type(value) is int and 0 <= value < 2**63)
 
 
 def fitted(value: Any, limit: int = ATTRIBUTE_BYTES) -> tuple[Any, bool]:

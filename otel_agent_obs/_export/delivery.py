@@ -9,39 +9,22 @@ import copy
 import os
 import time
 import weakref
-from typing import Protocol
 
-from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_agent_obs import _faults
-from otel_agent_obs._export.backlog import Backlog
+from otel_agent_obs._export.backlog import Backlog, Parcel
 from otel_agent_obs._export.exporters import ExporterTransport
 from otel_agent_obs._export.outage_log import Loss, OutageLog
 from otel_agent_obs._export.packer import Packer
 from otel_agent_obs._export.processes import at_worker_exit
 from otel_agent_obs._export.schedule import Schedule, Urgency
 from otel_agent_obs._export.sender import Sender
-from otel_agent_obs._export.sizes import size_at_most
 from otel_agent_obs._export.transport import Transport
 
 EXIT_SECONDS = 1.5
 # Unprojected content may be far larger than what is sent, so it is not left to wait for a batch.
 _PROJECT_AFTER_BYTES = 4 * 2**20
-
-
-class Parcel(Protocol):
-    """An ended span that has not been projected yet."""
-
-    @property
-    def size(self) -> int:
-        """An estimate of the bytes that it holds."""
-
-    def project(self) -> ReadableSpan:
-        """Mask, scan and cut. Costly."""
-
-    def shed(self) -> None:
-        """Let go of captured content, leaving cut marks, and lower `size`. Cheap."""
 
 
 class Delivery:
@@ -58,25 +41,23 @@ class Delivery:
         # The last quarter is kept for spans without their content, so content is what goes first.
         self._content_bytes = max_bytes * 3 // 4
         self._schedule = Schedule()
+        self._batch_size = self._schedule.batch_size
         # By process id, because uWSGI forks without running Python's hooks. A child holds on to
         # its parent's: closing that connection there would close it for the parent too.
         self._lines: dict[int, _Line] = {}
         self._open_line(destination)
         _running.add(self)
 
-    def submit(self, parcel: Parcel, urgency: Urgency = Urgency.SPAN, vital: bool = False) -> None:
-        """Queue an ended span, without waiting. `vital` ones are the last to be dropped."""
+    def submit(self, parcel: Parcel, urgency: Urgency = Urgency.SPAN) -> None:
+        """Queue an ended span, without waiting."""
         line = self._lines.get(os.getpid()) or self._open_line(self._transport.for_child())
         backlog, packer = line.backlog, line.packer
         try:
             if backlog.size + parcel.size > self._content_bytes:
-                parcel = self._lighten(parcel)
-            backlog.add(parcel, parcel.size, vital)
+                self._lighten(parcel)
+            backlog.add(parcel)
             packer.raw_bytes += parcel.size
-            if (
-                len(backlog.raw) >= self._schedule.batch_size
-                or packer.raw_bytes >= _PROJECT_AFTER_BYTES
-            ):
+            if len(backlog.new) >= self._batch_size or packer.raw_bytes >= _PROJECT_AFTER_BYTES:
                 urgency = Urgency.NOW
             if urgency > packer.urgency:
                 packer.call(urgency)
@@ -107,24 +88,12 @@ class Delivery:
             line.sender.worker.start()
         return line
 
-    def _lighten(self, parcel: Parcel) -> Parcel:
+    def _lighten(self, parcel: Parcel) -> None:
         if parcel.size > self._max_bytes // 4:
             # Even a healthy queue has no room for this. Cut now, the head of its content survives.
-            return _Projected(parcel.project())
-        parcel.shed()
-        return parcel
-
-
-class _Projected:
-    def __init__(self, span: ReadableSpan) -> None:
-        self._span = span
-        self.size = size_at_most(span)
-
-    def project(self) -> ReadableSpan:
-        return self._span
-
-    def shed(self) -> None:
-        """It is as light as it gets."""
+            parcel.shrink()
+        else:
+            parcel.shed()
 
 
 class _Line:
@@ -164,7 +133,7 @@ class _Line:
     def _drain(self, deadline: float) -> bool:
         if not len(self.backlog):
             return True
-        last = self.backlog.added
+        last = self.backlog.last_number()
         self.hurry()
         return self.backlog.wait_until_finished(last, deadline)
 

@@ -24,6 +24,7 @@ Origin = tuple[bytes, bytes]
 Encoded = tuple[Origin, bytes]
 
 _KINDS = {kind: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
+_INTERNAL, _INTERNAL_KIND = SpanKind.INTERNAL, Span.SPAN_KIND_INTERNAL
 _UNSET = StatusCode.UNSET
 _LOCAL = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
@@ -50,18 +51,27 @@ class OtlpTransport(Transport):
         return (known[0], data), len(data)
 
 
-def request_of(spans: Iterable[Encoded]) -> ExportTraceServiceRequest:
-    by_origin: dict[Origin, list[bytes]] = {}
-    for origin, data in spans:
-        by_origin.setdefault(origin, []).append(data)
-    request = ExportTraceServiceRequest()
-    resources: dict[bytes, ResourceSpans] = {}
-    for (resource, scope), group in by_origin.items():
-        if resource not in resources:
-            resources[resource] = request.resource_spans.add()
-            resources[resource].MergeFromString(resource)
-        resources[resource].scope_spans.add().MergeFromString(b"".join([scope, *group]))
-    return request
+def request_of(spans: Iterable[Encoded]) -> bytes:
+    """An ExportTraceServiceRequest. Its classes would parse every span only to write it again."""
+    resources: dict[bytes, dict[bytes, list[bytes]]] = {}
+    for (resource, scope), data in spans:
+        resources.setdefault(resource, {}).setdefault(scope, [scope]).append(data)
+    request: list[bytes] = []
+    for resource, scopes in resources.items():
+        parts = [resource]
+        for scope_spans in scopes.values():
+            parts += _field(ResourceSpans.SCOPE_SPANS_FIELD_NUMBER, scope_spans)
+        request += _field(ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER, parts)
+    return b"".join(request)
+
+
+def _field(number: int, parts: list[bytes]) -> list[bytes]:
+    """A message inside another: its field's tag, its length at seven bits to a byte, and itself."""
+    header, length = [number << 3 | 2], sum(map(len, parts))
+    while length > 0x7F:
+        header.append(length & 0x7F | 0x80)
+        length >>= 7
+    return [bytes([*header, length]), *parts]
 
 
 def _origin(resource: Resource, scope: InstrumentationScope | None) -> Origin:
@@ -89,7 +99,7 @@ def _encoded(span: ReadableSpan) -> bytes:
         message.parent_span_id = parent.span_id.to_bytes(8)
     message.flags = _REMOTE if parent is not None and parent.is_remote else _LOCAL
     message.name = span.name
-    message.kind = _KINDS[kind]
+    message.kind = _INTERNAL_KIND if kind is _INTERNAL else _KINDS[kind]  # An enum hashes slowly.
     message.start_time_unix_nano = span.start_time or 0
     message.end_time_unix_nano = span.end_time or 0
     message.status.SetInParent()
@@ -98,9 +108,10 @@ def _encoded(span: ReadableSpan) -> bytes:
         message.status.message = status.description or ""
     _add_attributes(message.attributes, span.attributes)
     _add_events_and_links(message, span)
-    message.dropped_attributes_count = span.dropped_attributes
-    message.dropped_events_count = span.dropped_events
-    message.dropped_links_count = span.dropped_links
+    if span.dropped_attributes or span.dropped_events or span.dropped_links:
+        message.dropped_attributes_count = span.dropped_attributes
+        message.dropped_events_count = span.dropped_events
+        message.dropped_links_count = span.dropped_links
     return holder.SerializeToString()
 
 
@@ -129,6 +140,8 @@ def _add_attributes(pairs: Any, attributes: Mapping[str, Any] | None) -> None:
         pair.key = key
         if type(value) is str:  # Most are, and the call below would cost as much as the rest.
             pair.value.string_value = value
+        elif type(value) is int:
+            pair.value.int_value = value
         else:
             _set_value(pair.value, value)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from opentelemetry.sdk.trace import Event, ReadableSpan, SpanLimits
+from opentelemetry.sdk.trace import Event, SpanLimits
 
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
@@ -55,12 +55,6 @@ def provider_limits() -> SpanLimits:
 def _limit(*names: str) -> int | None:
     given = (whole_number(f"OTEL_{name}_LIMIT") for name in names)
     return next((number for number in given if number is not None), None)
-
-
-class Copy(ReadableSpan):
-    """A span that says how much the limits cost it, which a plain copy forgets."""
-
-    dropped_attributes = dropped_events = dropped_links = 0
 
 
 class _LimitedEvent(Event):

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import orjson
 from google.protobuf.json_format import MessageToDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_agent_obs._export.encoding import Encoded, OtlpTransport, request_of
 from otel_agent_obs._export.transport import ACCEPTED, Answer, Result, cause_of
@@ -83,7 +84,8 @@ def _ends_mid_line(path: Path) -> bool:
 
 def _json_line(spans: Sequence[Encoded]) -> bytes:
     # OTLP departs from protobuf's JSON mapping twice: enums are numbers, and ids are hex.
-    request = MessageToDict(request_of(spans), use_integers_for_enums=True)
+    message = ExportTraceServiceRequest.FromString(request_of(spans))
+    request = MessageToDict(message, use_integers_for_enums=True)
     for resource in request.get("resourceSpans", ()):
         for scope in resource["scopeSpans"]:
             for span in scope["spans"]:

@@ -9,13 +9,14 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from grpc import StatusCode
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_agent_obs import _names
 from otel_agent_obs._export.encoding import Encoded, OtlpTransport, request_of
 from otel_agent_obs._export.environment import OtlpSettings, provided_credentials
 from otel_agent_obs._export.transport import NOTHING_LISTENS, Answer, Result
 
+_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _OPTIONS = (
     ("grpc.primary_user_agent", _names.LIBRARY),
     # Or a new channel would take over the old one's connection, and its back-off of minutes.
@@ -60,8 +61,10 @@ class GrpcTransport(OtlpTransport):
     def send(self, spans: Sequence[Encoded]) -> Answer:
         if self._channel is None:
             self._channel = self._open()
+        export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse]
+        export = self._channel.unary_unary(_METHOD, None, ExportTraceServiceResponse.FromString)
         try:
-            response = TraceServiceStub(self._channel).Export(  # type: ignore[no-untyped-call]
+            response = export(
                 request_of(spans),
                 metadata=tuple(self._settings.headers.items()),
                 timeout=self._settings.timeout,

@@ -56,7 +56,7 @@ class HttpTransport(OtlpTransport):
         self._session = provided_credentials(provider) if provider else requests.Session()
 
     def send(self, spans: Sequence[Encoded]) -> Answer:
-        body, settings = request_of(spans).SerializeToString(), self._settings
+        body, settings = request_of(spans), self._settings
         certificate, key = settings.client_certificate, settings.client_key
         try:
             response = self._session.post(

@@ -58,9 +58,7 @@ class Packer:
         return min(max(self._schedule.due(urgency, since) - time.monotonic(), 0), _REVIEW_SECONDS)
 
     def _pack_all(self) -> None:
-        # Only those that are here now: a busy host must not keep this going for ever.
-        raw, size = self._backlog.raw, self._schedule.batch_size
-        entries = [raw.popleft() for _ in range(len(raw))]
+        entries, size = self._backlog.take_raw(), self._schedule.batch_size
         if entries:
             self._schedule.sent()
         for start in range(0, len(entries), size):

@@ -6,18 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import StatusCode
+from opentelemetry.trace import StatusCode, TraceFlags
 
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.projector import Ended, Projector
+from otel_agent_obs._export.rollup import Node
 from otel_agent_obs._export.schedule import Urgency
+from otel_agent_obs._export.sizes import size_at_most
 
 _SPAN_BYTES = 2048  # about what a span without content takes in memory
 _SPAN, _RUN, _IDLE = Urgency.SPAN, Urgency.RUN, Urgency.IDLE
 _ERROR = StatusCode.ERROR
+_SMALL_KEYS = allowlist.ALLOWED | allowlist.EVIDENCE
+_MANY_NODES = 64
 
 
 class Pipeline(Projecting):
@@ -37,23 +41,18 @@ class Pipeline(Projecting):
         return all_within(timeout, [delivery.shutdown for delivery in earlier])
 
     def hand_on(self, ended: Ended) -> None:
-        deliveries, projector = self._deliveries, self.projector
         context = ended.span.context
-        if deliveries and context.trace_flags.sampled:
-            urgency, vital = self._urgency(context.span_id, ended.attributes), _is_vital(ended)
-            for delivery in deliveries:
-                delivery.submit(_Parcel(ended, projector), urgency, vital)
-
-    def _urgency(self, span_id: int, attributes: Mapping[str, Any]) -> Urgency:
-        """A run is an agent's span, or any with no open span above it in this process."""
+        if not context.trace_flags & TraceFlags.SAMPLED:
+            return
+        # A run is an agent's span, or any with no open span above it in this process.
         nodes = self._rollup.nodes
-        node = nodes.get(span_id)
-        if node and node.parent and attributes.get(_names.OPERATION) != _names.INVOKE_AGENT:
-            return _SPAN
-        # The node of an ended span stays while anything holds on to the span.
-        if len(nodes) == 1 or (len(nodes) < 64 and all(n.closed for n in list(nodes.values()))):
-            return _IDLE
-        return _RUN
+        node = nodes.get(context.span_id)
+        if node and node.parent and ended.attributes.get(_names.OPERATION) != _names.INVOKE_AGENT:
+            urgency = _SPAN
+        else:
+            urgency = _IDLE if len(nodes) == 1 or _all_closed(nodes) else _RUN
+        for delivery in self._deliveries:
+            delivery.submit(_Parcel(ended, self.projector), urgency)
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         return all_within(timeout_millis / 1000, [delivery.flush for delivery in self._deliveries])
@@ -62,15 +61,9 @@ class Pipeline(Projecting):
         self.redirect(Projector(), (), EXIT_SECONDS)
 
 
-def _is_vital(ended: Ended) -> bool:
-    """Whether it tells of something wrong: a verdict other than observed, an error or a denial."""
-    attributes = ended.attributes
-    return (
-        attributes.get(_names.VERDICT, "observed") != "observed"
-        or ended.status.status_code is _ERROR
-        or attributes.get(_names.OUTCOME) == "denied"
-        or attributes.get(_names.GATE_DECISION) == "denied"
-    )
+def _all_closed(nodes: Mapping[int, Node]) -> bool:
+    """The node of an ended span stays while anything holds on to the span."""
+    return len(nodes) < _MANY_NODES and all(node.closed for node in list(nodes.values()))
 
 
 def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> bool:
@@ -91,13 +84,14 @@ def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> boo
 
 
 class _Parcel:
-    __slots__ = ("_ended", "_projector", "size")
+    __slots__ = ("_ended", "_projected", "_projector", "size")
 
     def __init__(self, ended: Ended, projector: Projector) -> None:
-        self._ended: Ended | ReadableSpan = ended
+        self._ended = ended
         self._projector = projector
+        self._projected: ReadableSpan | None = None
         size = _SPAN_BYTES
-        if not allowlist.ALLOWED.issuperset(ended.attributes):
+        if not _SMALL_KEYS.issuperset(ended.attributes):
             size += _size(ended.attributes)
         for event in ended.events:
             size += _size(event.attributes or {})
@@ -108,14 +102,31 @@ class _Parcel:
                 size += _size(note.attributes)
         self.size = size
 
-    def project(self) -> ReadableSpan:
+    @property
+    def vital(self) -> bool:
+        """Whether it is an alarm: a verdict other than observed, an error or a denial."""
+        attributes = self._ended.attributes
         return (
-            self._projector.project(self._ended) if isinstance(self._ended, Ended) else self._ended
+            attributes.get(_names.VERDICT, "observed") != "observed"
+            or self._ended.status.status_code is _ERROR
+            or attributes.get(_names.OUTCOME) == "denied"
+            or attributes.get(_names.GATE_DECISION) == "denied"
         )
 
+    def project(self) -> ReadableSpan:
+        return self._projected or self._projector.project(self._ended)
+
     def shed(self) -> None:
-        if isinstance(self._ended, Ended) and self.size > _SPAN_BYTES:
-            self._ended, self.size = self._projector.without_content(self._ended), _SPAN_BYTES
+        if self.size > _SPAN_BYTES:
+            self._keep_only(self._projector.without_content(self._ended), _SPAN_BYTES)
+
+    def shrink(self) -> None:
+        span = self.project()
+        self._keep_only(span, size_at_most(span))
+
+    def _keep_only(self, span: ReadableSpan, size: int) -> None:
+        self._ended = Ended(span, span.name, dict(span.attributes or {}), span.status, ())
+        self._projected, self.size = span, size
 
 
 def _size(value: Any) -> int:

@@ -6,20 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status, StatusCode
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._assessment.attributes import PREDICATE
-from otel_agent_obs._export import allowlist, limits
+from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker, fitted
+from otel_agent_obs._export.copier import Copier, fitted_name
 from otel_agent_obs._export.foreign_evidence import known_states
 from otel_agent_obs._payload.canonical import digest, encode, well_formed
-from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_text, cut_whole
-from otel_agent_obs._payload.echoes import MASK, Secrets
-from otel_agent_obs._payload.policy import Display, Policy, is_credential
+from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_whole
+from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._payload.scan import scan
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import Content
@@ -28,7 +27,6 @@ from otel_agent_obs._scopes.validation import require_detail
 PROJECTION_VERSION = "1"
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
-_NAME_BYTES = 1024
 
 
 @dataclass(slots=True)
@@ -64,11 +62,8 @@ class Projector:
         if not all(isinstance(glob, str) and glob for glob in globs):
             raise TypeError("keep takes globs of attribute keys, such as keep=['app.tenant.*']")
         self._keep = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
-        given = limits.from_environment()
-        self._limits = given if given.count(None) < len(given) else None
-        self._value_bytes = min(given.span_length or ATTRIBUTE_BYTES, ATTRIBUTE_BYTES)
-        self.resource: Resource | None = None  # replaces the span's own
-        self._resources: dict[int, tuple[Resource, Resource]] = {}
+        self.copier = Copier()
+        self._value_bytes = min(self.copier.limits.span_length or ATTRIBUTE_BYTES, ATTRIBUTE_BYTES)
 
     @property
     def reads_content(self) -> bool:
@@ -98,57 +93,54 @@ class Projector:
                 attributes.pop(piece.digest or "", None)
         withheld = len(own) - len(attributes) + len(ended.events) + len(pieces)
         attributes = {well_formed(key): fitted(value)[0] for key, value in attributes.items()}
-        if (
-            self.transparent
-            and not ended.summary_only
-            and (keys := [p.key for p in pieces if p.key])
-        ):
-            attributes |= {key: encode(cut_whole(key)).decode() for key in keys} | {
-                _names.CUT: keys
-            }
+        keys = [piece.key for piece in pieces if piece.key]
+        if keys and self.transparent and not ended.summary_only:
+            attributes |= {key: encode(cut_whole(key)).decode() for key in keys}
+            attributes[_names.CUT] = keys
         if withheld:
             attributes[_names.WITHHELD] = withheld
         links = [Link(link.context) for link in ended.span.links]
         return self._copy(ended, attributes, [], links, None)
 
     def _summary(self, ended: Ended) -> ReadableSpan:
-        span, content = ended.span, ended.content
+        content = ended.content
         masker = ContentMasker(
             self.policy, content if self.policy.conceals else None, credentials=False
         )
-        withheld = int(bool(ended.status.description))
-
-        def filtered(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
-            nonlocal withheld
-            attributes = attributes or {}
-            if allowlist.ALLOWED.issuperset(attributes):
-                return masker.fit_all(attributes)
-            shown = masker.show(masker.mask(self._allowed(attributes)))
-            shown |= _evidence_summary(attributes)
-            withheld += len(attributes) - len(shown)
-            return shown
-
-        attributes = filtered(ended.attributes)
-        _omit_digests(attributes, masker.scrub_pieces())
-        events = []
+        attributes = self._filtered(ended.attributes, masker)
+        withheld = len(ended.attributes) - len(attributes) + bool(ended.status.description)
+        events, links = [], []
         for event in ended.events:
             if event.name in allowlist.EVENTS or self._keep.match(event.name):
-                events.append(Event(_name(event.name), filtered(event.attributes), event.timestamp))
+                shown = self._filtered(event.attributes or {}, masker)
+                withheld += len(event.attributes or {}) - len(shown)
+                events.append(Event(fitted_name(event.name), shown, event.timestamp))
             else:
                 withheld += 1
-        links = [Link(link.context, filtered(link.attributes)) for link in span.links]
+        for link in ended.span.links:
+            shown = self._filtered(link.attributes or {}, masker)
+            withheld += len(link.attributes or {}) - len(shown)
+            links.append(Link(link.context, shown))
         if withheld:
             attributes[_names.WITHHELD] = withheld
         if content:
+            _omit_digests(attributes, masker.scrub_pieces())
             masker.warnings |= self._warnings(content)
-        return self._copy(ended, attributes | _remarks(masker), events, links, None)
+        _add_remarks(attributes, masker)
+        return self._copy(ended, attributes, events, links, None)
 
-    def _allowed(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            key: value
-            for key, value in attributes.items()
-            if allowlist.is_allowed(key, value) or self._keep.match(key)
-        }
+    def _filtered(self, attributes: Mapping[str, Any], masker: ContentMasker) -> dict[str, Any]:
+        if allowlist.PLAIN.issuperset(attributes):
+            return masker.fit_all(attributes)
+        plain, others = {}, {}
+        for key, value in attributes.items():
+            if key in allowlist.PLAIN:
+                plain[key] = value
+            elif key in allowlist.DIGESTED:
+                plain[key] = _evidence_summary(key, attributes)
+            elif allowlist.is_allowed(key, value) or self._keep.match(key):
+                others[key] = value
+        return masker.fit_all(plain) | masker.show(masker.mask(others))
 
     def _warnings(self, content: Content) -> set[str]:
         """What the scan finds in the content that another destination has asked for."""
@@ -162,28 +154,30 @@ class Projector:
         return masker.warnings
 
     def _transparent(self, ended: Ended) -> ReadableSpan:
-        span = ended.span
         masker = ContentMasker(
             self.policy, ended.content, credentials=True, limit=self._value_bytes
         )
-        masker.secrets.update(ended.secrets or ())
+        if ended.secrets:
+            masker.secrets.update(ended.secrets)
         timeline = _timeline(ended)
         description = ended.status.description or _exception_summary(ended, timeline)
 
         attributes = masker.mask(ended.attributes)
         events = [(name, time, masker.mask(fields)) for name, time, fields in timeline]
-        links = [(link.context, masker.mask(link.attributes or {})) for link in span.links]
-        status = masker.mask({"status": description} if description else {})
+        links = [(link.context, masker.mask(link.attributes or {})) for link in ended.span.links]
+        status = masker.mask({"status": description}) if description else None
 
         _omit_digests(attributes, masker.scrub_pieces())
-        attributes = masker.show(attributes) | masker.pieces()
+        attributes = masker.show(attributes)
+        attributes |= masker.pieces()
         shown_events = [
-            Event(_name(masker.secrets.scrub(name)), masker.show(fields), time)
+            Event(fitted_name(masker.secrets.scrub(name)), masker.show(fields), time)
             for name, time, fields in events
         ]
         shown_links = [Link(context, masker.show(fields)) for context, fields in links]
-        description = masker.show(status).get("status")
-        attributes |= _remarks(masker) | {_names.PROJECTION_VERSION: PROJECTION_VERSION}
+        description = masker.show(status).get("status") if status else None
+        _add_remarks(attributes, masker)
+        attributes[_names.PROJECTION_VERSION] = PROJECTION_VERSION
         return self._copy(ended, attributes, shown_events, shown_links, description)
 
     def _copy(
@@ -194,97 +188,44 @@ class Projector:
         links: list[Link],
         description: str | None,
     ) -> ReadableSpan:
-        span, status = ended.span, ended.status
+        status = ended.status
         if description != status.description:
             status = Status(status.status_code, description)
-        scope = span.instrumentation_scope
-        if scope and (scope.attributes or not scope.name.isascii()):
-            allowed = {
-                k: fitted(v)[0]
-                for k, v in (scope.attributes or {}).items()
-                if allowlist.is_allowed(k, v)
-            }
-            scope = InstrumentationScope(
-                _name(scope.name), scope.version, scope.schema_url, allowed
-            )
-        dropped_attributes, dropped_events = span.dropped_attributes, span.dropped_events
-        if given := self._limits:
-            dropped_attributes += limits.limit_attributes(
-                attributes, given.span_length, given.span_attributes
-            )
-            dropped_events += len(events)
-            events = limits.limit_events(events, given)
-            dropped_events -= len(events)
-        copy = limits.Copy(
-            name=_name(ended.name),
-            context=span.context,
-            parent=span.parent,
-            resource=self._resource(span.resource),
-            attributes=attributes,
-            events=events,
-            links=links,
-            kind=span.kind,
-            status=status,
-            start_time=span.start_time,
-            end_time=span.end_time,
-            instrumentation_scope=scope,
-        )
-        copy.dropped_attributes, copy.dropped_events = dropped_attributes, dropped_events
-        copy.dropped_links = span.dropped_links
-        return copy
-
-    def _resource(self, resource: Resource) -> Resource:
-        # By identity: hashing a resource serialises it.
-        cached = self._resources.get(id(resource))
-        if cached is None:
-            if len(self._resources) > 64:
-                self._resources.clear()
-            given = {**resource.attributes, **(self.resource.attributes if self.resource else {})}
-            attributes = {
-                well_formed(key): MASK if is_credential(key) else fitted(value)[0]
-                for key, value in given.items()
-                if key not in allowlist.COMMAND_LINE
-            }
-            cached = self._resources[id(resource)] = (
-                resource,
-                Resource(attributes, resource.schema_url),
-            )
-        return cached[1]
+        return self.copier.copy(ended.span, ended.name, status, attributes, events, links)
 
 
-def _name(name: str) -> str:
-    return name if len(name) < _NAME_BYTES and name.isascii() else cut_text(name, _NAME_BYTES)
-
-
-def _evidence_summary(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """States and targets as a summary shows them. Ours arrive so; other code's arrive in full."""
-    known = [*(known_states(attributes) or ()), PREDICATE]
-    shown = {}
-    for key in allowlist.DIGESTED.intersection(attributes):
-        value = attributes[key]
-        is_digest = isinstance(value, str) and _DIGEST.fullmatch(value)
-        if is_digest or (key in allowlist.STATES and value in known):
-            shown[key] = fitted(value)[0]
-        else:
-            shown[key] = digest(encode(value), settings.digest_key)
-    return shown
+def _evidence_summary(key: str, attributes: Mapping[str, Any]) -> Any:
+    """A state or a target as a summary shows it. Ours arrive so; other code's arrive in full."""
+    value = attributes[key]
+    if isinstance(value, str) and _DIGEST.fullmatch(value):
+        return value
+    if key in allowlist.STATES and value in (*(known_states(attributes) or ()), PREDICATE):
+        return value
+    return digest(encode(value), settings.digest_key)
 
 
 def _omit_digests(attributes: dict[str, Any], keys: Iterable[str]) -> None:
     """By value, because one digest may stand under two keys: a state's is also its fingerprint."""
-    if digests := [attributes[key] for key in keys if _DIGEST.fullmatch(attributes.get(key, ""))]:
-        for key in [key for key, value in attributes.items() if value in digests]:
-            del attributes[key]
+    for key in keys:
+        # A length limit may have cut it, and a part of a digest is enough to check a guess.
+        if (guessable := attributes.get(key, "")).startswith("sha256:"):
+            for same in [name for name, value in attributes.items() if value == guessable]:
+                del attributes[same]
 
 
-def _remarks(masker: ContentMasker) -> dict[str, Any]:
-    remarks = {_names.CUT: masker.cut_keys, _names.WARNINGS: masker.warnings}
-    return {key: tuple(sorted(map(_name, found))) for key, found in remarks.items() if found}
+def _add_remarks(attributes: dict[str, Any], masker: ContentMasker) -> None:
+    if masker.cut_keys:
+        attributes[_names.CUT] = tuple(sorted(map(fitted_name, masker.cut_keys)))
+    if masker.warnings:
+        attributes[_names.WARNINGS] = tuple(sorted(masker.warnings))
 
 
 def _timeline(ended: Ended) -> list[tuple[str, int, Mapping[str, Any]]]:
     """The live span's events, each joined by its text from the side path."""
-    notes = {(n.name, n.time): n.attributes for n in ended.content.notes} if ended.content else {}
+    given = ended.content.notes if ended.content else ()
+    if not (given or ended.events):
+        return []
+    notes = {(note.name, note.time): note.attributes for note in given}
     events: list[tuple[str, int, Mapping[str, Any]]] = [
         (e.name, e.timestamp, {**(e.attributes or {}), **notes.pop((e.name, e.timestamp), {})})
         for e in ended.events
@@ -295,7 +236,7 @@ def _timeline(ended: Ended) -> list[tuple[str, int, Mapping[str, Any]]]:
 def _exception_summary(
     ended: Ended, timeline: list[tuple[str, int, Mapping[str, Any]]]
 ) -> str | None:
-    if not ended.content or ended.status.status_code is not StatusCode.ERROR:
+    if not (timeline and ended.content) or ended.status.status_code is not StatusCode.ERROR:
         return None
     for name, _, fields in reversed(timeline):
         if name == _names.EXCEPTION_EVENT:

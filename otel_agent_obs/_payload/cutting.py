@@ -46,6 +46,13 @@ def cut(value: Any, limit: int, *, strings: bool = True) -> Any:
         return _cut_conversation(value, limit, strings)
     if limit >= _LEAST_MESSAGES and _are_instructions(value):
         return _cut_parts(value, limit, strings)
+    return cut_container(value, limit, _size, lambda item, share: cut(item, share, strings=strings))
+
+
+def cut_container(
+    value: Any, limit: int, size: Callable[[Any], int], shorten: Callable[[Any, int], Any]
+) -> Any:
+    """A dict or a list with the items at its ends, each shortened to its share of `limit`."""
     keys = list(value) if isinstance(value, dict) else range(len(value))
     candidates = (
         (index, value[keys[index]], len(encode(keys[index])) + 2 if isinstance(value, dict) else 1)
@@ -55,7 +62,8 @@ def cut(value: Any, limit: int, *, strings: bool = True) -> Any:
         candidates,
         room=limit - 2 * _MARK_BYTES - 4,
         least=max(limit // 16, _LEAST),
-        shorten=lambda item, share: cut(item, share, strings=strings),
+        shorten=shorten,
+        size_of=size,
     )
     entries = [(keys[index], kept[index]) for index in sorted(kept)]
     if len(kept) < len(keys):
@@ -63,17 +71,22 @@ def cut(value: Any, limit: int, *, strings: bool = True) -> Any:
     return dict(entries) if isinstance(value, dict) else [item for _, item in entries]
 
 
+def _size(value: Any) -> int:
+    return len(encode(value))
+
+
 def _shared(
     candidates: Iterable[tuple[int, Any, int]],
     room: int,
     least: int,
     shorten: Callable[[Any, int], Any],
+    size_of: Callable[[Any], int] = _size,
 ) -> dict[int, Any]:
     """Take items, each with its index and overhead, while each can have `least` bytes of `room`."""
     taken: list[tuple[int, int, Any]] = []
     promised = 0
     for index, item, overhead in candidates:
-        size = len(encode(item))
+        size = size_of(item)
         if promised + min(size, least) + overhead > room:
             break
         room -= overhead

@@ -82,7 +82,8 @@ _CREDENTIAL = re.compile(
     r"(?<![a-z])(password|passwd|secret|token|authorization|cookie|credentials?"
     r"|(api|access|secret|private)[\W_]?key)[\W\d_]*$"
 )
-_CREDENTIAL_HINTS = b"passw secret token authorization cookie credential key \\u".split()
+_BACKSLASH = ord("\\")
+_CREDENTIAL_HINTS = b"passw secret token authorization cookie credential key".split()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -97,4 +98,7 @@ def is_credential(name: object) -> bool:
 def may_hold_credential(data: bytes) -> bool:
     """False only if this JSON surely has no field with a credential's name."""
     lowered = data.lower()
-    return any(hint in lowered for hint in _CREDENTIAL_HINTS)
+    # `find`, because `in` first tries to take the bytes for a number, and that costs as much.
+    if max(map(lowered.find, _CREDENTIAL_HINTS)) >= 0:
+        return True
+    return _BACKSLASH in data and b"\\u" in lowered

@@ -19,12 +19,17 @@ tracer = TracerProvider().get_tracer("test")
 class Parcel:
     """Holds content, of which the projection keeps the first 10,000 characters."""
 
+    vital = False
+
     def __init__(self, content=""):
         self.content = content
         self.size = 1200 + len(content)
 
     def shed(self):
         self.__init__()
+
+    def shrink(self):
+        self.__init__(self.content[:10_000])
 
     def project(self):
         with tracer.start_span("call", attributes={"content": self.content[:10_000]}) as span:

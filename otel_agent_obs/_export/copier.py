@@ -1,0 +1,98 @@
+"""Makes the span that leaves: the SDK has no way to edit one that has ended."""
+
+from typing import Any
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, Status
+
+from otel_agent_obs._export import allowlist, limits
+from otel_agent_obs._export.content import fitted
+from otel_agent_obs._payload.canonical import well_formed
+from otel_agent_obs._payload.cutting import cut_text
+from otel_agent_obs._payload.echoes import MASK
+from otel_agent_obs._payload.policy import is_credential
+
+_NAME_BYTES = 1024
+_MAX_ORIGINS = 256
+
+_Origin = tuple[Resource, InstrumentationScope | None]
+
+
+class Copier:
+    def __init__(self) -> None:
+        self.resource: Resource | None = None  # is laid over the span's own
+        self.limits = limits.from_environment()
+        self._has_limits = any(limit is not None for limit in self.limits)
+        # By identity, since hashing a resource serialises it. The values keep those ids in use.
+        self._origins: dict[tuple[int, int], tuple[_Origin, _Origin]] = {}
+
+    def copy(
+        self,
+        span: ReadableSpan,
+        name: str,
+        status: Status,
+        attributes: dict[str, Any],
+        events: list[Event],
+        links: list[Link],
+    ) -> ReadableSpan:
+        resource, scope = self._origin(span.resource, span.instrumentation_scope)
+        dropped_attributes, dropped_events = span.dropped_attributes, span.dropped_events
+        if self._has_limits:
+            dropped_attributes += limits.limit_attributes(
+                attributes, self.limits.span_length, self.limits.span_attributes
+            )
+            kept = limits.limit_events(events, self.limits)
+            events, dropped_events = kept, dropped_events + len(events) - len(kept)
+        copy = _Copy(
+            fitted_name(name),
+            span.context,
+            span.parent,
+            resource,
+            attributes,
+            events,
+            links,
+            span.kind,
+            status=status,
+            start_time=span.start_time,
+            end_time=span.end_time,
+            instrumentation_scope=scope,
+        )
+        copy.dropped_attributes, copy.dropped_events = dropped_attributes, dropped_events
+        copy.dropped_links = span.dropped_links
+        return copy
+
+    def _origin(self, resource: Resource, scope: InstrumentationScope | None) -> _Origin:
+        known = self._origins.get(key := (id(resource), id(scope)))
+        if known is None:
+            if len(self._origins) >= _MAX_ORIGINS:
+                self._origins.clear()
+            shown = self._shown_resource(resource), scope and _shown_scope(scope)
+            known = self._origins[key] = shown, (resource, scope)
+        return known[0]
+
+    def _shown_resource(self, resource: Resource) -> Resource:
+        given = {**resource.attributes, **(self.resource.attributes if self.resource else {})}
+        attributes = {
+            well_formed(key): MASK if is_credential(key) else fitted(value)[0]
+            for key, value in given.items()
+            if key not in allowlist.COMMAND_LINE
+        }
+        return Resource(attributes, resource.schema_url)
+
+
+class _Copy(ReadableSpan):
+    """Says how much the limits cost the span, which a plain copy forgets."""
+
+    dropped_attributes = dropped_events = dropped_links = 0
+
+
+def _shown_scope(scope: InstrumentationScope) -> InstrumentationScope:
+    given = scope.attributes or {}
+    allowed = {key: fitted(v)[0] for key, v in given.items() if allowlist.is_allowed(key, v)}
+    return InstrumentationScope(fitted_name(scope.name), scope.version, scope.schema_url, allowed)
+
+
+def fitted_name(name: str) -> str:
+    return name if len(name) < _NAME_BYTES and name.isascii() else cut_text(name, _NAME_BYTES)
