@@ -2,11 +2,9 @@
 
 import dataclasses
 import functools
-import logging
 import math
 import numbers
 import pickle
-import threading
 from collections import UserString
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set, ValuesView
 from datetime import date, time, timedelta, tzinfo
@@ -18,6 +16,7 @@ from uuid import UUID
 
 from otel_agent_obs._assessment.sources import Misuse, listed, opener_of
 from otel_agent_obs._payload.canonical import MAX_DEPTH, attributes_of
+from otel_agent_obs._payload.libraries import looked_up
 
 ATOMS = frozenset({str, int, bool, bytes, type(None), object})
 
@@ -25,8 +24,10 @@ _IMMUTABLE = (
     *(str, bytes, numbers.Number, Enum, type, range),
     *(date, time, timedelta, tzinfo, UUID, PurePath),
 )
-_FUNCTIONS = (FunctionType, BuiltinFunctionType, MethodType, ModuleType)
-_NO_STATE = (type(threading.Lock()), type(threading.RLock()), logging.Logger, functools.partial)
+_FUNCTIONS = (FunctionType, BuiltinFunctionType, MethodType, ModuleType, functools.partial)
+_NO_STATE = dict.fromkeys(
+    [("_thread", "lock"), ("_thread", "RLock"), ("asyncio", "Lock"), ("logging", "Logger")], True
+)
 _CACHES = ("_cache", "_hash")
 _POINTER = 8
 
@@ -168,7 +169,7 @@ class _Walk:
 
     def _object(self, value: object) -> Any:
         cls: type = type(value)
-        if isinstance(value, _FUNCTIONS + _NO_STATE):
+        if isinstance(value, _FUNCTIONS) or looked_up(_NO_STATE, cls):
             return _sealed(cls, getattr(value, "__qualname__", None))
         if isinstance(value, Iterator):  # It may be the host's, so it must not be used up.
             return self._unknown(cls)
