@@ -26,7 +26,7 @@ from otel_agent_obs._scopes.kinds import ToolCall, enclosing_tool
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._steps import not_awaitable
 from otel_agent_obs._toolsets.reads import Run, reader
-from otel_agent_obs._toolsets.results import is_error, original, uniform
+from otel_agent_obs._toolsets.results import ToolResult, is_error, original, uniform, value_of
 
 Act = Callable[[Arguments], Any]
 
@@ -70,23 +70,25 @@ class Dispatch:
 
     def call(self, act: Act) -> Any:
         def action(arguments: Arguments) -> Any:
-            return uniform(not_awaitable(act(dict(arguments))))
+            return _noted(call, not_awaitable(act(dict(arguments))))
 
         with self._traced() as call:
-            result = self._layered(action, checking.call, gating.call)
-            self.refused = call.outcome in _names.STOPPED
-            call.set_output(result)
-        return original(result)
+            return self._ended(call, self._layered(action, checking.call, gating.call))
 
     async def acall(self, act: Act) -> Any:
         async def action(arguments: Arguments) -> Any:
             result = act(dict(arguments))
-            return uniform(await result if inspect.isawaitable(result) else result)
+            return _noted(call, await result if inspect.isawaitable(result) else result)
 
         with self._traced() as call:
-            result = await self._layered(action, checking.acall, gating.acall)
-            self.refused = call.outcome in _names.STOPPED
-            call.set_output(result)
+            return self._ended(call, await self._layered(action, checking.acall, gating.acall))
+
+    def _ended(self, call: ToolCall, result: Any) -> Any:
+        self.refused = call.outcome in _names.STOPPED
+        # As fields where it has any, since those are what `display=` and the masks go by.
+        call.set_output(
+            value_of(result) if call.recording and isinstance(result, ToolResult) else result
+        )
         return original(result)
 
     @property
@@ -119,7 +121,7 @@ class Dispatch:
         plan = self._plan
         with contextlib.ExitStack() as stack:
             if self._span is None:
-                call = ToolCall(plan.tool, NO_POLICY, is_error, plan.tool, plan.read_only)
+                call = ToolCall(plan.tool, NO_POLICY, None, plan.tool, plan.read_only)
             else:
                 stack.enter_context(attached(trace.set_span_in_context(self._span)))
                 call = _OnFrameworkSpan(plan, self._span)
@@ -135,6 +137,13 @@ class Dispatch:
                 if self.note and not isinstance(error, OBJECTIONS):
                     error.add_note(self.note)
                 raise
+
+
+def _noted(call: ToolCall, result: Any) -> Any:
+    """Fail the call on an error result at once, so that the gate knows whatever happens next."""
+    if is_error(result := uniform(result)):
+        call.fail("tool_error")
+    return result
 
 
 def _framework_span_of(tool: str) -> Span | None:
@@ -154,7 +163,7 @@ class _OnFrameworkSpan(ToolCall):
     """A tool call whose span a framework starts and ends."""
 
     def __init__(self, plan: Plan, span: Span) -> None:
-        super().__init__(plan.tool, NO_POLICY, is_error, plan.tool, plan.read_only, has_span=False)
+        super().__init__(plan.tool, NO_POLICY, None, plan.tool, plan.read_only, has_span=False)
         self.span = span
 
     def ending(self, error: BaseException | None) -> None:

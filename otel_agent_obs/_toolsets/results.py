@@ -11,9 +11,10 @@ from otel_agent_obs._scopes.outcomes import asks_for_input
 
 
 class ToolResult(str):
-    """The text of an MCP result or a framework's message, with that object's attributes too.
+    """The text of an MCP result or a framework's message, as a check's functions get it.
 
-    It lets one `declined=` or `locate=` function serve behind the proxy and under any framework.
+    It lets one `declined=`, `locate=` or `otherwise=` serve behind the proxy and under any
+    framework. Besides being a string, it has `is_error` and `structured_content`.
     """
 
     is_error: bool
@@ -30,6 +31,7 @@ class ToolResult(str):
         return self
 
     def __getattr__(self, name: str) -> Any:
+        """For a function that was written for the object that a dispatcher returns."""
         if name.startswith("_") or name == "original":  # `copy` and `pickle` look for these.
             raise AttributeError(name)
         return getattr(self.original, name)
@@ -98,19 +100,24 @@ def is_error(result: Any) -> bool:
 
 
 def state_of(result: Any) -> Any:
-    """The structured result, else the text parsed as JSON, else the text."""
+    """What a read has found. Raises if it found nothing out."""
     result = from_mcp(result, result) if is_wire_result(result) else uniform(result)
     if asks_for_input(result):
         raise Misuse("read_tool's tool asked for input, which a check cannot give")
     if is_error(result):
         raise ToolFailed(str(result))
+    return value_of(result)
+
+
+def value_of(result: Any) -> Any:
+    """The structured result, else the text parsed as JSON, else the text."""
     if isinstance(result, ToolResult) and result.structured_content is not None:
         return result.structured_content
     if not isinstance(result, str):
         return result
     try:
         return json.loads(result, parse_constant=_not_json)
-    except ValueError:
+    except (ValueError, RecursionError):
         return str(result)
 
 

@@ -94,7 +94,7 @@ class ToolChecks:
         return with_note(await dispatch.acall(partial(run, name)), dispatch.note)
 
     def _plan(self, tool: str, *, can_await: bool = True) -> Plan:
-        checks = self._checks.get(tool, ())
+        checks = self._checks.get(require_text("a tool's name", tool), ())
         if not can_await:
             self._require_sync(tool if checks else None)
         read_only = not checks and any(fnmatchcase(tool, pattern) for pattern in self._read_only)

@@ -206,6 +206,23 @@ def test_an_mcp_error_result_is_a_failed_call_and_is_returned_as_it_was(call, su
     assert summary.one("refund").attributes["error.type"] == "tool_error"
 
 
+@pytest.mark.parametrize("declined", [False, True])
+def test_an_error_result_may_be_repeated_only_if_a_check_saw_it_change_nothing(declined, tmp_path):
+    store = obs.Store(tmp_path / "gate.db")
+    gate = obs.Gate(guards=[obs.no_blind_retry], store=store, failed=lambda result: False)
+    check = obs.check("effect", read=lambda: 0, expect=1, declined=lambda result: result.is_error)
+    checks = obs.ToolChecks({"refund": check} if declined else {}, gate=gate)
+    checks.call("refund", {}, lambda name, arguments: mcp_result("Frozen.", is_error=True))
+    assert len(store.unsettled()) == (0 if declined else 1)
+
+
+def test_a_credential_in_an_mcp_result_is_masked(transparent):
+    result = mcp_result('{"user": "ada", "password": "CANARY_secret"}')
+    obs.ToolChecks({}).call("sign_up", {}, lambda name, arguments: result)
+    assert transparent.content("sign_up", "gen_ai.tool.call.result")["user"] == "ada"
+    assert b"CANARY_secret" not in transparent.wire
+
+
 async def nothing(name=None, arguments=None):
     pass
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import json
 import os
 from collections.abc import Callable
 from functools import partial
@@ -62,7 +63,7 @@ class Relay:
             message = jsonrpc_message_adapter.validate_json(line, by_name=False)
         except ValueError:
             # Not passed on: the server might read a call into it that the gate has not seen.
-            return self._fail(None, INVALID_REQUEST, "A line must be one JSON-RPC message.")
+            return self._fail(_id_in(line), INVALID_REQUEST, "A line must be one JSON-RPC message.")
         match message:
             case JSONRPCRequest(method="tools/call"):
                 return self._begin(message)
@@ -158,6 +159,15 @@ class Relay:
         self._to_host(
             JSONRPCError(jsonrpc="2.0", id=id, error=ErrorData(code=code, message=reason))
         )
+
+
+def _id_in(line: bytes) -> RequestId | None:
+    """So that a host does not wait for ever on a request that is only slightly wrong."""
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(line):
+            case {"method": _, "id": str() | int() as id}:
+                return id
+    return None
 
 
 def _connection_closed() -> MCPError:
