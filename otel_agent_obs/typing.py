@@ -8,6 +8,7 @@ from otel_agent_obs._payload.policy import Display
 from otel_agent_obs._scopes.engine import Handle
 from otel_agent_obs._store.dialects import StoreError
 from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
+from otel_agent_obs._toolsets.results import ToolResult
 
 __all__ = [
     "ApprovalRecord",
@@ -20,4 +21,5 @@ __all__ = [
     "Mismatch",
     "Status",
     "StoreError",
+    "ToolResult",
 ]
