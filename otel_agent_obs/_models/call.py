@@ -9,17 +9,18 @@ from opentelemetry import trace
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._models import prices
-from otel_agent_obs._models.metrics import Histograms, histograms
-from otel_agent_obs._models.replies import Api, api_of_chunk, api_of_reply, messages
-from otel_agent_obs._models.replies.facts import Facts
-from otel_agent_obs._models.replies.fields import fields
+from otel_agent_obs._models.following import followed
+from otel_agent_obs._models.metrics import Instruments, instruments
+from otel_agent_obs._models.replies import Api, api_of_chunk, api_of_reply, messages, providers
+from otel_agent_obs._models.replies.facts import Facts, failure_in
+from otel_agent_obs._models.replies.fields import Fields, fields
+from otel_agent_obs._models.replies.media import without_media
 from otel_agent_obs._models.replies.transcript import Transcript
 from otel_agent_obs._payload.canonical import decode, encode, well_formed
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import mask
 from otel_agent_obs._payload.policy import Policy
-from otel_agent_obs._scopes import streams
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.settings import settings
@@ -27,14 +28,15 @@ from otel_agent_obs._scopes.sidepath import Shape, sidepath
 
 # The SDKs' defaults for the dozens of parameters that a caller leaves out.
 _NOT_GIVEN = ("Omit", "NotGiven")
+_INCOMPLETE = "incomplete_stream"
 
 
 class ModelCall(Call):
     """Facts are read for the span or for metrics; content is read for the span alone."""
 
+    client: str | None = None  # the vendor whose client is called, if that is known
     _watched = False
-    _histograms: Histograms | None = None
-    _api: Api | None = None
+    _instruments: Instruments | None = None
     _streaming_api: Api | None = None
     _transcript: Transcript | None = None
     _last_chunk: float | None = None
@@ -43,10 +45,10 @@ class ModelCall(Call):
     def __init__(self, name: str, attributes: Mapping[str, Any], policy: Policy) -> None:
         super().__init__(name, attributes, policy)
         try:
-            self._histograms = histograms()
+            self._instruments = instruments()
         except Exception:
             _faults.report("creating metrics")
-        if self.recording or self._histograms:
+        if self.recording or self._instruments:
             self._watched = True
             self._stated = dict(attributes)  # by the user, so it outranks what the reply says
             self._facts = Facts()
@@ -75,10 +77,7 @@ class ModelCall(Call):
             return
         self.has_output = True
         try:
-            reply = fields(value)
-            if api := api_of_reply(reply):
-                self._api = api
-                api.read(reply, self._facts)
+            self._read(value)
         except Exception:
             _faults.report("reading a model's reply")
         keys = _names.OUTPUT, _names.OUTPUT_DIGEST, _names.OUTPUT_BYTES
@@ -87,9 +86,8 @@ class ModelCall(Call):
     def returned(self, result: Any) -> Any:
         if self._watched:
             try:
-                if streams.is_stream(result):
-                    self.set({_names.REQUEST_STREAM: True})
-                    return streams.Reading(self, self.yielded).follow(result)
+                if (stand_in := followed(result, self)) is not None:
+                    return stand_in
             except Exception:
                 _faults.report("following a stream")
             if not self.has_output:
@@ -108,13 +106,14 @@ class ModelCall(Call):
         self._last_chunk = now
         try:
             if self._streaming_api:
-                self._streaming_api.read_chunk(fields(item), self._facts, self._transcript)
+                self._read_chunk(self._streaming_api, fields(item))
             elif not isinstance(item, str):
                 self._identify(item)
             elif self._transcript:
                 self._transcript.write(0, "plain", "text", item)
         except Exception:
             _faults.report("reading a model's chunk")
+            self._facts.promises_reason = False
             self.withhold()  # With a fragment missing, a masked field may have lost its name.
 
     def ending(self, error: BaseException | None) -> None:
@@ -133,27 +132,38 @@ class ModelCall(Call):
         self._publish(finished - self._started)
 
     def _settle_outcome(self, error: BaseException | None) -> None:
-        category = self._stated.get(_names.ERROR_TYPE) or self._facts.error
+        facts = self._facts
+        category = self._stated.get(_names.ERROR_TYPE) or facts.error
         if error is not None and self.outcome == "error":
             self.fail(category or well_formed(type_name(error)))
         elif error is None or isinstance(error, GeneratorExit):
             if category:
                 self.fail(category)
-            elif self._facts.finish_reasons:  # The reader missed nothing that the model said.
+            elif facts.finished:  # The reader missed nothing that the model said.
                 self.outcome = "ok"
+            elif error is None and self._is_vendors_stream():
+                self.fail(_INCOMPLETE)
+        if self.outcome != "ok" and not facts.provider:
+            model = self._stated.get(_names.REQUEST_MODEL)
+            facts.provider = self.client or providers.of_object(error) or providers.of_model(model)
+
+    def _is_vendors_stream(self) -> bool:
+        if self._last_chunk is None:
+            return bool(self.client) and _names.REQUEST_STREAM in self._stated
+        return self._streaming_api is not None and self._facts.promises_reason
 
     def _publish(self, seconds: float) -> None:
         facts = self._facts
-        inferred = {_names.PROVIDER: self._api.PROVIDER} if self._api else {}
-        summary = inferred | facts.attributes() | self._stated
+        summary = facts.attributes() | self._stated
+        summary |= {new: summary[old] for old, new in _names.RENAMED.items() if old in summary}
         if self.recording:
             self.attributes.update(summary)
             if facts.model and _names.REQUEST_MODEL not in summary:
                 self.span.update_name(f"{summary[_names.OPERATION]} {facts.model}")
         if isinstance(self.outer, ModelCall):
             self.outer._inner_reply = facts.id
-        if self._histograms and not (facts.id and facts.id == self._inner_reply):
-            self._histograms.record(summary, seconds, self._context)
+        if self._instruments and not (facts.id and facts.id == self._inner_reply):
+            self._instruments.record(summary, seconds, self._context)
         given = _names.PROVIDER in self._stated
         if not self.recording:
             return
@@ -163,13 +173,28 @@ class ModelCall(Call):
         elif cost := price():
             self.attributes[_names.COST] = cost
 
+    def _read(self, value: object) -> None:
+        reply, facts = fields(value), self._facts
+        if api := api_of_reply(reply):
+            facts.provider = api.PROVIDER
+            api.read(reply, facts)
+        if error := failure_in(reply, recognised=api is not None):
+            facts.fail(error)
+            self.client = self.client or providers.of_object(value)
+
+    def _read_chunk(self, api: Api, chunk: Fields) -> None:
+        api.read_chunk(chunk, self._facts, self._transcript)
+        if chunk.get("error") and (error := failure_in(chunk, recognised=True)):
+            self._facts.fail(error)
+
     def _identify(self, item: object) -> None:
         """Read an item that comes before the stream's API is known."""
         chunk = fields(item)
         if api := api_of_chunk(chunk):
-            self._api = self._streaming_api = api
-            api.read_chunk(chunk, self._facts, self._transcript)
-        elif api_of_reply(chunk):  # A generator may give text, and then the whole reply.
+            self._streaming_api, self._facts.provider = api, api.PROVIDER
+            self._read_chunk(api, chunk)
+        # A generator may give text, and then the whole reply.
+        elif api_of_reply(chunk) or failure_in(chunk, recognised=False):
             self.set_output(item)
         elif self.recording:
             # Digested but not shown: unknown chunks cannot be joined, so no mask could be trusted.
@@ -182,7 +207,10 @@ class ModelCall(Call):
             return
         output: object
         if self._streaming_api:
-            key, output = _names.OUTPUT_MESSAGES, transcript.messages(self._facts.finish_reasons)
+            key, output = (
+                _names.OUTPUT_MESSAGES,
+                without_media(transcript.messages(self._facts.finish_reasons)),
+            )
         else:
             key, output = _names.OUTPUT, transcript.text()
         if output:

@@ -11,6 +11,8 @@ from typing import Any
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._models.replies.facts import Facts
 
+Units = dict[str, int]
+
 _UNITS = {
     _names.INPUT_TOKENS: "input_tokens",
     _names.OUTPUT_TOKENS: "output_tokens",
@@ -18,6 +20,13 @@ _UNITS = {
     _names.CACHE_CREATION_TOKENS: "cache_write_tokens",
     _names.REASONING_TOKENS: "output_reasoning_tokens",
 }
+_MODALITY_UNITS = {
+    _names.INPUT_TOKENS: "input_{}_tokens",
+    _names.OUTPUT_TOKENS: "output_{}_tokens",
+    _names.CACHE_READ_TOKENS: "cache_{}_read_tokens",
+}
+# Nobody imitates these, so a model that they serve must not be priced as its maker's.
+_ONLY_SELLERS = ("ollama", "aws.bedrock")
 # The conventions' names for providers that the table knows by another.
 _PROVIDERS = {"gcp.gen_ai": "google", "x_ai": "x-ai"}
 
@@ -39,24 +48,61 @@ def cost(summary: Mapping[str, Any], facts: Facts, *, provider_given: bool) -> f
 
 
 def _cost(summary: Mapping[str, Any], facts: Facts, provider_given: bool) -> float | None:
-    usage = {unit: summary[key] for key, unit in _UNITS.items() if summary.get(key)}
     models = (summary.get(_names.RESPONSE_MODEL), summary.get(_names.REQUEST_MODEL))
-    if not (usage and any(models) and (library := _library())):
+    if not (any(map(summary.get, _UNITS)) and any(models) and _library()):
         return None
-    listing = _listing(summary.get(_names.PROVIDER), provider_given, models)
-    if listing is None:
-        return None
-    if facts.hour_cache_tokens:
-        usage["cache_write_1h_tokens"] = facts.hour_cache_tokens
-    model, provider = listing
-    try:
-        price = library.calc_price(
-            library.Usage(**usage), model, provider_id=provider, price_context=facts.price_terms
-        )
-    except ValueError:  # The counts contradict each other.
-        return None
+    provider = summary.get(_names.PROVIDER)
+    only_seller = provider_given or provider in _ONLY_SELLERS
+    total = 0.0
+    for model, tokens, details in _bills(summary, facts):
+        listing = _listing(provider, only_seller, (model,) if model else models)
+        if listing is None or (price := _price(listing, tokens, details, facts)) is None:
+            return None
+        total += price
     # The table also gives zero for a model that it prices by the page or the minute.
-    return float(price.total_price) or None
+    return total or None
+
+
+def _bills(summary: Mapping[str, Any], facts: Facts) -> list[tuple[str | None, Units, Units]]:
+    """For each request that is billed: its own model if it has one, its totals and its details."""
+    totals = facts.totals()
+    if any(summary.get(key) != totals.get(key) for key in _UNITS):  # The user stated others.
+        return [(None, _tokens(summary), facts.price_units)]
+    if not facts.rounds:
+        return [(None, _tokens(summary), facts.price_units | _modalities(facts))]
+    # Each on its own, since a long request is billed at a higher rate than two short ones.
+    bills = [(one.model, _tokens(one.usage), one.price_units) for one in facts.rounds]
+    fees = {unit: n for unit, n in facts.price_units.items() if not unit.endswith("_tokens")}
+    return [*bills, (None, {}, fees)]
+
+
+def _tokens(usage: Mapping[str, Any]) -> Units:
+    return {unit: usage[key] for key, unit in _UNITS.items() if usage.get(key)}
+
+
+def _modalities(facts: Facts) -> Units:
+    """The table wants a modality's share of the cache to be stated, even if that is none."""
+    found = {modality for _, modality in facts.shares} & {"audio", "image", "video"}
+    return {
+        unit.format(modality): facts.shares.get((total, modality), 0)
+        for modality in found
+        for total, unit in _MODALITY_UNITS.items()
+    }
+
+
+def _price(
+    listing: tuple[str, str | None], tokens: Units, details: Units, facts: Facts
+) -> float | None:
+    from genai_prices import Usage, calc_price
+
+    model, provider = listing
+    for units in tokens | details, tokens:
+        with contextlib.suppress(ValueError):  # The counts contradict each other.
+            price = calc_price(
+                Usage(**units), model, provider_id=provider, price_context=facts.price_terms
+            )
+            return float(price.total_price)
+    return None
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """Shortens a JSON value to a number of bytes. It stays valid JSON, and each cut is marked."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from otel_agent_obs import _names
 from otel_agent_obs._payload.canonical import encode
@@ -126,14 +126,14 @@ def cut_whole(key: str) -> Any:
     return CUT_MARK
 
 
-def _is_conversation(value: Any) -> bool:
+def _is_conversation(value: Any) -> TypeGuard[list[Any]]:
     return isinstance(value, list) and all(
         isinstance(item, dict) and "role" in item and isinstance(item.get("parts"), list)
         for item in value
     )
 
 
-def _are_instructions(value: Any) -> bool:
+def _are_instructions(value: Any) -> TypeGuard[list[Any]]:
     return isinstance(value, list) and all(
         isinstance(item, dict) and item.keys() == {"type", "content"} and item["type"] == "text"
         for item in value

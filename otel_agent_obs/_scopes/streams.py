@@ -50,6 +50,10 @@ class Reading:
         object.__setattr__(stand_in, "_obs_reading", self)
         return stand_in
 
+    def met(self, value: object) -> None:
+        """Entering the manager gave something other than a stream."""
+        self.has_stream = False
+
     def run(self, fn: Callable[..., Any], /, *args: Any) -> Any:
         """Run a step of the stream, with the call current only meanwhile.
 
@@ -90,20 +94,20 @@ class Reading:
         self._on_chunk(chunk)
         return chunk
 
-    def close(self, fn: Callable[..., Any], *args: Any) -> Any:
+    def close(self, fn: Callable[..., Any], *raised: Any) -> Any:
         try:
-            return self.run(fn, *args)
+            return self.run(fn, *raised)
         finally:
-            self.leave()
+            self.leave(*raised[1:2])
 
-    async def aclose(self, fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+    async def aclose(self, fn: Callable[..., Awaitable[Any]], *raised: Any) -> Any:
         try:
-            return await awaited_within(self, fn(*args))
+            return await awaited_within(self, fn(*raised))
         finally:
-            self.leave()
+            self.leave(*raised[1:2])
 
-    def leave(self) -> None:
-        """End as a closed generator does. An error in the reader's own code is not the call's."""
+    def leave(self, error: BaseException | None = None) -> None:
+        """End as a closed generator does. An `error` in the reader's own code is not the call's."""
         self.call.end(GeneratorExit() if self.has_stream else None)
 
     __del__ = leave
@@ -215,7 +219,7 @@ def _derived(source: StandIn, value: object) -> Any:
         return source
     if is_stream(value):
         return source._obs_reading.follow(value)
-    source._obs_reading.has_stream = False
+    source._obs_reading.met(value)
     return value
 
 

@@ -44,6 +44,7 @@ def test_one_span_has_the_model_its_usage_and_its_cost(way, server, summary):
         assert 0 < waited < (span.end_time - span.start_time) / 1e9
     if way.api is not GEMINI:
         assert attributes.pop("gen_ai.usage.cache_creation.input_tokens") == 20
+        assert attributes.pop("gen_ai.usage.cache_write.input_tokens") == 20
     assert {key: value for key, value in attributes.items() if key.startswith("gen_ai.")} == {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": way.api.provider,

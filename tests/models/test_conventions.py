@@ -7,6 +7,7 @@ from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 import otel_agent_obs as obs
 from otel_agent_obs import _names
 from otel_agent_obs._models.replies import APIS
+from otel_agent_obs._models.replies.providers import KNOWN
 
 
 def gen_ai_names(module):
@@ -27,7 +28,9 @@ def test_every_gen_ai_name_is_a_published_one():
 def test_operations_and_providers_have_published_values():
     operations = {_names.CHAT, _names.INVOKE_AGENT, _names.EXECUTE_TOOL}
     assert operations <= values(gen_ai_attributes.GenAiOperationNameValues)
-    assert {api.PROVIDER for api in APIS} <= values(gen_ai_attributes.GenAiProviderNameValues)
+    # The conventions have no name for Ollama, and LangChain is no provider.
+    providers = ({api.PROVIDER for api in APIS} | KNOWN) - {"ollama", ""}
+    assert providers <= values(gen_ai_attributes.GenAiProviderNameValues)
 
 
 def test_the_histograms_have_the_published_units_and_buckets(measured):

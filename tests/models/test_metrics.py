@@ -115,3 +115,41 @@ def test_verdicts_are_counted_by_check_and_verdict(measured):
         ({"agent_obs.check": "order_status", "agent_obs.verdict": "observed"}, 1),
         ({"agent_obs.check": "order_status", "agent_obs.verdict": "needs_evidence"}, 2),
     ]
+
+
+def test_the_present_conventions_count_each_kind_of_token(measured):
+    reply, chunks = model_servers.openai_chat(Turn("Hello."), "gpt-4o")
+    reply["usage"]["prompt_tokens_details"]["audio_tokens"] = 25
+    list(obs.model(lambda: iter(chunks))())
+
+    metrics = {name.removeprefix("gen_ai.client.inference."): m for name, m in measured().items()}
+    counted = {
+        (name.removeprefix("usage."), point.attributes.get("gen_ai.token.modality")): point.value
+        for name, metric in metrics.items()
+        if name.startswith("usage.")
+        for point in points(metric)
+    }
+    assert counted == {
+        ("input_tokens", "audio"): 25,
+        ("input_tokens", "unknown"): 100,
+        ("output_tokens", "unknown"): 30,
+        ("cache_read.input_tokens", "unknown"): 100,
+        ("cache_write.input_tokens", "unknown"): 20,
+        ("reasoning.output_tokens", None): 12,
+    }
+    sums = [points(metrics[f"operation.{side}_tokens"])[0].sum for side in ("input", "output")]
+    assert sums == [125, 30]
+    assert 0 < points(metrics["time_to_first_chunk"])[0].sum <= points(metrics["duration"])[0].sum
+
+
+def test_a_failure_counts_as_a_call_of_no_tokens_and_embeddings_have_their_own_metrics(measured):
+    with obs.model("m") as call:
+        call.fail("refused")
+    with obs.model("e", operation="embeddings") as call:
+        call.set_usage(input_tokens=8)
+
+    metrics = measured()
+    [failed] = points(metrics["gen_ai.client.inference.operation.input_tokens"])
+    assert (failed.count, failed.sum, failed.attributes["error.type"]) == (1, 0, "refused")
+    assert points(metrics["gen_ai.client.embeddings.operation.input_tokens"])[0].sum == 8
+    assert "gen_ai.client.inference.usage.input_tokens" not in metrics

@@ -22,6 +22,8 @@ APIS = [
     model_servers.openai_responses,
     model_servers.anthropic,
     model_servers.gemini,
+    model_servers.gemini_interactions,
+    model_servers.ollama,
 ]
 REPLY, _ = model_servers.openai_chat(Turn("Hello."), "gpt-4o-2024-08-06")
 HI = [{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}]
@@ -222,7 +224,7 @@ def test_no_field_of_the_wrong_type_causes_an_error(swallowed):
     recording = Recording(detail="transparent")
 
     @settings(max_examples=200)
-    @given(st.sampled_from(APIS), st.booleans(), st.data())
+    @given(st.sampled_from([*APIS, model_servers.bedrock]), st.booleans(), st.data())
     def run(api, streamed, data):
         value = copy.deepcopy(api(Turn("Hi", {"f": {}}), "some-model")[streamed])
         for _ in range(2):

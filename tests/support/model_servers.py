@@ -1,11 +1,13 @@
-"""A scripted language model on loopback, in the wire formats of OpenAI, Anthropic and Gemini.
+"""A scripted language model on loopback, in the wire formats of the APIs that `obs.model` reads.
 
 with ModelServer(Turn(calls={"refund": {"order_id": "A1"}}), Turn("Done.")) as server:
     openai.OpenAI(base_url=server.url + "/v1", api_key="none")  # or give a subprocess `server.env`
 """
 
 import json
+import struct
 import threading
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +25,7 @@ class Turn:
     calls: dict = field(default_factory=dict)
     status: int = 200
     breaks_after: int | None = None  # events, whereupon the connection is lost
+    canned: dict | list | None = None  # a reply or its events, to send in place of the above
 
 
 class ModelServer:
@@ -54,27 +57,40 @@ class _Handler(BaseHTTPRequestHandler):
         if turn.status != 200:
             self._send(turn.status, "application/json", [json.dumps({"error": {"message": "no"}})])
             return
-        if "/models/" in self.path:
-            api, model = gemini, self.path.rpartition("/")[2].partition(":")[0]
-        else:
-            apis = {
-                "completions": openai_chat,
-                "responses": openai_responses,
-                "messages": anthropic,
-            }
-            api, model = apis[self.path.rpartition("/")[2]], request["model"]
-        reply, events = api(turn, model)
-        if request.get("stream") or "alt=sse" in self.path:
+        api, model = self._api(request)
+        reply, events = api(turn, model) if turn.canned is None else (turn.canned, turn.canned)
+        if self.path.endswith("/converse-stream"):
+            self._send(200, "application/vnd.amazon.eventstream", list(map(_frame, events)))
+        elif api is ollama and request.get("stream"):
+            self._send(200, "application/x-ndjson", [json.dumps(one) + "\n" for one in events])
+        elif request.get("stream") or "alt=sse" in self.path:
             self._send(200, "text/event-stream", list(map(_event, events)), turn.breaks_after)
         else:
             self._send(200, "application/json", [json.dumps(reply)])
 
+    def _api(self, request):
+        before, _, last = self.path.partition("?")[0].rpartition("/")
+        if "/models/" in self.path:
+            return gemini, last.partition(":")[0]
+        if last.startswith("converse"):
+            return bedrock, before.rpartition("/")[2]
+        apis = {
+            "completions": openai_chat,
+            "responses": openai_responses,
+            "messages": anthropic,
+            "interactions": gemini_interactions,
+            "chat": ollama,
+            "generate": ollama,
+        }
+        return apis[last], request["model"]
+
     def _send(self, status, content_type, pieces, limit=None):
+        pieces = [piece.encode() if isinstance(piece, str) else piece for piece in pieces]
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(sum(map(len, pieces))))
         self.end_headers()
-        self.wfile.write("".join(pieces[:limit]).encode())
+        self.wfile.write(b"".join(pieces[:limit]))
 
     def log_message(self, *_):
         pass
@@ -83,6 +99,19 @@ class _Handler(BaseHTTPRequestHandler):
 def _event(data):
     name = f"event: {data['type']}\n" if "type" in data else ""
     return f"{name}data: {json.dumps(data)}\n\n"
+
+
+def _frame(event):
+    """One message of Amazon's binary event stream."""
+    [(name, data)] = event.items()
+    headers = b"".join(
+        struct.pack("B", len(key)) + key + struct.pack("!BH", 7, len(value)) + value
+        for key, value in [(b":message-type", b"event"), (b":event-type", name.encode())]
+    )
+    payload = json.dumps(data).encode()
+    prelude = struct.pack("!II", 16 + len(headers) + len(payload), len(headers))
+    message = prelude + struct.pack("!I", zlib.crc32(prelude)) + headers + payload
+    return message + struct.pack("!I", zlib.crc32(message))
 
 
 def _fragments(text):
@@ -207,3 +236,74 @@ def gemini(turn, model):
     events.append(reply([{"text": ""}], after, finishReason="STOP"))
     whole = [{"text": turn.text}, *calls] if turn.text else calls
     return reply(whole, after, finishReason="STOP"), events
+
+
+def gemini_interactions(turn, model):
+    head = {"id": REPLY_ID, "object": "interaction", "model": model}
+    usage = {
+        "total_input_tokens": INPUT,
+        "total_cached_tokens": CACHE_READ,
+        "total_output_tokens": ANSWER,
+        "total_thought_tokens": REASONING,
+    }
+    ending = {**head, "status": "requires_action" if turn.calls else "completed", "usage": usage}
+    steps = []  # each whole, at its start, and as deltas
+    if turn.text:
+        deltas = [{"type": "text", "text": text} for text in _fragments(turn.text)]
+        step = {"type": "model_output", "content": [{"type": "text", "text": turn.text}]}
+        steps.append((step, {"content": []}, deltas))
+    for name, arguments in turn.calls.items():
+        step = {"type": "function_call", "id": f"call-{name}", "name": name, "arguments": arguments}
+        fragments = _fragments(json.dumps(arguments))
+        deltas = [{"type": "arguments_delta", "arguments": text} for text in fragments]
+        steps.append((step, {"arguments": {}}, deltas))
+    events = [("interaction.created", {"interaction": {**head, "status": "in_progress"}})]
+    for index, (step, empty, deltas) in enumerate(steps):
+        events.append(("step.start", {"index": index, "step": step | empty}))
+        events += [("step.delta", {"index": index, "delta": delta}) for delta in deltas]
+        events.append(("step.stop", {"index": index}))
+    events.append(("interaction.completed", {"interaction": ending}))
+    reply = {**ending, "steps": [step for step, _, _ in steps]}
+    return reply, [{"event_type": name, **data} for name, data in events]
+
+
+def bedrock(turn, model):
+    stop = {"stopReason": "tool_use" if turn.calls else "end_turn"}
+    usage = {
+        "inputTokens": FRESH,
+        "outputTokens": OUTPUT,
+        "totalTokens": INPUT + OUTPUT,
+        "cacheReadInputTokens": CACHE_READ,
+        "cacheWriteInputTokens": CACHE_WRITE,
+    }
+    content, events = [], [{"messageStart": {"role": "assistant"}}]
+
+    def add(block, deltas):
+        at = {"contentBlockIndex": len(content)}
+        events.extend({"contentBlockDelta": {**at, "delta": delta}} for delta in deltas)
+        events.append({"contentBlockStop": at})
+        content.append(block)
+
+    if turn.text:
+        add({"text": turn.text}, [{"text": text} for text in _fragments(turn.text)])
+    for name, arguments in turn.calls.items():
+        call = {"toolUseId": f"call-{name}", "name": name}
+        start = {"contentBlockIndex": len(content), "start": {"toolUse": call}}
+        events.append({"contentBlockStart": start})
+        deltas = [{"toolUse": {"input": text}} for text in _fragments(json.dumps(arguments))]
+        add({"toolUse": {**call, "input": arguments}}, deltas)
+    events += [{"messageStop": stop}, {"metadata": {"usage": usage}}]
+    message = {"role": "assistant", "content": content}
+    return {"output": {"message": message}, **stop, "usage": usage}, events
+
+
+def ollama(turn, model):
+    def reply(text, calls=(), **ending):
+        message = {"role": "assistant", "content": text, "tool_calls": list(calls)}
+        head = {"model": model, "created_at": "2025-01-01T00:00:00Z", "done": bool(ending)}
+        return {**head, "message": message, "response": text, **ending}
+
+    calls = [{"function": {"name": name, "arguments": given}} for name, given in turn.calls.items()]
+    ending = {"done_reason": "stop", "prompt_eval_count": INPUT, "eval_count": OUTPUT}
+    events = [*map(reply, _fragments(turn.text)), *(reply("", [call]) for call in calls)]
+    return reply(turn.text, calls, **ending), [*events, reply("", **ending)]

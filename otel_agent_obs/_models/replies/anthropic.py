@@ -3,8 +3,8 @@
 from otel_agent_obs import _names
 from otel_agent_obs._models.replies import parts
 from otel_agent_obs._models.replies.facts import Facts
-from otel_agent_obs._models.replies.fields import Fields, count, fields, label, total
-from otel_agent_obs._models.replies.parts import Message, Part
+from otel_agent_obs._models.replies.fields import Fields, count, fields, label, records, total
+from otel_agent_obs._models.replies.parts import Convert, Message, Part
 from otel_agent_obs._models.replies.transcript import Transcript
 
 PROVIDER = "anthropic"
@@ -15,6 +15,7 @@ _DELTAS = {
     "text_delta": ("text", "text"),
     "thinking_delta": ("reasoning", "thinking"),
     "input_json_delta": ("tool_call", "partial_json"),
+    "compaction_delta": ("compaction", "content"),
 }
 
 
@@ -48,8 +49,12 @@ def read_chunk(chunk: Fields, facts: Facts, transcript: Transcript | None) -> No
             _read_usage(fields(chunk.get("usage")), facts)
 
 
-def output(reply: Fields) -> list[Message]:
-    return [parts.answer(parts.of_content(reply.get("content"), part), reply.get("stop_reason"))]
+def output(reply: Fields, convert: Convert) -> list[Message]:
+    return [parts.answer(parts.of_content(reply.get("content"), convert), reply.get("stop_reason"))]
+
+
+def message(item: Fields, convert: Convert) -> Message | None:
+    return None  # A role and content, as in OpenAI's chat.
 
 
 def part(block: Fields) -> Part | None:
@@ -82,5 +87,22 @@ def _read_usage(usage: Fields, facts: Facts) -> None:
     cached = map(facts.usage.get, (_names.CACHE_READ_TOKENS, _names.CACHE_CREATION_TOKENS))
     facts.tally(input=total(facts.uncached_tokens, *cached))
     facts.priced_by("speed", usage.get("speed"))
-    if tokens := count(fields(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")):
-        facts.hour_cache_tokens = tokens
+    if usage.get("service_tier") == "batch":
+        facts.priced_by("processing", "batch")
+    lifetimes, tools = fields(usage.get("cache_creation")), fields(usage.get("server_tool_use"))
+    facts.billed_for("cache_write_1h_tokens", lifetimes.get("ephemeral_1h_input_tokens"))
+    facts.billed_for("web_searches", tools.get("web_search_requests"))
+    if iterations := records(usage.get("iterations")):
+        _read_rounds(iterations, facts)
+
+
+def _read_rounds(iterations: list[Fields], facts: Facts) -> None:
+    """The totals leave out compaction and an advisor's work, which are billed all the same."""
+    facts.rounds = [Facts() for _ in iterations]
+    for iteration, one in zip(iterations, facts.rounds, strict=True):
+        one.identify(iteration.get("model"), None)
+        _read_usage({**iteration, "iterations": None}, one)
+    if not any(one.get("type") in ("message", "fallback_message") for one in iterations):
+        answer = Facts()
+        answer.usage = facts.usage
+        facts.rounds.append(answer)

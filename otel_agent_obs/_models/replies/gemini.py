@@ -4,13 +4,21 @@ import functools
 import re
 from typing import Any
 
+from otel_agent_obs import _names
 from otel_agent_obs._models.replies import parts
 from otel_agent_obs._models.replies.facts import Facts
 from otel_agent_obs._models.replies.fields import Fields, count, fields, label, records, total
-from otel_agent_obs._models.replies.parts import Message, Part
+from otel_agent_obs._models.replies.parts import Convert, Message, Part
 from otel_agent_obs._models.replies.transcript import Transcript
 
 PROVIDER = "gcp.gemini"
+
+_SHARES = {
+    _names.INPUT_TOKENS: "prompt_tokens_details",
+    _names.OUTPUT_TOKENS: "candidates_tokens_details",
+    _names.CACHE_READ_TOKENS: "cache_tokens_details",
+}
+_VERTEX_TIERS = {"ON_DEMAND_FLEX": "flex", "ON_DEMAND_PRIORITY": "priority"}
 
 
 def is_reply(reply: Fields) -> bool:
@@ -31,14 +39,7 @@ def read_chunk(chunk: Fields, facts: Facts, transcript: Transcript | None) -> No
     if facts.id is None:
         facts.identify(_get(chunk, "model_version"), _get(chunk, "response_id"))
     if usage := fields(_get(chunk, "usage_metadata")):
-        thoughts = _get(usage, "thoughts_token_count")
-        from_tools = _get(usage, "tool_use_prompt_token_count")
-        facts.tally(
-            input=total(_get(usage, "prompt_token_count"), from_tools),
-            output=total(_get(usage, "candidates_token_count"), thoughts),
-            cache_read=_get(usage, "cached_content_token_count"),
-            reasoning=thoughts,
-        )
+        _read_usage(usage, facts)
     if feedback := fields(_get(chunk, "prompt_feedback")):
         facts.finish(0, _get(feedback, "block_reason"))
     for position, candidate in enumerate(records(chunk.get("candidates"))):
@@ -49,18 +50,21 @@ def read_chunk(chunk: Fields, facts: Facts, transcript: Transcript | None) -> No
                 _write(block, index, transcript)
 
 
-def output(reply: Fields) -> list[Message]:
+def output(reply: Fields, convert: Convert) -> list[Message]:
     return [
         parts.answer(
-            parts.of_content(fields(candidate.get("content")).get("parts"), part),
+            parts.of_content(fields(candidate.get("content")).get("parts"), convert),
             _get(candidate, "finish_reason"),
         )
         for candidate in records(reply.get("candidates"))
     ]
 
 
-def message(item: Fields) -> Message:
-    role = item.get("role") or "user"
+def message(item: Fields, convert: Convert) -> Message | None:
+    if "parts" not in item:
+        return None
+    role = label(item.get("role")) or "user"
+    # Not anyone's blocks: a message that has the conventions' form already must stay as it is.
     found = parts.of_content(item["parts"], part)
     return {"role": "assistant" if role == "model" else role, "parts": found}
 
@@ -78,6 +82,22 @@ def part(block: Fields) -> Part | None:
         mime_type = label(_get(data, "mime_type"))
         return parts.media((mime_type or "").partition("/")[0], _get(data, "file_uri"), mime_type)
     return None
+
+
+def _read_usage(usage: Fields, facts: Facts) -> None:
+    thoughts = _get(usage, "thoughts_token_count")
+    from_tools = _get(usage, "tool_use_prompt_token_count")
+    facts.tally(
+        input=total(_get(usage, "prompt_token_count"), from_tools),
+        output=total(_get(usage, "candidates_token_count"), thoughts),
+        cache_read=_get(usage, "cached_content_token_count"),
+        reasoning=thoughts,
+    )
+    for key, name in _SHARES.items():
+        if shares := records(_get(usage, name)):
+            facts.divide(key, ((one.get("modality"), _get(one, "token_count")) for one in shares))
+    on_vertex = _VERTEX_TIERS.get(label(_get(usage, "traffic_type")) or "")
+    facts.priced_by("service_tier", on_vertex or _get(usage, "service_tier"))
 
 
 def _write(block: Fields, choice: int, transcript: Transcript) -> None:

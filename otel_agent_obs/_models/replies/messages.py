@@ -3,24 +3,26 @@
 from typing import Any
 
 from otel_agent_obs import _names
-from otel_agent_obs._models.replies import (
-    APIS,
-    api_of_reply,
-    gemini,
-    openai_chat,
-    openai_responses,
-    parts,
-)
+from otel_agent_obs._models.replies import APIS, any_part, api_of_reply, langchain, parts
 from otel_agent_obs._models.replies.fields import Fields, fields, records
+from otel_agent_obs._models.replies.media import without_media
 from otel_agent_obs._models.replies.parts import Message, Part
+
+MODEL_ARGUMENTS = ("model", "modelId")
 
 # Under these names even bare text is taken for a message. Under others, only a list with roles is.
 _PROMPTS = ("messages", "contents", "input", "prompt")
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "system_prompt")
+# LangChain also takes a message as a pair of a role and content.
+_PAIR_ROLES = ("system", "developer", "user", "human", "assistant", "ai")
 
 
 def of_input(value: Any) -> dict[str, Any]:
     """Messages and system instructions under their own keys, and other arguments beside them."""
+    return _without_media(_shaped_input(value))
+
+
+def _shaped_input(value: Any) -> dict[str, Any]:
     rest = _given(value) if isinstance(value, dict) else {"input": value}
     found = _take_messages(rest)
     if not found:
@@ -32,8 +34,9 @@ def of_input(value: Any) -> dict[str, Any]:
         instructions += _take_instructions(rest["config"])
     if instructions:
         attributes[_names.SYSTEM_INSTRUCTIONS] = instructions
-    if isinstance(rest.get("model"), str):  # The span has it already.
-        del rest["model"]
+    for name in MODEL_ARGUMENTS:
+        if isinstance(rest.get(name), str):  # The span has it already.
+            del rest[name]
     if rest:
         attributes[_names.INPUT] = rest
     return attributes
@@ -41,8 +44,12 @@ def of_input(value: Any) -> dict[str, Any]:
 
 def of_output(value: Any) -> dict[str, Any]:
     api = api_of_reply(fields(value))
-    found = api.output(value) if api else None
-    return {_names.OUTPUT_MESSAGES: found} if found else {_names.OUTPUT: value}
+    found = api.output(value, any_part) if api else None
+    return _without_media({_names.OUTPUT_MESSAGES: found} if found else {_names.OUTPUT: value})
+
+
+def _without_media(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {key: without_media(value) for key, value in attributes.items()}
 
 
 def _given(arguments: Fields) -> dict[str, Any]:
@@ -51,7 +58,7 @@ def _given(arguments: Fields) -> dict[str, Any]:
 
 def _take_messages(arguments: dict[str, Any]) -> list[Message]:
     conversations = (
-        name for name, value in arguments.items() if any("role" in item for item in records(value))
+        name for name, value in arguments.items() if any(map(_has_role, records(value)))
     )
     for name in (*conversations, *_PROMPTS):
         if found := _messages(arguments.get(name)):
@@ -60,14 +67,20 @@ def _take_messages(arguments: dict[str, Any]) -> list[Message]:
     return []
 
 
+def _has_role(item: Fields) -> bool:
+    return "role" in item or "additional_kwargs" in item  # LangChain's role is its `type`.
+
+
 def _take_instructions(arguments: dict[str, Any]) -> list[Part]:
     given = [arguments.pop(name) for name in _INSTRUCTIONS if name in arguments]
     contents = (fields(value).get("parts", value) for value in given)
-    return [part for content in contents for part in parts.of_content(content, _part)]
+    return [part for content in contents for part in parts.of_content(content, any_part)]
 
 
 def _messages(value: Any) -> list[Message]:
     """Nothing unless every item is understood, so that none goes missing from the view."""
+    if fields(value).keys() - {"type"} == {"messages"}:  # as a LangChain template gives
+        value = value.get("messages")
     items = value if isinstance(value, list) else [value]
     found = [message for message in map(_message, items) if message]
     return found if len(found) == len(items) else []
@@ -76,20 +89,10 @@ def _messages(value: Any) -> list[Message]:
 def _message(item: Any) -> Message | None:
     if isinstance(item, str):
         return {"role": "user", "parts": [parts.text(item)]}
+    if isinstance(item, list) and len(item) == 2 and item[0] in _PAIR_ROLES:
+        item = {"role": langchain.ROLES.get(item[0], item[0]), "content": item[1]}
     item = fields(item)
-    if "parts" in item:
-        return gemini.message(item)
-    if "role" in item:
-        return openai_chat.message(item, _part) if _has_content(item) else None
-    if "type" in item and ("id" in item or "call_id" in item):
-        return openai_responses.message(item)
-    part = gemini.part(item)
+    if found := next(filter(None, (api.message(item, any_part) for api in APIS)), None):
+        return found
+    part = any_part(item)  # Gemini takes bare content for the user's.
     return {"role": "user", "parts": [part]} if part else None
-
-
-def _has_content(item: Fields) -> bool:
-    return "content" in item or "tool_calls" in item
-
-
-def _part(block: Fields) -> Part | None:
-    return next((part for api in APIS if (part := api.part(block))), None)

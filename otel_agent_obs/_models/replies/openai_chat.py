@@ -1,5 +1,6 @@
 """OpenAI's chat completions, which many other servers imitate."""
 
+from otel_agent_obs import _names
 from otel_agent_obs._models.replies import parts
 from otel_agent_obs._models.replies.facts import Facts
 from otel_agent_obs._models.replies.fields import Fields, count, fields, label, records
@@ -7,6 +8,8 @@ from otel_agent_obs._models.replies.parts import Convert, Message, Part
 from otel_agent_obs._models.replies.transcript import Transcript
 
 PROVIDER = "openai"
+
+_MODALITIES = ("text", "image", "audio")
 
 
 def is_reply(reply: Fields) -> bool:
@@ -27,35 +30,38 @@ def is_chunk(chunk: Fields) -> bool:
 def read(reply: Fields, facts: Facts) -> None:
     _read_totals(reply, facts)
     for index, choice in enumerate(records(reply.get("choices"))):
-        facts.finish(index, choice.get("finish_reason"))
+        _read_ending(choice, index, facts)
 
 
 def read_chunk(chunk: Fields, facts: Facts, transcript: Transcript | None) -> None:
     chunk = _unwrapped(chunk)
-    if facts.id is None or chunk.get("usage"):
+    if facts.id is None or chunk.get("usage") or chunk.get("x_groq"):
         _read_totals(chunk, facts)
     for choice in records(chunk.get("choices")):
         index = count(choice.get("index")) or 0
-        if reason := choice.get("finish_reason"):
-            facts.finish(index, reason)
+        facts.choices.add(index)
+        if choice.get("finish_reason") or choice.get("error"):
+            _read_ending(choice, index, facts)
         if transcript:
             _write(fields(choice.get("delta")), index, transcript)
 
 
-def output(reply: Fields) -> list[Message]:
+def output(reply: Fields, convert: Convert) -> list[Message]:
     return [
-        parts.answer(_parts(fields(choice["message"]), part), choice.get("finish_reason"))
+        parts.answer(parts_of(fields(choice["message"]), convert), choice.get("finish_reason"))
         for choice in records(reply.get("choices"))
         if "message" in choice
     ]
 
 
-def message(item: Fields, convert: Convert) -> Message:
+def message(item: Fields, convert: Convert) -> Message | None:
     """A message with a role and content. Other APIs share the form, with blocks of their own."""
+    if not (label(item.get("role")) and ("content" in item or "tool_calls" in item)):
+        return None
     if item["role"] == "tool":
         response = parts.tool_response(item.get("tool_call_id"), item.get("content"))
         return {"role": "tool", "parts": [response]}
-    return {"role": item["role"], "parts": _parts(item, convert)}
+    return {"role": item["role"], "parts": parts_of(item, convert)}
 
 
 def part(block: Fields) -> Part | None:
@@ -68,6 +74,8 @@ def part(block: Fields) -> Part | None:
             return parts.media("image", fields(block.get("image_url")).get("url"))
         case "input_audio":
             return parts.media("audio")
+        case "file" if fields(block.get("file")).get("file_data"):
+            return parts.media("document", parts.data_url(block["file"]["file_data"]))
     return None
 
 
@@ -79,39 +87,58 @@ def _unwrapped(chunk: Fields) -> Fields:
 def _read_totals(reply: Fields, facts: Facts) -> None:
     facts.identify(reply.get("model"), reply.get("id"))
     facts.priced_by("service_tier", reply.get("service_tier"))
-    usage = fields(reply.get("usage"))
+    usage = fields(reply.get("usage") or fields(reply.get("x_groq")).get("usage"))
+    if not usage:
+        return
     prompt = fields(usage.get("prompt_tokens_details"))
+    completion = fields(usage.get("completion_tokens_details"))
+    # DeepSeek and Moonshot have names of their own for what was read from the cache.
+    facts.tally(cache_read=usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens"))
     facts.tally(
         input=usage.get("prompt_tokens"),
         output=usage.get("completion_tokens"),
         cache_read=prompt.get("cached_tokens"),
         cache_creation=prompt.get("cache_write_tokens"),
-        reasoning=fields(usage.get("completion_tokens_details")).get("reasoning_tokens"),
+        reasoning=completion.get("reasoning_tokens", usage.get("reasoning_tokens")),
     )
+    facts.add_reasoning_left_out(usage.get("total_tokens"))
+    for key, details in (_names.INPUT_TOKENS, prompt), (_names.OUTPUT_TOKENS, completion):
+        facts.divide(key, ((name, details.get(f"{name}_tokens")) for name in _MODALITIES))
+
+
+def _read_ending(choice: Fields, index: int, facts: Facts) -> None:
+    facts.finish(index, choice.get("finish_reason"))
+    if error := choice.get("error"):
+        facts.fail(error)
 
 
 def _write(delta: Fields, choice: int, transcript: Transcript) -> None:
-    if thought := delta.get("reasoning_content"):
-        transcript.write(choice, "reasoning", "reasoning", thought)
-    transcript.write(choice, "text", "text", delta.get("content") or delta.get("refusal"))
-    if calls := delta.get("tool_calls"):
-        for call in records(calls):
-            slot, function = count(call.get("index")), fields(call.get("function"))
-            start = {"id": call.get("id"), "function": {"name": function.get("name")}}
-            transcript.begin(choice, slot, start, _tool_call)
-            transcript.write(choice, slot, "tool_call", function.get("arguments"))
+    transcript.write(choice, (None, "reasoning"), "reasoning", _thought(delta))
+    transcript.write_content(choice, None, delta.get("content") or delta.get("refusal"))
+    for call in records(delta.get("tool_calls")):
+        name, arguments = _named(call)
+        transcript.write_call(choice, call.get("index"), call.get("id"), name, arguments)
 
 
-def _parts(item: Fields, convert: Convert) -> list[Part]:
-    thought = item.get("reasoning_content")
+def parts_of(item: Fields, convert: Convert) -> list[Part]:
+    thought = _thought(item)
     return [
         *([parts.reasoning(thought)] if thought else []),
         *parts.of_content(item.get("content") or item.get("refusal"), convert),
-        *map(_tool_call, records(item.get("tool_calls"))),
+        *map(tool_call, records(item.get("tool_calls"))),
     ]
 
 
-def _tool_call(call: Fields) -> Part:
+def tool_call(call: Fields) -> Part:
+    return parts.tool_call(call.get("id"), *_named(call))
+
+
+def _named(call: Fields) -> tuple[object, object]:
     tool = fields(call.get("function") or call.get("custom"))
-    arguments = tool.get("arguments", tool.get("input"))
-    return parts.tool_call(call.get("id"), tool.get("name"), arguments)
+    return tool.get("name"), tool.get("arguments", tool.get("input"))
+
+
+def _thought(item: Fields) -> object:
+    """Servers differ in the field's name, and some fill several with the same text."""
+    given = item.get("reasoning_content") or item.get("reasoning") or item.get("reasoning_details")
+    return parts.joined(given)

@@ -3,13 +3,13 @@
 from otel_agent_obs._models.replies import parts
 from otel_agent_obs._models.replies.facts import Facts
 from otel_agent_obs._models.replies.fields import Fields, count, fields, label, records
-from otel_agent_obs._models.replies.parts import Message, Part
+from otel_agent_obs._models.replies.parts import Convert, Message, Part
 from otel_agent_obs._models.replies.transcript import Transcript
 
 PROVIDER = "openai"
 
 _CALLS = ("function_call", "custom_tool_call")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
+_RESULTS = ("function_call_output", "custom_tool_call_output", "computer_call_output")
 _DELTAS = {
     "response.output_text.delta": "text",
     "response.refusal.delta": "text",
@@ -30,10 +30,10 @@ def is_chunk(chunk: Fields) -> bool:
 
 def read(reply: Fields, facts: Facts) -> None:
     facts.identify(reply.get("model"), reply.get("id"))
+    if reply.get("status") == "failed":
+        facts.fail(reply.get("error"))
     facts.finish(0, _finish_reason(reply))
     facts.priced_by("service_tier", reply.get("service_tier"))
-    if reply.get("status") == "failed":
-        facts.error = label(fields(reply.get("error")).get("code")) or "failed"
     usage = fields(reply.get("usage"))
     details = fields(usage.get("input_tokens_details"))
     facts.tally(
@@ -43,6 +43,8 @@ def read(reply: Fields, facts: Facts) -> None:
         cache_creation=details.get("cache_write_tokens"),
         reasoning=fields(usage.get("output_tokens_details")).get("reasoning_tokens"),
     )
+    if total := usage.get("total_tokens"):
+        facts.add_reasoning_left_out(total)
 
 
 def read_chunk(chunk: Fields, facts: Facts, transcript: Transcript | None) -> None:
@@ -56,25 +58,27 @@ def read_chunk(chunk: Fields, facts: Facts, transcript: Transcript | None) -> No
         if transcript and facts.finish_reasons and reply.get("output"):
             transcript.whole = chunk["response"]
     elif event == "error":
-        facts.error = label(chunk.get("code")) or "failed"
+        facts.fail({"code": chunk.get("code")})
     elif transcript and event == "response.output_item.added":
         item = chunk.get("item")
         if fields(item).get("type") in _CALLS:
             transcript.begin(0, count(chunk.get("output_index")), item, part)
 
 
-def output(reply: Fields) -> list[Message]:
+def output(reply: Fields, convert: Convert) -> list[Message]:
     found: list[Part] = []
     for item in records(reply.get("output")):
         is_message = item.get("type") == "message"
-        found += parts.of_content(item.get("content") if is_message else item, part)
+        found += parts.of_content(item.get("content") if is_message else item, convert)
     return [parts.answer(found, _finish_reason(reply))] if found else []
 
 
-def message(item: Fields) -> Message:
+def message(item: Fields, convert: Convert) -> Message | None:
     """An item of input that has a type in place of a role."""
-    role = "tool" if str(item["type"]).endswith("_output") else "assistant"
-    return {"role": role, "parts": parts.of_content(item, part)}
+    if not (kind := label(item.get("type"))) or item.keys().isdisjoint(["id", "call_id"]):
+        return None
+    role = "tool" if kind.endswith("_output") else "assistant"
+    return {"role": role, "parts": parts.of_content(item, convert)}
 
 
 def part(block: Fields) -> Part | None:
@@ -85,9 +89,11 @@ def part(block: Fields) -> Part | None:
             return parts.text(block.get("refusal"))
         case "input_image" if block.get("image_url"):
             return parts.media("image", block["image_url"])
+        case "input_file" if block.get("file_data") or block.get("file_url"):
+            uri = block.get("file_url") or parts.data_url(block["file_data"])
+            return parts.media("document", uri)
         case "reasoning":
-            thoughts = records(block.get("summary")) or records(block.get("content"))
-            return parts.reasoning("\n\n".join(label(one.get("text")) or "" for one in thoughts))
+            return parts.reasoning(block.get("summary") or block.get("content"))
         case kind if kind in _CALLS:
             arguments = block.get("arguments", block.get("input"))
             return parts.tool_call(block.get("call_id"), block.get("name"), arguments)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from otel_agent_obs._models.replies.fields import Fields, label
+from otel_agent_obs._models.replies.fields import Fields, label, records
 from otel_agent_obs._payload.canonical import parsed
 from otel_agent_obs._payload.cutting import CUT_MARK
 
@@ -18,6 +18,10 @@ _FINISH_REASONS = {
     **dict.fromkeys(["tool_calls", "function_call", "tool_use"], "tool_call"),
     **dict.fromkeys(["refusal", "safety", "blocklist", "prohibited_content"], "content_filter"),
     **dict.fromkeys(["recitation", "spii"], "content_filter"),
+    **dict.fromkeys(["guardrail_intervened", "content_filtered"], "content_filter"),
+    **dict.fromkeys(["malformed_function_call", "malformed_response"], "error"),
+    **dict.fromkeys(["malformed_model_output", "malformed_tool_use"], "error"),
+    **dict.fromkeys(["insufficient_system_resource", "network_error"], "error"),
 }
 
 
@@ -26,7 +30,15 @@ def text(content: object) -> Part:
 
 
 def reasoning(content: object) -> Part:
-    return {"type": "reasoning", "content": content or ""}
+    return {"type": "reasoning", "content": joined(content) or ""}
+
+
+def joined(content: object) -> object:
+    """Reasoning as text, where it is given as a list of blocks."""
+    if not isinstance(content, list):
+        return content
+    texts = (label(block.get("text") or block.get("summary")) for block in records(content))
+    return "\n\n".join(filter(None, texts))
 
 
 def tool_call(id: object, name: object, arguments: object) -> Part:
@@ -48,19 +60,31 @@ def media(modality: str, uri: object = None, mime_type: object = None) -> Part:
     return {**body, "modality": modality, "mime_type": mime_type}
 
 
+def data_url(data: object) -> str | None:
+    """For a field that holds a data URL or bare Base64, which `media` must not take for a link."""
+    return data if isinstance(data, str) and data.startswith("data:") else None
+
+
 def of_content(content: object, convert: Convert) -> list[Part]:
     """The parts of a string or a list of blocks. A block of an unknown type is kept as it is."""
     blocks = content if isinstance(content, list) else [content]
-    return [
-        (convert(block) or {"type": "unknown", **block}) if isinstance(block, dict) else text(block)
-        for block in blocks
-        if block
-    ]
+    return [_part(block, convert) for block in blocks if block]
 
 
-def answer(parts: list[Part], finish_reason: object) -> Message:
-    reason = (label(finish_reason) or "incomplete").lower()
-    reason = _FINISH_REASONS.get(reason, reason)
+def _part(block: object, convert: Convert) -> Part:
+    if not isinstance(block, dict):
+        return text(block)
+    return convert(block) or {**block, "type": label(block.get("type")) or "unknown"}
+
+
+def finish_reason(given: object) -> str:
+    """A vendor's reason in the conventions' words, where they have one for it."""
+    reason = (label(given) or "incomplete").lower()
+    return _FINISH_REASONS.get(reason, reason)
+
+
+def answer(parts: list[Part], why: object) -> Message:
+    reason = finish_reason(why)
     if reason == "stop" and parts and parts[-1]["type"] == "tool_call":  # as Gemini reports one
         reason = "tool_call"
     return {"role": "assistant", "parts": parts, "finish_reason": reason}

@@ -1,0 +1,44 @@
+"""Keeps a model's call open while its reply is still to be read from what the function returned."""
+
+from typing import Any
+
+from otel_agent_obs import _faults, _names
+from otel_agent_obs._models import raw
+from otel_agent_obs._scopes import streams
+from otel_agent_obs._scopes.engine import Call
+
+
+def followed(result: Any, call: Call) -> Any:
+    """What the caller gets in place of `result`, or None if the reply is complete."""
+    if raw.watch(result, call):
+        return result
+    if type(result) is dict and streams.is_stream(result.get("stream")):  # as boto3 gives it
+        return {**result, "stream": followed(result["stream"], call)}
+    if not streams.is_stream(result):
+        return None
+    # Whether a raw response is a stream of events is not known until it has been asked for.
+    if "ResponseContextManager" not in type(result).__name__:
+        call.set({_names.REQUEST_STREAM: True})
+    return _Reading(call, call.yielded).follow(result)
+
+
+class _Reading(streams.Reading):
+    """A manager that gives neither a stream nor a response makes the caller's block the call."""
+
+    _is_block = False
+
+    def met(self, value: object) -> None:
+        super().met(value)
+        try:
+            if not raw.watch(value, self.call):
+                self.call.enter()
+                self._is_block = True
+        except Exception:
+            _faults.report("following a stream")
+
+    def leave(self, error: BaseException | None = None) -> None:
+        if self._is_block:
+            self._is_block = False
+            self.call.leave()
+            self.call.end(error)
+        super().leave()
