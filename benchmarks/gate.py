@@ -34,6 +34,9 @@ FILL = (
     "INSERT INTO agent_obs_audit (recorded_at, event, call_id, tool, digest) "
     "SELECT started_at, event, id, tool, digest "
     "FROM agent_obs_calls, (SELECT 'running' AS event UNION SELECT 'raised') AS events",
+    "INSERT INTO agent_obs_tries (call_id, identity, likeness, idempotency_key, asked_for_key, "
+    "baselines, remember_for, checks) "
+    "SELECT id, identity, identity, id, 0, '{{}}', 0, 0 FROM agent_obs_calls",
     "INSERT INTO agent_obs_outbox SELECT id FROM agent_obs_audit",
     "INSERT INTO agent_obs_approvals "
     "(id, identity, call_id, tool, digest, reason, requested_at, expires_at, decision, used_by) "
@@ -63,6 +66,9 @@ def postgres():
             yield f"{POSTGRES}{joiner}options=-csearch_path%3D{schema}", connection
         finally:
             connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+KINDS = {"SQLite": sqlite} | ({"PostgreSQL": postgres} if POSTGRES else {})
 
 
 def filled(url, connection, size):
@@ -109,8 +115,7 @@ def main():
     row("---", "---", *["---:"] * len(SIZES))
     bare = obs.Gate(guards=[lambda request: None])(lambda invoice: "ok")
     row("none", "a call with one guard", *measure([bare]), *[""] * (len(SIZES) - 1))
-    kinds = {"SQLite": sqlite} | ({"PostgreSQL": postgres} if POSTGRES else {})
-    for name, database in kinds.items():
+    for name, database in KINDS.items():
         with ExitStack() as stack:
             stores = [filled(*stack.enter_context(database()), size) for size in SIZES]
             by_size = [cases(store) for store in stores]

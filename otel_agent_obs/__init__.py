@@ -27,6 +27,7 @@ __all__ = [
     "adds",
     "agent",
     "aobserve",
+    "arecheck",
     "assess",
     "bind",
     "check",
@@ -42,6 +43,7 @@ __all__ = [
     "observe",
     "progress",
     "read_tool",
+    "recheck",
     "reflects",
     "resume",
     "shutdown",
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._checks.core import Unverified
     from otel_agent_obs._checks.fields import adds, has
     from otel_agent_obs._checks.gated import idempotency_key
+    from otel_agent_obs._checks.later.recheck import arecheck, recheck
     from otel_agent_obs._checks.reflects import reflects
     from otel_agent_obs._export.configure import configure, flush, shutdown
     from otel_agent_obs._export.projection_processor import ProjectionProcessor
@@ -84,6 +87,7 @@ else:
         "_checks.core": "Unverified",
         "_checks.fields": "adds has",
         "_checks.gated": "idempotency_key",
+        "_checks.later.recheck": "arecheck recheck",
         "_checks.reflects": "reflects",
         "_export.configure": "configure flush shutdown",
         "_export.projection_processor": "ProjectionProcessor",

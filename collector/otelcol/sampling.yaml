@@ -2,6 +2,7 @@
 #
 # The sampler decides once, SAMPLING_WAIT after a trace's first span, and an agent can go wrong
 # later than that. So troubled spans also take a pipeline of their own, which drops none of them.
+# A later verdict counts as trouble even if it is a ✓: without it, the first would stand for ever.
 processors:
   tail_sampling:
     decision_wait: ${env:SAMPLING_WAIT}
@@ -14,11 +15,12 @@ processors:
         type: ottl_condition
         ottl_condition:
           error_mode: ignore
-          # An error, a bad verdict, or a span above one.
+          # An error, a bad verdict or a span above one, or a later verdict.
           span: &trouble
             - >-
               status.code == STATUS_CODE_ERROR
               or (attributes["agent_obs.verdict"] != nil and attributes["agent_obs.verdict"] != "observed")
+              or attributes["agent_obs.final"] != nil
               or attributes["agent_obs.verdicts.needs_evidence"] > 0
               or attributes["agent_obs.verdicts.not_observed"] > 0
               or attributes["agent_obs.verdicts.blocked"] > 0
@@ -40,6 +42,7 @@ processors:
           not (
           status.code == STATUS_CODE_ERROR
           or (attributes["agent_obs.verdict"] != nil and attributes["agent_obs.verdict"] != "observed")
+          or attributes["agent_obs.final"] != nil
           or attributes["agent_obs.verdicts.needs_evidence"] > 0
           or attributes["agent_obs.verdicts.not_observed"] > 0
           or attributes["agent_obs.verdicts.blocked"] > 0

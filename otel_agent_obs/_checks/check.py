@@ -5,17 +5,21 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from types import TracebackType
-from typing import Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks import core
 from otel_agent_obs._checks.observation import Observation
 from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec, Otherwise
 from otel_agent_obs._scopes.context import framework_span
+from otel_agent_obs._scopes.naming import lasting_name
 from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Parameters
 from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.wrapping import CHECKED, decorating, is_async, is_generator
 from otel_agent_obs._steps import Steps, arun, run
+
+if TYPE_CHECKING:
+    from otel_agent_obs._store.store import Store
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,6 +43,8 @@ def check(
     ignore: Iterable[str] = (),
     declined: type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object] = (),
     unchanged: Callable[..., Any] | None = None,
+    within: float | None = None,
+    store: "Store | None" = None,
 ) -> "Check":
     """Read the state before and after an action, and record whether it had the expected effect.
 
@@ -78,6 +84,10 @@ def check(
             result. If the state is as it was, there is no verdict. If not, it is `blocked`.
         unchanged: Returns what the action must leave alone. It is filled as `read` is. If it
             differs afterwards, an action that was otherwise right is `not_observed`.
+        within: The most seconds that the effect may take. If `wait` ends without it, the verdict
+            is not final, and `recheck` goes on looking. The arguments that the check takes are
+            saved in `store` until then, up to 64 KiB of JSON.
+        store: Where to save them. To settle a gated call, give it the gate's store.
 
     Raises:
         TypeError: A function takes a name that nothing fills, or does not fit in some other way.
@@ -103,6 +113,8 @@ def check(
         declined_errors=() if by_result else require_exceptions("declined", cast(Any, declined)),
         declined_result=cast(Any, declined) if by_result else None,
         unchanged=unchanged,
+        within=within,
+        store=store,
     )
     return Check(spec)
 
@@ -139,7 +151,10 @@ class Check:
                 "put `with obs.check(...):` around the action inside it"
             )
         parameters = Parameters(fn, self._spec.ignore)
-        check = BoundCheck(self._spec, parameters, can_await=is_async(fn))
+        tool = lasting_name(fn) if self._spec.store else ""
+        check = BoundCheck(self._spec, parameters, can_await=is_async(fn), tool=tool)
+        if check.later:
+            check.later.require_distinct(getattr(fn, CHECKED, ()))
         never_began = functools.partial(_never_entered, fn)
 
         @functools.wraps(fn)

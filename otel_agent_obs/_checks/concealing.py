@@ -1,5 +1,6 @@
 """Takes masked and credential values out of mismatches, which reach the model and the log."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from otel_agent_obs import _faults
@@ -12,13 +13,12 @@ from otel_agent_obs._payload.echoes import MASK, Secrets
 from otel_agent_obs._payload.masking import mask, preview
 from otel_agent_obs._payload.policy import (
     CONCEALING,
-    NO_POLICY,
     Paths,
     Policy,
     is_credential,
     may_hold_credential,
 )
-from otel_agent_obs._scopes.engine import innermost
+from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._scopes.settings import settings
 
@@ -57,17 +57,41 @@ def _concealed(
     )
 
 
+def enclosing_policies() -> list[Policy]:
+    """Those that hold something back, from the innermost call out."""
+    return [call.policy for call in _enclosing() if call.policy.conceals or call.policy.previews]
+
+
+def masked_names(arguments: Arguments) -> set[str]:
+    """The arguments that are masked or credentials, wholly or in part, or repeat such a one."""
+    masks = _Masks()
+    masks.learn(arguments)
+    return {name for name, value in arguments.items() if masks.alters(name, value)}
+
+
+def _enclosing() -> Iterator[Call]:
+    call = innermost()
+    while call is not None:
+        yield call
+        call = call.outer
+
+
 class _Masks:
     def __init__(self) -> None:
         self._secrets = Secrets()
-        policies = [Policy(settings.display)]
-        call = innermost()
-        while call is not None:
-            policies.append(call.policy)
+        for call in _enclosing():
             if call.recording:
                 self._secrets |= call.secrets
-            call = call.outer
-        self._policies = [p for p in policies if p.conceals or p.previews] or [NO_POLICY]
+        self._policies = [Policy(settings.display), *enclosing_policies()]
+
+    def alters(self, name: str, value: object) -> bool:
+        data = encode({name: value})
+        if not (self._secrets or self._may_mask(data)):
+            return False
+        masked = plain = decode(data)
+        for policy in self._policies:
+            masked = mask(masked, policy, self._secrets, credentials=True)
+        return bool(masked != plain or self._secrets.scrub(plain[name]) != plain[name])
 
     def covers(self, name: str) -> bool:
         """There is no telling a field's depth here, so a path's last name stands for the path."""
@@ -77,8 +101,7 @@ class _Masks:
 
     def learn(self, value: object) -> None:
         """Note what is masked in a value, so that it stays masked under any other name."""
-        data = encode(value)
-        if may_hold_credential(data) or any(policy.may_conceal(data) for policy in self._policies):
+        if self._may_mask(data := encode(value)):
             self._masked(decode(data))
 
     def shown(self, field: str, *values: Any) -> list[Any]:
@@ -87,6 +110,9 @@ class _Masks:
         scrubbed = [self._secrets.scrub(value) for value in masked]
         # Where there was nothing to mask, a Decimal or a date stays one.
         return list(values) if scrubbed == plain else scrubbed
+
+    def _may_mask(self, data: bytes) -> bool:
+        return may_hold_credential(data) or any(p.may_conceal(data) for p in self._policies)
 
     def _masked(self, value: Any) -> Any:
         for policy in self._policies:

@@ -19,6 +19,7 @@ from otel_agent_obs._checks.expectation import (
     Site,
     answered,
 )
+from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._scopes.parameters import Arguments, Filled
 from otel_agent_obs._scopes.wrapping import is_async, is_generator
 from otel_agent_obs._steps import not_awaitable
@@ -111,9 +112,10 @@ class _Fields(Expectation):
         unknown = [name for name in self.compared if name not in parameters.names]
         if unknown and not parameters.takes_keywords:
             if not site.late:
+                names = ", ".join(sorted(parameters.names - {KEY})) or "nothing"
                 raise TypeError(
                     f"{self._kind} names {unknown[0]!r}, which no argument fills. It may name: "
-                    f"{', '.join(sorted(parameters.names)) or 'nothing'}. Or give the field a "
+                    f"{names}. Or give the field a "
                     f"value, or a function of the arguments: {self._kind}({unknown[0]}=...)"
                 )
             fitted._from_locate = unknown

@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # A program that only checks does not load the store.
 KEY = "idempotency_key"
 
 current_try: ContextVar["Try | None"] = ContextVar("agent_obs.try", default=None)
+saved_key: ContextVar[str | None] = ContextVar("agent_obs.saved_key", default=None)  # in `recheck`
 
 
 @contextlib.contextmanager
@@ -45,11 +46,13 @@ def idempotency_key() -> str:
         RuntimeError: It was called outside a function that is gated with a store. A thread that
             the function starts needs `obs.bind`.
     """
+    if key := saved_key.get():
+        return key
     this = current_try.get()
     if this is None:
         raise RuntimeError(
-            "idempotency_key() works only inside a function that has a Gate with a store. "
-            "In a check's read or expect, take a parameter named idempotency_key."
+            "idempotency_key() works only inside a function that has a Gate with a store; "
+            "in a thread that it starts, use obs.bind."
         )
     if not in_read.get():  # A read sends the provider nothing to act on.
         this.asked_for_key = True

@@ -52,6 +52,8 @@ class Judge:
         self.baseline = baseline
         self.baseline_error: Exception | None = None
         self.began: float | None = None  # the action, in seconds since the epoch
+        self.tool: str | None = None  # if not the one that is being called
+        self.located: Arguments = {}
         self.target = check.target(arguments)
         self.filling = {"correlation_id": correlation_id, **arguments}
         try:
@@ -60,6 +62,7 @@ class Judge:
             self.asked, self.baseline_error = Asked({}, self.filling), error
 
     def add_arguments(self, located: Arguments) -> None:
+        self.located = located
         self.arguments = {**self.arguments, **located}
         self.filling = self.filling | located
         self.target = self.check.target(self.arguments)
@@ -203,7 +206,7 @@ class Judge:
 
     def outcome(self, reading: Reading) -> Verdict | Finding:
         reason, answer, state = reading.reason, reading.answer, reading.state
-        name, tool = self.check.spec.name, current_tool_name()
+        name, tool = self.check.spec.name, self.tool or current_tool_name()
         if reason not in REASONS:
             return Finding(
                 kind="declined" if reason == _names.DECLINED else "changed",
@@ -226,7 +229,7 @@ class Judge:
             check=name,
             tool=tool,
             mismatches=mismatches,
-            final=reason != "awaiting_evidence",
+            final=reading.final is not False,
         )
 
 

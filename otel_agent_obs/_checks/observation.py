@@ -8,6 +8,7 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.values import State, incomparable
 from otel_agent_obs._checks.judge import Judge, unreadable
+from otel_agent_obs._checks.keeping import Keeper, with_key
 from otel_agent_obs._checks.overlap import Presence
 from otel_agent_obs._checks.publish import note_pause
 from otel_agent_obs._checks.reads import read_state
@@ -32,20 +33,17 @@ class Observation:
     ) -> None:
         self._check = check
         self._spec = check.spec
-        self.judge = Judge(check, arguments, os.urandom(8).hex(), None, left_out)
+        self.judge = Judge(check, with_key(check, arguments), os.urandom(8).hex(), None, left_out)
         self.presence = Presence(check, self.judge.asked)
+        self._keeper = Keeper(self.judge, self.presence, left_out)
         self._bystander: State | Exception | None = None  # what `unchanged=` gave before
 
     def before(self) -> Steps[None]:
-        judge, unchanged = self.judge, self._check.unchanged
+        judge = self.judge
         self.presence.join(judge.filling, judge.target)
         try:
-            if self._spec.baseline:
-                yield from judge.read_baseline()
-            if unchanged:
-                self._bystander, _ = yield from read_state(unchanged, judge.filling, first=True)
-        except Exception as error:
-            self._bystander = error
+            yield from self._read_before()
+            yield from self._keeper.before_action()
         except BaseException:
             self.abandon()
             raise
@@ -54,6 +52,7 @@ class Observation:
     def abandon(self) -> None:
         """The action never began."""
         self.presence.leave()
+        self._keeper.abandon()
 
     def returned(self, result: object = _NO_RESULT) -> Steps[Verdict | None]:
         """None stands for a finding."""
@@ -63,6 +62,7 @@ class Observation:
                 reading = yield from self._after_declining()
             else:
                 reading = yield from self._after_returning(result)
+            yield from self._keeper.record(reading)
         finally:  # If cancelled while reading back, the caller never gets the result.
             verdict = self._conclude(reading, started)
         return verdict
@@ -77,10 +77,13 @@ class Observation:
         if outcome == "ok":  # A hand-off, which is how the action returns.
             return (yield from self.returned())
         started, reading = time.time_ns(), Reading(EFFECT_UNKNOWN)
+        if self._spec.reconcile and not (self._spec.locate or self._says_nothing_was_done(error)):
+            self._keeper.may_show_later("raised")
         try:
             # There is no time to read when the process ends.
             if not isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
                 reading = yield from self._after_raising(error)
+                yield from self._keeper.record(reading)
         finally:
             verdict = self._conclude(reading, started, error)
         return verdict
@@ -89,6 +92,7 @@ class Observation:
         self, reading: Reading, started: int, error: BaseException | None = None
     ) -> Verdict | None:
         self.presence.leave()
+        reading = self._keeper.close(reading)
         refusal = error if reading.reason == _names.DECLINED else None
         return self.judge.conclude(reading, started, refusal)
 
@@ -100,6 +104,7 @@ class Observation:
                 self.judge.add_arguments({**locate(None if result is _NO_RESULT else result)})
             except Exception as error:
                 return unreadable(error)
+        self._keeper.may_show_later("returned")
         return (yield from self._read_back(self._spec.wait, self._spec.hold))
 
     def _after_raising(self, error: BaseException) -> Steps[Reading]:
@@ -116,6 +121,9 @@ class Observation:
         seen = yield from self._read_back(spec.wait * isinstance(error, Exception), spec.hold)
         return seen if seen.status == "observed" else seen._replace(reason=EFFECT_UNKNOWN)
 
+    def _says_nothing_was_done(self, error: BaseException) -> bool:
+        return isinstance(error, (*self._spec.declined_errors, *self._spec.no_effect))
+
     def _after_declining(self) -> Steps[Reading]:
         """The tool says that it did nothing. A write may yet land, so the whole wait is spent."""
         reading = Reading(_names.DECLINED)  # With no baseline, it is taken at its word.
@@ -129,6 +137,16 @@ class Observation:
         return (yield from self._with_bystander(reading, _DECLINED_BUT_CHANGED))
 
     # --- Readings ---
+
+    def _read_before(self) -> Steps[None]:
+        judge, unchanged = self.judge, self._check.unchanged
+        try:
+            if self._spec.baseline:
+                yield from judge.read_baseline()
+            if unchanged:
+                self._bystander, _ = yield from read_state(unchanged, judge.filling, first=True)
+        except Exception as error:
+            self._bystander = error
 
     def _read_back(self, wait: float, hold: float) -> Steps[Reading]:
         reading = yield from self.judge.poll(wait, hold, self._look)

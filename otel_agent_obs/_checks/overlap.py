@@ -4,16 +4,20 @@ import os
 import threading
 from collections.abc import Hashable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from otel_agent_obs._assessment.fields import matches
 from otel_agent_obs._assessment.states import same
 from otel_agent_obs._assessment.values import ATOMS, State
 from otel_agent_obs._checks.expectation import Asked, Equals, Expectation
 from otel_agent_obs._checks.fields import Adds, Has
+from otel_agent_obs._checks.gated import current_try
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._scopes.parameters import Arguments
+
+if TYPE_CHECKING:
+    from otel_agent_obs._store.repeats import Try
 
 
 class _Aim(NamedTuple):
@@ -21,6 +25,7 @@ class _Aim(NamedTuple):
 
     expectation: Expectation
     asked: Asked
+    gated: "Try | None"
 
 
 # Re-entrant, because the collector may close an abandoned observation at any moment.
@@ -48,7 +53,7 @@ class Presence:
 
     def __init__(self, check: BoundCheck, asked: Asked) -> None:
         self._check = check
-        self._aim = _Aim(check.expectation, asked)
+        self._aim = _Aim(check.expectation, asked, current_try.get())
         self._keys: list[Hashable] = []
         self.others: list[_Aim] = []  # of those that shared its state at some time
         self.had_company = False  # Some other call had the same state, or the same `unchanged=`.
@@ -129,6 +134,8 @@ def _by_value(value: Any) -> Hashable:
 
 
 def _are_rivals(one: _Aim, other: _Aim) -> bool:
+    if one.gated and other.gated and one.gated.is_one_act_with(other.gated):
+        return False
     try:
         if isinstance(one.expectation, Has) and isinstance(other.expectation, Has):
             fields = one.expectation.fields(one.asked)
@@ -143,7 +150,7 @@ def _one_write_could_meet(one: _Aim, other: _Aim) -> bool:
     if isinstance(first, Adds) and isinstance(second, Adds):
         ours, theirs = first.wanted(one.asked, None), second.wanted(other.asked, None)
         return all(_agree(ours[name], theirs[name]) for name in ours.keys() & theirs.keys())
-    for value, (expectation, asked) in (first, other), (second, one):
+    for value, (expectation, asked, _) in (first, other), (second, one):
         if isinstance(value, Equals) and not expectation.needs_baseline:
             return expectation.judge(State(value.value), asked, None).met
     # There is no looking into a predicate. But calls that differ in an argument that both of them

@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     error: Exception | None = None  # from one of the user's functions
     missing_fields: tuple[str, ...] = ()
     collateral: tuple[State, State] | None = None  # `unchanged=`, before and after, if it differs
+    final: bool | None = None  # False if a later verdict will supersede it, and True for that one
 
     @property
     def status(self) -> str:

@@ -1,17 +1,19 @@
 """What a check asks: what to read, what to expect, and for how long. Misuse is refused here."""
 
+import copy
 import math
 import re
 import string
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from otel_agent_obs import _faults
 from otel_agent_obs._assessment.copies import copy_of
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.states import same
 from otel_agent_obs._checks.expectation import Asked, Equals, Expectation, Predicate, Site
+from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._payload.canonical import as_text, encode
 from otel_agent_obs._payload.policy import is_credential
 from otel_agent_obs._scopes.outcomes import type_name
@@ -19,6 +21,10 @@ from otel_agent_obs._scopes.parameters import Arguments, Filled, Parameters
 from otel_agent_obs._scopes.validation import require_callback, require_text
 from otel_agent_obs._scopes.wrapping import ignored_above, is_async, is_generator
 from otel_agent_obs._steps import not_awaitable
+
+if TYPE_CHECKING:
+    from otel_agent_obs._checks.later.definitions import Definition
+    from otel_agent_obs._store.store import Store
 
 Otherwise = Literal["record", "raise"] | Callable[[Any, Verdict], Any]
 
@@ -45,6 +51,8 @@ class CheckSpec:
     declined_errors: tuple[type[BaseException], ...] = ()
     declined_result: Callable[[Any], object] | None = None
     unchanged: Callable[..., Any] | None = None
+    within: float | None = None
+    store: "Store | None" = None
 
     def __post_init__(self) -> None:
         if not callable(self.otherwise) and self.otherwise not in ("record", "raise"):
@@ -102,7 +110,10 @@ class CheckSpec:
 class BoundCheck:
     """A check fitted to the parameters of one function."""
 
-    def __init__(self, spec: CheckSpec, parameters: Parameters, *, can_await: bool) -> None:
+    def __init__(
+        self, spec: CheckSpec, parameters: Parameters, *, can_await: bool, tool: str = ""
+    ) -> None:
+        """`tool` is the name by which other processes know the function."""
         if callable(spec.otherwise):
             require_callback("otherwise", spec.otherwise, ("result", "verdict"), can_await)
         for role, read in ("read", spec.read), ("unchanged", spec.unchanged):
@@ -113,22 +124,37 @@ class BoundCheck:
                 )
         self.spec = spec
         self.parameters = parameters
+        self.can_await = can_await
         self._warned: set[str] = set()
+        offered = copy.copy(parameters)  # A gate adds its key to the arguments.
+        offered.names |= {KEY}
         late, ours = spec.locate is not None, ["correlation_id"]
-        self.read = Filled("read", spec.read, parameters, ours=ours, late=late)
+        self.read = Filled("read", spec.read, offered, ours=ours, late=late)
         self.unchanged = None
         if spec.unchanged is not None:  # It is read before the action, so `locate` cannot fill it.
-            self.unchanged = Filled("unchanged", spec.unchanged, parameters, ours=ours)
+            self.unchanged = Filled("unchanged", spec.unchanged, offered, ours=ours)
         self.has_predicate = spec.has_predicate
-        self.expectation = _expectation(spec, Site(parameters, self.read.names, late))
+        self.expectation = _expectation(spec, Site(offered, self.read.names, late))
         self.needs_before = "before" in self.expectation.names
-        self._target_names = [name for name in self.read.names if not is_credential(name)]
+        unnamed = offered.names - parameters.names
+        self._target_names = [
+            name for name in self.read.names if not is_credential(name) and name not in unnamed
+        ]
         target_names = _fields_of(spec.target or "")
         if not (late or parameters.takes_keywords) and (unknown := target_names - parameters.names):
             raise TypeError(
                 f"target has the field {{{min(unknown)}}}, which no argument fills. "
                 f"It may use: {', '.join(sorted(parameters.names)) or 'nothing'}"
             )
+        self.takes = {*self.read.names, *self.expectation.names, *target_names}
+        self.takes |= set(self.unchanged.names if self.unchanged else ())
+        # A field named for an argument that is missing would be passed over, and earn a false ✓.
+        self.needs_key = KEY in self.read.required | set(self.expectation.compared) and (
+            KEY not in parameters.names and not (late or parameters.takes_keywords)
+        )
+        self.later = None
+        if spec.within is not None or spec.store is not None:
+            self.later = _defined_for_later(self, tool or parameters.function)
 
     def input(self, arguments: Arguments) -> Arguments:
         """The arguments less those that this check, or a decorator above it, ignores."""
@@ -166,9 +192,10 @@ class BoundCheck:
             self.warn("judged a result as usual, since declined= raised", type_name(error))
             return False
 
-    def warn(self, what: str, why: object) -> None:
-        if what not in self._warned:
-            self._warned.add(what)
+    def warn(self, what: str, why: object, once: str = "") -> None:
+        """Log it once, or once for each `once`."""
+        if what + once not in self._warned:
+            self._warned.add(what + once)
             _faults.logger.warning(
                 "The check %r %s: %s. This is logged once.", self.spec.name, what, why
             )
@@ -183,6 +210,12 @@ class BoundCheck:
             return template.format_map(arguments)
         except Exception:  # For one, the action raised before `locate` had a result to look at.
             return template
+
+
+def _defined_for_later(check: BoundCheck, tool: str) -> "Definition":
+    from otel_agent_obs._checks.later.definitions import Definition  # It loads the store.
+
+    return Definition(check, tool)
 
 
 def _expectation(spec: CheckSpec, site: Site) -> Expectation:

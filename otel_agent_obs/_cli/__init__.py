@@ -14,6 +14,7 @@ from otel_agent_obs._cli import (
     compare,
     demo,
     proxy,
+    recheck,
     report,
     show,
     stats,
@@ -22,7 +23,7 @@ from otel_agent_obs._cli import (
 )
 from otel_agent_obs._traces.spans import Unreadable
 
-_SUBCOMMANDS = (demo, show, report, check, stats, compare, suggest, proxy, approvals)
+_SUBCOMMANDS = (demo, show, report, check, stats, compare, suggest, proxy, approvals, recheck)
 
 
 def parser() -> argparse.ArgumentParser:

@@ -14,7 +14,6 @@ from otel_agent_obs._scopes.outcomes import outcome_of
 from otel_agent_obs._scopes.parameters import Arguments, name_of
 from otel_agent_obs._store import ledger
 from otel_agent_obs._store.database import Database
-from otel_agent_obs._store.dialects import CommitUnanswered
 from otel_agent_obs._store.jobs import Job
 from otel_agent_obs._store.repeats import Try
 
@@ -210,5 +209,5 @@ async def _claim(attempt: Attempt, *, alone: bool) -> None:
 
 def _withdraw(database: Database, entry: ledger.Entry, claim: Job[object]) -> None:
     """A claim may commit after its caller has given up, or unbeknown to it. That call never ran."""
-    if not claim.cancelled() and isinstance(claim.exception(), CommitUnanswered | None):
+    if claim.may_have_committed():
         ledger.withdraw(database, entry)

@@ -20,6 +20,7 @@ class Policy:
 
     def __init__(self, display: Display | None = None) -> None:
         rules = _parsed({} if display is None else display)
+        self.display = {".".join(path): rule for path, rule in rules.items()}
         self._names = {path[0]: rule for path, rule in rules.items() if len(path) == 1}
         self.paths: Paths = tuple(
             sorted(

@@ -133,6 +133,7 @@ class Filled:
             list(fn.names) if isinstance(fn, ByName) else [p.name for p in self._parameters]
         )
         optional = {p.name for p in self._parameters if p.default is not p.empty}
+        self.required = set(self.names) - optional
         available = source.names | set(ours)
         for name in self.names:
             if name in ours and name in source.names:

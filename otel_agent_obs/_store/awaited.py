@@ -65,7 +65,6 @@ def hand_over(
     database: Database,
     check: Awaited,
     stage: Literal["returned", "raised"],
-    *,
     seconds_left: float,
     overlapped: bool,
     gated: Try | None,

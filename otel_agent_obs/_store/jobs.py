@@ -49,6 +49,17 @@ class Job(Future[T]):
             if not self.must:
                 self.cancel()
 
+    def outcome(self) -> Steps[T]:
+        if not (yield from self.wait(limit := store_limit())):
+            raise dialects.StoreUnavailable(f"The store gave no answer within {limit:g} s.")
+        return self.result()
+
+    def may_have_committed(self) -> bool:
+        """Ask this once it is over."""
+        return not self.cancelled() and isinstance(
+            self.exception(), dialects.CommitUnanswered | None
+        )
+
     def _waited(self) -> float:
         """A wait behind others does not count while the store is getting through them."""
         return time.monotonic() - (self.started_at or max(self._asked_at, self._queue.healthy_at))

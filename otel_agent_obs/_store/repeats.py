@@ -38,10 +38,16 @@ class Try:
     is_over: bool = False
     # For each check, what the earliest try read before it acted: whether it was met, or a count.
     baselines: dict[str, Any] = field(default_factory=dict)
+    slots: list[str] = field(default_factory=list)  # The checks that have looked for theirs.
     # By correlation id: the checks that are not observed, and all that have been saved.
     checks: set[str] = field(default_factory=set)
     has_saved_checks: bool = False
     may_be_proven: bool = False  # Some check goes on after its action's end left it in doubt.
+
+    def is_one_act_with(self, other: "Try") -> bool:
+        """Whether they are two tries that the provider will take for one."""
+        both_asked = self.asked_for_key and other.asked_for_key
+        return other is not self and other.key == self.key and both_asked
 
     def save(self) -> Job[None]:
         def work() -> None:

@@ -1,0 +1,150 @@
+"""What is saved of an observation, as JSON, and how another process takes it up from that."""
+
+import contextlib
+import json
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from types import NoneType
+from typing import Any, Self
+
+from opentelemetry.context import Context
+
+from otel_agent_obs._checks.concealing import enclosing_policies, masked_names
+from otel_agent_obs._checks.expectation import Baseline, Mark
+from otel_agent_obs._checks.judge import Judge
+from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._payload.policy import Display, Policy
+from otel_agent_obs._scopes.context import as_summary_only, attached, inject, resume, surroundings
+from otel_agent_obs._scopes.engine import Call
+from otel_agent_obs._scopes.kinds import current_tool_name
+from otel_agent_obs._scopes.parameters import Arguments
+
+MAX_BYTES = 65_536  # of one check's arguments, as JSON
+_MAX_DEPTH = 100
+
+
+class Unsavable(Exception):
+    """Its text names the argument, and holds no content."""
+
+
+class BaselineUnread(Exception):
+    """The reading before the action failed, so no later one can show that the action worked."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Saved:
+    arguments: Arguments
+    left_out: list[str]
+    has_baseline: bool
+    baseline_failed: bool
+    mark: Mark
+    began: float
+    tool: str | None
+    carrier: dict[str, str]
+    displays: list[Display]  # The masks that covered the call must cover the later state.
+
+    @classmethod
+    def of(cls, judge: Judge, left_out: Collection[str]) -> Self:
+        check = judge.check
+        masked = masked_names(check.input(judge.arguments))
+        arguments = _savable(check, judge.arguments, masked)
+        # A secret may be repeated in the state, where a process that never saw it cannot mask it.
+        with attached(as_summary_only(surroundings()) if masked else surroundings()):
+            carrier = inject()
+        return cls(
+            arguments=arguments,
+            left_out=[name for name in arguments if name in left_out],
+            began=time.time(),
+            tool=current_tool_name(),
+            carrier=carrier,
+            displays=[policy.display for policy in reversed(enclosing_policies())],
+            **_baseline_of(judge),
+        )
+
+    def after_action(self, judge: Judge) -> Self:
+        """With what `locate` found, and the baseline that the action's readings were judged by."""
+        arguments = self.arguments
+        if judge.located:
+            check, both = judge.check, judge.arguments | arguments | judge.located
+            arguments = _savable(check, both, masked_names(check.input(both)))
+        return replace(self, arguments=arguments, **_baseline_of(judge))
+
+    def as_json(self) -> str:
+        return json.dumps(vars(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """A later release may have saved more."""
+        found = json.loads(text)
+        return cls(**{name: found[name] for name in cls.__dataclass_fields__})
+
+    def judge(self, check: BoundCheck, correlation_id: str) -> Judge:
+        baseline = Baseline(self.mark) if self.has_baseline else None
+        judge = Judge(check, self.arguments, correlation_id, baseline, self.left_out)
+        judge.began, judge.tool = self.began, self.tool
+        if self.baseline_failed:
+            judge.baseline_error = BaselineUnread()
+        return judge
+
+    @contextlib.contextmanager
+    def under_its_call(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(attached(Context()))
+            stack.enter_context(resume(self.carrier))
+            for display in self.displays:
+                stack.enter_context(Call("", {}, Policy(display)))
+            yield
+
+
+def _baseline_of(judge: Judge) -> dict[str, Any]:
+    return {
+        "has_baseline": judge.baseline is not None,
+        "baseline_failed": judge.baseline_error is not None,
+        "mark": judge.baseline.mark if judge.baseline else None,
+    }
+
+
+def _savable(check: BoundCheck, arguments: Arguments, masked: Collection[str]) -> Arguments:
+    """Copies of the arguments that the check takes."""
+    given, copies, room = check.input(arguments), {}, MAX_BYTES
+    for name in sorted(check.takes & arguments.keys()):
+        if name in masked or name not in given:
+            raise Unsavable(f"its argument {name!r} is {'masked' if name in given else 'ignored'}")
+        try:
+            _room_after(given[name], room, _MAX_DEPTH)
+            text = json.dumps(given[name], ensure_ascii=False, allow_nan=False)
+            if (room := room - len(text.encode())) < 0:
+                raise OverflowError
+        except OverflowError:
+            raise Unsavable(
+                f"with {name!r}, its arguments are too large to save: "
+                f"the limit is {MAX_BYTES:,} bytes of JSON, {_MAX_DEPTH} levels deep"
+            ) from None
+        except ValueError:
+            raise Unsavable(
+                f"its argument {name!r} would not come back exactly from JSON; keep to strings, "
+                "finite numbers, booleans, None, lists, and dicts with string keys"
+            ) from None
+        copies[name] = json.loads(text)
+    return copies
+
+
+def _room_after(value: Any, room: int, depth: int) -> int:
+    """By exact type, since JSON brings back an enum or a tuple as something else.
+
+    It undercounts, and is here to refuse a huge value without encoding it.
+    """
+    kind = type(value)
+    room -= len(value) + 1 if kind is str else 1
+    if room < 0 or depth < 0:
+        raise OverflowError
+    if kind is dict and all(type(key) is str for key in value):
+        for key, item in value.items():
+            room = _room_after(item, room - len(key), depth - 1)
+    elif kind is list:
+        for item in value:
+            room = _room_after(item, room, depth - 1)
+    elif kind not in (str, int, float, bool, NoneType):
+        raise ValueError
+    return room
