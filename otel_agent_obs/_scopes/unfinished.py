@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from types import AsyncGeneratorType, GeneratorType
@@ -16,6 +17,7 @@ from otel_agent_obs._scopes.wrapping import Begin, wrap
 _GENERATORS = (GeneratorType, AsyncGeneratorType)
 _ADAPTERS = (map, filter, zip, enumerate)
 _LONGEST_TUPLE = 4  # Flask's (body, status, headers) has three items. A longer one is a row.
+_MAX_FIELDS = 16  # of a dict that are looked at
 
 # Takes a call and its function's result. Gives what the caller gets, or None if no work is left.
 Follower = Callable[[Call, Any], Any]
@@ -63,6 +65,8 @@ def _follower(cls: type, is_tool: bool) -> Follower | None:
         return _block
     if cls is tuple:
         return _tuple
+    if cls is dict and not is_tool:
+        return _record
     if responses.is_response(cls):
         return _response
     if cls in _ADAPTERS or cls.__module__ == "itertools" or issubclass(cls, streams.StandIn):
@@ -108,9 +112,20 @@ def _tuple(call: Call, items: tuple[Any, ...]) -> Any:
         cls: type = type(item)
         if responses.is_response(cls):
             return None if _response(call, item) is None else items
-        if cls in _GENERATORS or issubclass(cls, streams.StandIn):
+        if _is_lazy(item):
             return (*items[:index], _unrecorded(call, items).follow(item), *items[index + 1 :])
     return None
+
+
+def _record(call: Call, record: dict[Any, Any]) -> Any:
+    for key, item in itertools.islice(record.items(), _MAX_FIELDS):
+        if _is_lazy(item):
+            return {**record, key: _unrecorded(call, record).follow(item)}
+    return None
+
+
+def _is_lazy(item: object) -> bool:
+    return type(item) in _GENERATORS or issubclass(type(item), streams.StandIn)
 
 
 # --- Context managers from contextlib. The call is current in the body of the caller's block. ---

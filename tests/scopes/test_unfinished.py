@@ -57,6 +57,19 @@ def test_a_stream_in_a_tuple_is_followed(transparent):
     assert_within_run(transparent)
 
 
+def test_a_stream_in_a_dict_is_followed(transparent):
+    answer = private(lambda: {"sources": [], "tokens": body()})()
+    assert list(answer["tokens"]) == ["found"] * 2
+    assert_within_run(transparent)
+
+
+def test_a_scope_on_the_generator_takes_a_blocks_run_along(transparent):
+    with private:
+        stream = obs.activity("reply")(body)()
+    assert list(stream) == ["found"] * 2
+    assert b"CANARY" not in transparent.wire
+
+
 def test_a_coroutine_may_return_an_async_generator_or_another_coroutine(transparent):
     async def inner():
         return async_body()
