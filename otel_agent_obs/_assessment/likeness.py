@@ -15,6 +15,7 @@ from otel_agent_obs._payload.canonical import encode
 
 _NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_MAX_PAIRS = 100_000  # of items to compare; a bulk write to a long list would take minutes
 _WIDEST_ZONE = timedelta(hours=14)
 
 
@@ -97,7 +98,9 @@ def _of_lists(argument: list[Any], field: list[Any]) -> Likeness:
             return in_order
     # Further items, or another order, may be the tool's way. An item that is nowhere is not.
     held = set(map(encode, field))
-    sought = (item for item in argument if encode(item) not in held)
+    sought = [item for item in argument if encode(item) not in held]
+    if len(sought) * len(field) > _MAX_PAIRS:
+        return UNCLEAR
     lost = any(all(likeness(item, other) == DIFFERENT for other in field) for item in sought)
     return DIFFERENT if lost else UNCLEAR
 
@@ -115,7 +118,7 @@ def _of_values(argument: Any, field: Any) -> Likeness:
     if asked is not None and read is not None:
         return SAME if asked == read else UNCLEAR if _is_close(asked, read, field) else DIFFERENT
     if type(argument) is type(field):
-        return SAME if argument == field else DIFFERENT
+        return SAME if argument is field or argument == field else DIFFERENT  # NaN is itself.
     return UNCLEAR
 
 

@@ -15,7 +15,7 @@ from mcp_types import ElicitResult
 
 import otel_agent_obs as obs
 from tests.support import mcp_servers
-from tests.support.command import COMMAND, environment, spawn
+from tests.support.command import COMMAND, environment, run, spawn
 
 ROOT = Path(__file__).parents[2]
 SHOP = [sys.executable, str(ROOT / "tests/support/shop_server.py")]
@@ -259,3 +259,9 @@ def test_a_mistake_in_the_checks_is_an_error_at_start(source, complaint, tmp_pat
     assert (done.code, done.out) == (2, "")
     assert complaint in done.err
     assert "Traceback" not in done.err
+
+
+def test_suggest_reads_the_same_server_by_url(http_shop):
+    result = run("suggest", "--url", http_shop[1], "--header", "X-Team: shop")
+    assert (result.code, result.err) == (0, "")
+    assert '"get_meta"' in result.out

@@ -13,10 +13,12 @@ from otel_agent_obs._toolsets.suggest.vocabulary import Act, words
 
 _WIDTH = 88  # the default of ruff and black
 _STEP = "    "
+_MARGIN = _STEP * 2  # of an entry in the mapping of checks
 
 _OPENING = '''\
 """Checks drafted by `otel-agent-obs suggest`. Each is a guess: read it, then edit."""
 '''
+_IMPORT = "import otel_agent_obs as obs\n"
 _MISSING = '''
 def missing(error):
     """Whether a read failed because the thing is not there. Fit it to your tools."""
@@ -57,23 +59,25 @@ def draft(tools: Sequence[Tool], declined: str | None = None) -> str:
     ]
     entries += _unpaired([write for write, pair, _ in paired if not pair])
     read_only = [_literal(glob.escape(tool.tool.name)) for tool in known if tool.reads]
-    helpers = [
-        _MISSING * any(pair.sources for pair in pairs),
-        _DECLINED * can_decline,
-        _GONE * (can_decline and any(map(_deletes, pairs))),
-    ]
     lines = [
-        _OPENING,
-        *(["import re\n"] if any(helpers) else []),
-        "import otel_agent_obs as obs\n",
-        *([f"DECLINED = {_literal(declined or '')}\n"] if can_decline else []),
-        *(helper for helper in helpers if helper),
-        "\n" * any(helpers) + "checks = obs.ToolChecks(",
+        _preamble(pairs, declined if can_decline else None),
+        "checks = obs.ToolChecks(",
         *([_STEP + "{", *entries, _STEP + "},"] if entries else [_STEP + "{},"]),
-        *_wrapped("read_only=[", read_only, "],", depth=1),
+        *_wrapped("read_only=[", read_only, "],", _WIDTH),
         ")\n",
     ]
     return "\n".join(lines)
+
+
+def _preamble(pairs: Sequence[Pair], declined: str | None) -> str:
+    """Only what the checks use, since a linter objects to an idle import."""
+    constants, helpers = [], [_MISSING] if any(pair.sources for pair in pairs) else []
+    if declined is not None:
+        constants.append(f"DECLINED = {_literal(declined)}\n")
+        helpers += [_DECLINED, _GONE] if any(map(_deletes, pairs)) else [_DECLINED]
+    if not helpers:
+        return "\n".join([_OPENING, _IMPORT])
+    return "\n".join([_OPENING, "import re\n", _IMPORT, *constants, *helpers, ""])
 
 
 def _entry(pair: Pair, fit: Fit, can_decline: bool) -> Iterator[str]:
@@ -81,20 +85,21 @@ def _entry(pair: Pair, fit: Fit, can_decline: bool) -> Iterator[str]:
     is_sure = fit >= Fit.WHOLE
     remarks = [_guess(pair, fit), *([expectation.remark, *_cautions(pair)] if is_sure else [])]
     yield from _comment(" ".join(filter(None, remarks)))
-    depth = 2 if is_sure else 0
-    code = [
-        f"{_STEP * depth}{_literal(pair.write.tool.name)}: obs.check(",
-        f"{_STEP * (depth + 1)}{_literal(pair.read.label or pair.write.label or 'state')},",
-        *_wrapped("read=obs.read_tool(", _read_arguments(pair), "),", depth + 1, 2 - depth),
-        f"{_STEP * (depth + 1)}expect={expectation.code},",
-    ]
+    margin = _MARGIN if is_sure else _MARGIN + "# "
+    yield from (margin + line for line in _check(pair, expectation, can_decline))
+
+
+def _check(pair: Pair, expectation: _Expectation, can_decline: bool) -> Iterator[str]:
+    room = _WIDTH - len(_MARGIN + "# ")
+    yield f"{_literal(pair.write.tool.name)}: obs.check("
+    yield f"{_STEP}{_literal(pair.read.label or pair.write.label or 'state')},"
+    yield from _wrapped("read=obs.read_tool(", _read_arguments(pair), "),", room)
+    yield f"{_STEP}expect={expectation.code},"
     if expectation.ignored:
-        ignored = [*map(_literal, expectation.ignored)]
-        code += _wrapped("ignore=[", ignored, "],", depth + 1, 2 - depth)
+        yield from _wrapped("ignore=[", [*map(_literal, expectation.ignored)], "],", room)
     if can_decline:
-        code.append(f"{_STEP * (depth + 1)}declined=declined,")
-    code.append(f"{_STEP * depth}),")
-    yield from code if is_sure else (f"{_STEP * 2}# {line}" for line in code)
+        yield f"{_STEP}declined=declined,"
+    yield "),"
 
 
 def _guess(pair: Pair, fit: Fit) -> str:
@@ -171,19 +176,16 @@ def _unpaired(writes: Sequence[Meaning]) -> Iterator[str]:
             yield from _comment(f"{opening} {', '.join(names)}.")
 
 
-def _wrapped(
-    opening: str, items: Sequence[str], closing: str, depth: int, margin: int = 0
-) -> list[str]:
-    """On one line if that fits, and else an item to a line, as a formatter would leave it."""
-    indent = _STEP * depth
-    line = f"{indent}{opening}{', '.join(items)}{closing}"
-    if len(line) + margin * len(_STEP + "#") <= _WIDTH:
+def _wrapped(opening: str, items: Sequence[str], closing: str, room: int) -> list[str]:
+    """An argument on one line if that fits, and else an item to a line, as formatters leave it."""
+    line = f"{_STEP}{opening}{', '.join(items)}{closing}"
+    if len(line) <= room:
         return [line]
-    return [indent + opening, *(f"{indent}{_STEP}{item}," for item in items), indent + closing]
+    return [_STEP + opening, *(f"{_STEP * 2}{item}," for item in items), _STEP + closing]
 
 
 def _comment(text: str) -> list[str]:
-    indent = _STEP * 2 + "# "
+    indent = _MARGIN + "# "
     return textwrap.wrap(
         text, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
     )

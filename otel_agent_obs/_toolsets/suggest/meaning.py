@@ -1,5 +1,6 @@
 """What a tool's name says: whether it reads or writes, and which thing."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -38,7 +39,8 @@ class Meaning:
 def meanings(tools: Sequence[Tool]) -> list[Meaning]:
     names = [_without_method(words(tool.name)) for tool in tools]
     verb_last = _plain_verbs(name[-1:] for name in names) > _plain_verbs(n[:1] for n in names)
-    verbs = [_verb_of(name, verb_last) for name in names]
+    openings = Counter(name[0] for name in names if name)
+    verbs = [_verb_of(name, verb_last, openings) for name in names]
     prefixes = {tuple(name[:at]) for name, at in zip(names, verbs, strict=True) if at}
     return [_meaning(*each, prefixes) for each in zip(tools, names, verbs, strict=True)]
 
@@ -62,8 +64,11 @@ def _plain_verbs(ends: Iterable[list[str]]) -> int:
     return sum(not english.PLAIN_VERBS.isdisjoint(end) for end in ends)
 
 
-def _verb_of(name: list[str], verb_last: bool) -> int | None:
+def _verb_of(name: list[str], verb_last: bool, openings: Counter[str]) -> int | None:
     verbs = [at for at, word in enumerate(name) if word in VERBS]
+    # In `track_order`, "track" is a verb that we lack. A prefix would open other names too.
+    if verbs and verbs[0] and openings[name[0]] == 1 and name[0] not in english.DOING:
+        verbs = [at for at in verbs if name[at] not in english.OFTEN_NOUNS]
     if not verbs:
         return None
     # As in `get_or_create_user`, and `search_and_replace`.

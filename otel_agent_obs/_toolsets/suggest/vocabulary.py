@@ -32,7 +32,8 @@ _VERBS = {
     Act.GET: "get read fetch retrieve show view describe inspect lookup look check stat",
     Act.LIST: "list ls browse count",
     Act.SEARCH: "search find query filter grep",
-    Act.COMPUTE: "calculate compute estimate preview diff compare think",
+    Act.COMPUTE: """calculate compute estimate preview simulate diff compare analyze summarize
+        explain translate think is has can""",
     Act.CREATE: """create insert new make post submit upload place register record log schedule
         open draft commit mkdir import hire prescribe""",
     Act.ISSUE: """send book reserve buy purchase order rent reply comment forward notify transfer
@@ -64,13 +65,14 @@ READS = frozenset({Act.GET, Act.LIST, Act.SEARCH, Act.COMPUTE})
 # The other verbs may be nouns, as in `order_get` and `comment_delete`, and give way to these.
 PLAIN_VERBS = _listed(
     """get fetch retrieve describe find create insert add append update set edit modify delete
-    remove cancel send write"""
+    remove cancel send write is has can"""
 )
 # In `order_status` and `exchange_rate`, the first word is no verb.
 OFTEN_NOUNS = _listed(
     """order book post transfer refund request comment schedule record log draft return exchange
     charge credit deposit store commit purchase release checkout flag label tag block claim"""
 )
+DOING = _listed("issue process give do initiate")  # `process_refund` is as good as `refund`.
 VIEWS = _listed("status history details info policy rate rates summary log logs")
 ASSIGNED = _listed("user member agent owner reviewer role")  # These are added to something.
 OPENED = _listed("ticket issue account case request dispute")  # To open a file is to read it.

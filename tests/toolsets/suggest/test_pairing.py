@@ -113,6 +113,11 @@ SETS = {
         list_devices() get_device_state(device_id) turn_on(device_id) set_mode(mode)""",
         {"update_user": "get_user_info(user_id)", "turn_on": "get_device_state(device_id)"},
     ),
+    "reads that hold a write's verb": (
+        """get_order(order_id) list_shops() track_order(order_id) order_status(order_id)
+        can_cancel_order(order_id) process_refund(order_id, amount:number)""",
+        {"process_refund": "get_order(order_id)"},
+    ),
     "an optional place": (
         "get_pod(name, namespace?, verbose?) delete_pod(name, namespace?, verbose?)",
         {"delete_pod": "get_pod(name, namespace)"},
