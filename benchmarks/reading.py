@@ -1,7 +1,7 @@
 """Processor time and peak memory of the commands that read traces, at 10,000 and 100,000 spans.
 
 The spans are recorded by the library itself. Each command runs in a new process, and the
-same command on one short run is subtracted as start-up.
+same command on two short runs is subtracted as start-up.
 """
 
 import multiprocessing
@@ -15,7 +15,13 @@ import otel_agent_obs as obs
 
 SPANS_PER_RUN = 10
 SIZES = (10_000, 100_000)
-COMMANDS = (("show",), ("stats",), ("check",), ("report", "--output", os.devnull))
+COMMANDS = (
+    ("show",),
+    ("stats",),
+    ("check",),
+    ("compare", "--by", "gen_ai.agent.name"),
+    ("report", "--output", os.devnull),
+)
 
 
 def record(path: Path, spans: int) -> None:
@@ -28,7 +34,7 @@ def record(path: Path, spans: int) -> None:
         orders[order] = "refunded"
 
     for run in range(spans // SPANS_PER_RUN):
-        with obs.agent("support"):
+        with obs.agent(f"support {run % 2}"):
             for turn in range(3):
                 with obs.model("scripted") as call:
                     call.set_usage(input_tokens=1200, output_tokens=30)
@@ -63,7 +69,7 @@ def measure(command: tuple[str, ...], path: Path) -> tuple[float, float]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        paths = [recorded(Path(folder), spans) for spans in (SPANS_PER_RUN, *SIZES)]
+        paths = [recorded(Path(folder), spans) for spans in (2 * SPANS_PER_RUN, *SIZES)]
         print("Files:", ", ".join(f"{path.stat().st_size / 2**20:.0f} MiB" for path in paths[1:]))
         print(f"\n| Command | {SIZES[0]:,} spans | {SIZES[1]:,} spans | Time | Memory |")
         print("|---|---|---|---|---|")
