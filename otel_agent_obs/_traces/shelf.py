@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from otel_agent_obs._traces.approvals import approvals_of, is_wait
+from otel_agent_obs._traces.conventions import outcome_of
 from otel_agent_obs._traces.spans import Event, Span
 from otel_agent_obs._traces.traces import Trace, trace_of
 from otel_agent_obs._traces.verdicts import History
@@ -38,7 +39,7 @@ class Shelf:
     def _add(self, span: Span, fullness: int) -> None:
         key = sys.intern(span.trace_id)
         self._history.note(span)
-        if is_wait(span):
+        if is_wait(span) or outcome_of(span) == "paused":
             self._with_approvals.add(key)
         if span.start:
             self._starts[key] = min(span.start, self._starts.get(key, span.start))

@@ -47,7 +47,7 @@ def _heading(trace: Trace) -> list[Phrase]:
         wording.count(len(trace.steps), "span"),
         wording.duration(trace.duration),
         tokens and f"{tokens} tokens",
-        wording.cost(trace.usage.cost),
+        wording.cost(trace.usage.cost, trace.unpriced_calls),
     )
     return [(f"trace {trace.trace_id}", "strong"), (f"  {wording.printable(figures)}", "quiet")]
 

@@ -136,10 +136,12 @@ def tokens(usage: Usage) -> str:
     return f"{usage.input_tokens:,} in / {usage.output_tokens:,} out"
 
 
-def cost(dollars: float | None) -> str:
+def cost(dollars: float | None, unpriced: int = 0) -> str:
+    """With calls that have no known price, the sum is only the least that was spent."""
     if dollars is None:
         return ""
-    return f"${dollars:.6f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
+    amount = f"${dollars:.6f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
+    return f"at least {amount}" if unpriced else amount
 
 
 def joined(*parts: str | None) -> str:

@@ -5,38 +5,11 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import chromium
 from tests.support.command import run, run_on
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, refund_run, span
 
 MARKUP = "</script><!--<img src=x onerror=\"document.title='hit'\"><b>$data</b>"
 PHASE = {"agent_obs.activity.kind": "retrieval"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium.browser() as browser:
-        yield browser
-
-
-@pytest.fixture
-def view(browser, tmp_path):
-    """Opens the report of some spans. The page must fetch nothing and log no error."""
-    page = chromium.new_page(browser)
-    path = tmp_path / "report.html"
-    requests, errors = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text))
-
-    def view(spans, *options):
-        assert run_on(tmp_path, spans, "report", "-o", path, *options).code == 0
-        page.goto(path.as_uri())
-        return page
-
-    yield view
-    page.context.close()
-    assert (set(requests), errors) == ({path.as_uri()}, [])
 
 
 def row(page, text):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import run, stats_of
-from tests.support.trace_files import span
+from tests.support.command import run, run_on, stats_of
+from tests.support.trace_files import model, span
 
 FOREIGN = Path(__file__).parents[1] / "export" / "foreign"
 
@@ -46,3 +46,15 @@ def test_an_error_of_no_known_type_is_just_an_error():
 def test_langfuses_cost_is_read(tmp_path, details, cost):
     held = {"langfuse.observation.type": "generation", "langfuse.observation.cost_details": details}
     assert stats_of(tmp_path, [span(1, None, None, held)])["cost_usd"] == cost
+
+
+def test_logfires_templates_are_filled_even_without_content(tmp_path):
+    assert "Chat Completion with 'gpt-4o-mini'" in run("show", FOREIGN / "logfire.jsonl").out
+    held = {"logfire.span_type": "span", "gen_ai.request.model": "small"}
+    summary = span(1, None, "Chat with {request_data[model]!r} took {duration:.2f}s", held)
+    assert "Chat with small took …s" in run_on(tmp_path, [summary], "show").out
+
+
+def test_a_cost_that_leaves_calls_out_says_so(tmp_path):
+    spans = [span(1, None, None, model(1, 1, 0.5)), span(2, None, None, model(1, 1))]
+    assert "at least $0.50" in run_on(tmp_path, spans, "show").out

@@ -44,15 +44,16 @@ def _run(trace: Trace) -> Run:
     labels = Labels(trace, failures)
     timeline = Timeline(trace, labels)
     agent = next((step for step in trace.steps if step.kind is Kind.AGENT), trace.steps[0])
+    name = name_of(agent.span).removeprefix(f"{names.INVOKE_AGENT} ")
     cost = wording.cost(trace.usage.cost)
     return Run(
         id=trace.trace_id,
-        name=printable(agent.span.text(names.AGENT_NAME) or name_of(agent.span)),
+        name=printable(agent.span.text(names.AGENT_NAME) or name),
         when=wording.moment(trace.start),
         conversation=printable(wording.shortened(", ".join(trace.conversations), 200)),
         chips=labels.run_chips(),
         time=wording.duration(trace.duration),
-        cost=f"{'≥ ' if cost else 'not known'}{cost}" if trace.unpriced_calls else cost,
+        cost=(f"≥ {cost}" if cost else "not known") if trace.unpriced_calls else cost,
         rows=timeline.rows,
         parents=timeline.parents,
         problems=problems_in(trace, failures, timeline.positions),

@@ -1,0 +1,49 @@
+"""A pause reads as what became of it."""
+
+from tests.support.command import run_on
+from tests.support.trace_files import AGENT, TOOL, span
+
+PAUSED = {"agent_obs.outcome": "paused"}
+WAIT = {"agent_obs.activity.kind": "approval_wait", "agent_obs.gate.call_id": "call"}
+APPROVED = WAIT | {"agent_obs.approval.decision": "approved", "agent_obs.approval.actor": "dana"}
+
+
+def call(number, wait, *, digest="sha256:1", **changes):
+    ended = PAUSED if "agent_obs.outcome" in wait else {}
+    chat = {"gen_ai.conversation.id": "chat"}
+    tool = TOOL | ended | {"agent_obs.input.digest": digest, "agent_obs.gate.call_id": "call"}
+    return [
+        span(number, 1, "execute_tool wipe", tool, **changes),
+        span(number + 1, number, "approval_wait wipe", wait | chat, **changes),
+    ]
+
+
+def lines(folder, spans):
+    return [" ".join(line.split()) for line in run_on(folder, spans, "show").out.splitlines()]
+
+
+def test_a_saved_approval_is_found_in_another_trace(tmp_path):
+    saved = {"agent_obs.approval.id": "a1"}
+    asked = [span(1, None, "run", AGENT | PAUSED), *call(2, WAIT | PAUSED | saved)]
+    answer = APPROVED | saved | {"agent_obs.approval.wait_seconds": 3.0}
+    shown = lines(tmp_path, [*asked, *call(2, answer, trace=2, start=9000)])
+    assert shown[1] == "run 5.0 ms approved by dana"
+    assert shown[3] == "└─ approval_wait wipe 3.00 s approved by dana"
+
+
+def test_a_frameworks_pause_lasts_until_the_same_call_is_answered(tmp_path):
+    asked = [
+        span(1, None, "run", AGENT | PAUSED),
+        *call(2, WAIT | PAUSED),
+        *call(4, WAIT | PAUSED, digest="sha256:2"),
+    ]
+    answer = APPROVED | {"agent_obs.approval.wait_seconds": 0.0001}
+    shown = lines(tmp_path, [*asked, *call(2, answer, trace=2, start=3998)])
+    assert shown[1] == "run 5.0 ms paused"
+    assert shown[3].endswith("wipe 4.00 s approved by dana")
+    assert shown[5].endswith("wipe paused")
+
+
+def test_a_call_that_was_taken_up_again_is_not_paused(tmp_path):
+    spans = [span(1, None, "run", AGENT | PAUSED), span(2, 1, "again", start=500)]
+    assert lines(tmp_path, spans)[1] == "run 5.0 ms resumed"
