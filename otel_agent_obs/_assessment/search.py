@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
+from uuid import UUID
 
 from otel_agent_obs._payload.canonical import encode
 
@@ -43,7 +44,11 @@ class Search:
 
     def __init__(self, state: Any, other: Any, arguments: Mapping[str, Any]) -> None:
         self._arguments = {spelling(name): value for name, value in arguments.items()}
-        self._keys = {str(value) for value in arguments.values() if isinstance(value, str | int)}
+        self._keys = {
+            str(value)
+            for name, value in self._arguments.items()
+            if name.endswith(("id", "key", "number")) and isinstance(value, str | int | UUID)
+        }
         self._by_id = "id" in self._arguments and state == other
         self._found: dict[str, list[Field]] = defaultdict(list)
         self._walk(state, other, (), Within.RECORD)

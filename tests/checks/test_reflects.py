@@ -161,6 +161,8 @@ STATES = {
     "a like item, and no new one": ([PRO], [PRO], PRO, "needs_evidence"),
     "a full page": ([ROW, OTHER], [OTHER, PRO | {"id": 3}], PRO, "observed"),
     "under some id": ({"A-1": {}, "A-2": {}}, {"A-1": {}, "A-2": PRO}, PRO, "changed"),
+    "under an id like a value": ({1: {}, 2: {}}, {1: {"n": 1}, 2: {}}, {"n": 1}, "changed"),
+    "under its id": ({1: {}, 2: {}}, {1: ROW | PRO, 2: {}}, ROW | PRO, "observed"),
     "under a new id": ({"A-1": {}}, {"A-1": {}, "A-2": PRO}, PRO, "observed"),
     "an item's clock": ([PRO], [PRO | {"at": 2}], PRO, "already_met"),
     "split over two items": ([], [{"a": 1}, {"b": 2}], {"a": 1, "b": 2}, "changed"),
