@@ -57,11 +57,12 @@ __all__ = [
 if TYPE_CHECKING:
     from otel_agent_obs._assessment.records import Action, Contract, Snapshot, Verdict
     from otel_agent_obs._assessment.rule import assess
-    from otel_agent_obs._checks.check import aobserve, check, observe
+    from otel_agent_obs._checks.check import check
     from otel_agent_obs._checks.core import Unverified
     from otel_agent_obs._checks.fields import adds, has
     from otel_agent_obs._checks.gated import idempotency_key
     from otel_agent_obs._checks.later.recheck import arecheck, recheck
+    from otel_agent_obs._checks.observe import aobserve, observe
     from otel_agent_obs._checks.reflects import reflects
     from otel_agent_obs._export.configure import configure, flush, shutdown
     from otel_agent_obs._export.projection_processor import ProjectionProcessor
@@ -83,9 +84,10 @@ else:
     _HOMES = {
         "_assessment.records": "Action Contract Snapshot Verdict",
         "_assessment.rule": "assess",
-        "_checks.check": "aobserve check observe",
+        "_checks.check": "check",
         "_checks.core": "Unverified",
         "_checks.fields": "adds has",
+        "_checks.observe": "aobserve observe",
         "_checks.gated": "idempotency_key",
         "_checks.later.recheck": "arecheck recheck",
         "_checks.reflects": "reflects",
