@@ -13,6 +13,7 @@ from typing import Any, Literal
 from opentelemetry.trace import Span
 
 from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._scopes.wrapping import is_async
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Act, Dispatch
 from otel_agent_obs._toolsets.reads import being_read
 from otel_agent_obs._toolsets.results import as_text, with_note
@@ -36,16 +37,14 @@ _Handler = Callable[[ToolCallRequest], Any]
 def middleware(checks: ToolChecks) -> "CheckToolCalls":
     """Make a middleware that puts an agent's tool calls through `checks`.
 
-    Give it to `create_agent(middleware=[...])`, or give its two methods to a `ToolNode`. A denial
+    Give it to `create_agent(middleware=[...])`, or as the hooks of a `ToolNode`. A denial
     reaches the model as a `ToolMessage` with the status "error".
 
     Example:
         >>> from langgraph.prebuilt import ToolNode
         >>> from otel_agent_obs.integrations.langchain import middleware
         >>> checked = middleware(obs.ToolChecks({}, read_only=["get_*"]))
-        >>> node = ToolNode(
-        ...     [], wrap_tool_call=checked.wrap_tool_call, awrap_tool_call=checked.awrap_tool_call
-        ... )
+        >>> node = ToolNode([], wrap_tool_call=checked, awrap_tool_call=checked)
 
     Args:
         checks: The checks and the gate for the agent's tools.
@@ -76,7 +75,10 @@ class CheckToolCalls(AgentMiddleware[Any, Any]):
             return call.told(await handler(call.through_body()))
         return call.told(call.as_message(await call.achecked(call.given, call.through_handler)))
 
-    __call__ = wrap_tool_call  # for `ToolNode(wrap_tool_call=middleware(checks))`
+    def __call__(self, request: ToolCallRequest, handler: _Handler) -> Any:
+        """So that the middleware itself will do for either hook of a `ToolNode`."""
+        wrap = self.awrap_tool_call if is_async(handler) else self.wrap_tool_call
+        return wrap(request, handler)
 
 
 class _Call:

@@ -113,6 +113,33 @@ class TestLangChain:
         told = through_tool_node(Remote(), obs.ToolChecks({"pay": NEVER}, tell=True), {})
         assert told.content.startswith("Paid.\n\nThe state")
 
+    def test_a_stream_of_events_shows_the_write_once_and_no_read(self):
+        @tool
+        def look() -> str:
+            """Look."""
+            return "none"
+
+        @tool
+        def pay() -> str:
+            """Pay."""
+            return "Paid."
+
+        async def allow(request):
+            pass
+
+        check = obs.check("effect", read=obs.read_tool("look"), expect="some")
+        checks = obs.ToolChecks({"pay": check}, gate=obs.Gate(guards=[allow]), tell=True)
+        node = ToolNode([look, pay], awrap_tool_call=langchain.middleware(checks))
+        graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools").compile()
+        asked = AIMessage("", tool_calls=[{"name": "pay", "args": {}, "id": "1"}])
+
+        async def stream():
+            return [event async for event in graph.astream_events({"messages": [asked]})]
+
+        events = asyncio.run(stream())
+        assert [event["name"] for event in events if event["event"] == "on_tool_start"] == ["pay"]
+        assert "did not change" in events[-1]["data"]["output"]["messages"][-1].content
+
     def test_a_misspelt_read_is_logged_and_is_not_absent(self, caplog):
         def pay() -> str:
             """Pay."""
