@@ -4,7 +4,7 @@ import re
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from otel_agent_obs._assessment.attributes import PREDICATE
+from otel_agent_obs import _names as names
 from otel_agent_obs._traces import differences, wording
 from otel_agent_obs._traces.conventions import Kind
 from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
@@ -12,6 +12,7 @@ from otel_agent_obs._traces.report.records import Comparison
 from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step
 
+_PREDICATE = re.compile(r"<predicate ?(.*)>", re.DOTALL)
 _WORD = re.compile(r"\w+|.", re.DOTALL)
 _BROKEN_WORD = re.compile(r"^\w{0,12} ")
 _MOST_WORDS = 400  # The matcher takes quadratic time, so longer middles differ as a whole.
@@ -33,10 +34,12 @@ def comparisons_of(step: Step) -> tuple[Comparison, ...]:
     expected, before, read = (_legible(span, key) for key in (EXPECTED, BEFORE, READ))
     if read is None or step.finding:
         return _by_field(differences.changes(span), "before", "after")
-    if expected is not None and not expected.startswith(PREDICATE.removesuffix(">")):
+    predicate = _PREDICATE.fullmatch(expected or "")
+    if expected is not None and not predicate:
         return (_compared(Difference("", expected, read), "expected", "read"),)
-    # A function decided, so the best that can be shown is what the action did.
-    rule = () if expected in (None, PREDICATE) else (_alone("expected", expected or ""),)
+    # A function decided, so the best that can be shown is its code and what the action did.
+    is_judged = span.text(names.VERDICT) != "blocked"
+    rule = (_alone("expected", predicate[1]),) if predicate and predicate[1] and is_judged else ()
     if before is None or before == read:
         return (*rule, _alone("read", read))
     changes = differences.changes(span) or [Difference("", before, read)]

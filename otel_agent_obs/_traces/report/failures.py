@@ -33,8 +33,10 @@ class Failures:
 
 
 def _has_failed(step: Step) -> bool:
-    """The error status of an observation only repeats its verdict."""
-    return step.kind is not Kind.CHECK and (step.span.failed or outcome_of(step.span) in _OUTCOMES)
+    """The error status of an observation only repeats its verdict, and a pause is no failure."""
+    ended = outcome_of(step.span)
+    has_failed = ended in _OUTCOMES or (step.span.failed and ended != "paused")
+    return has_failed and step.kind is not Kind.CHECK
 
 
 def _is_declined(step: Step) -> bool:

@@ -30,7 +30,7 @@ function turn({ speaker, parts }) {
 function part({ kind, text, tool, result }) {
   if (kind === "call") {
     const answer = result === undefined ? null : captioned("result", "result", result);
-    return element("div", "exchange", captioned("call", `calls ${tool}`, text), answer);
+    return element("div", "exchange", captioned("call", `calls ${tool ?? "a tool"}`, text), answer);
   }
   if (kind === "result") return captioned("result", tool ? `result of ${tool}` : "result", text);
   return element("div", `said ${kind}`, text);

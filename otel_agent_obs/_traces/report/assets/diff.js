@@ -10,7 +10,8 @@ function diff(comparisons, most = Infinity) {
     "diff",
     ...valued.slice(0, most).map(comparison),
     hidden > 0 && element("div", "rest-of-diff", `and ${count(hidden, "more field")}`),
-    bare.length && element("div", "rest-of-diff", "differs: ", element("b", "field", bare.join(", "))),
+    bare.length &&
+      element("div", "rest-of-diff", "differs: ", element("b", "field", bare.join(", "))),
   );
 }
 
@@ -21,7 +22,12 @@ function comparison({ field, values }) {
     const value = element("span", isFirstOfTwo ? "value first" : "value", ...marked);
     return [element("span", "side", label), value];
   });
-  return element("div", "comparison", optional("field", field), element("div", "sides", ...lines.flat()));
+  return element(
+    "div",
+    "comparison",
+    optional("field", field),
+    element("div", "sides", ...lines.flat()),
+  );
 }
 
 function quote(sentence) {

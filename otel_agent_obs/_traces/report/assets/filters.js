@@ -30,7 +30,9 @@ function rowFits(row, { verdict, check, tool }) {
 
 function problemsOf(run, filters) {
   const isLike = (problem) => !filters.like || problem.like === filters.like;
-  return run.problems.filter((problem) => isLike(problem) && rowFits(run.rows[problem.row], filters));
+  return run.problems.filter(
+    (problem) => isLike(problem) && rowFits(run.rows[problem.row], filters),
+  );
 }
 
 function runsThatFit(filters) {
@@ -57,7 +59,10 @@ function filterForm(onChange) {
   const rows = report.runs.flatMap((run) => run.rows);
   const labels = new Set(rows.flatMap((row) => row.labels ?? []));
   const named = (key) =>
-    [...new Set(rows.map((row) => row[key]))].filter(Boolean).sort().map((name) => [name, name]);
+    [...new Set(rows.map((row) => row[key]))]
+      .filter(Boolean)
+      .sort()
+      .map((name) => [name, name]);
   const search = Object.assign(element("input"), {
     type: "search",
     name: "q",
@@ -68,7 +73,11 @@ function filterForm(onChange) {
     "form",
     "filters",
     search,
-    choice("verdict", "Verdict", report.labels.filter(([label]) => labels.has(label))),
+    choice(
+      "verdict",
+      "Verdict",
+      report.labels.filter(([label]) => labels.has(label)),
+    ),
     choice("check", "Check", named("check")),
     choice("tool", "Tool", named("tool")),
   );

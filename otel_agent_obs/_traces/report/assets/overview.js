@@ -22,13 +22,20 @@ class Overview {
       if (control.value !== (value ?? "")) control.value = value ?? "";
     }
     const runs = runsThatFit(filters);
-    const cases = runs.flatMap((run) => problemsOf(run, filters).map((problem) => ({ run, problem })));
-    const placeFor = ({ run, problem }) => placeOf(run, problem.row, { ...filters, like: problem.like });
-    const tally = [`${runs.length.toLocaleString("en")} of ${count(report.runs.length, "run")} match. `];
+    const cases = runs.flatMap((run) =>
+      problemsOf(run, filters).map((problem) => ({ run, problem })),
+    );
+    const placeFor = ({ run, problem }) =>
+      placeOf(run, problem.row, { ...filters, like: problem.like });
+    const tally = [
+      `${runs.length.toLocaleString("en")} of ${count(report.runs.length, "run")} match. `,
+    ];
     this.tally.replaceChildren(...(this.address === "#" ? [] : [...tally, link("", {}, "Clear")]));
     const problems = problemList(cases, placeFor);
     const list = runs.length && runList(runs, filters);
-    problems?.querySelector("h2").after(skipTo(list, count(runs.length, "run")), digestHint() ?? "");
+    problems
+      ?.querySelector("h2")
+      .after(skipTo(list, count(runs.length, "run")), digestHint() ?? "");
     this.results.replaceChildren(...[problems, list].filter(Boolean));
   }
 }

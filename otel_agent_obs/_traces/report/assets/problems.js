@@ -47,7 +47,11 @@ function problemGroup(group, placeFor) {
 }
 
 function particulars(problem) {
-  return [quote(problem.quote), diff(problem.diff, FIELDS_IN_A_LIST), optional("cause", problem.cause)];
+  return [
+    quote(problem.quote),
+    diff(problem.diff, FIELDS_IN_A_LIST),
+    optional("cause", problem.cause),
+  ];
 }
 
 function whence(when, where) {

@@ -33,12 +33,19 @@ class RunScreen {
       return shortcut(key, link("button", placeOf(other, firstRow(other, filters), filters), text));
     };
     const standing = `${(position + 1).toLocaleString("en")} of ${runs.length.toLocaleString("en")}`;
-    const which = filters.like ? " with this failure" : runs.length < report.runs.length && " that match";
+    const which = filters.like
+      ? " with this failure"
+      : runs.length < report.runs.length && " that match";
     return element(
       "nav",
       "",
       shortcut("Escape", link("button", filtersOf(filters), "← All runs")),
-      element("span", "standing", position >= 0 && standing, position >= 0 && optional("which", which)),
+      element(
+        "span",
+        "standing",
+        position >= 0 && standing,
+        position >= 0 && optional("which", which),
+      ),
       step(-1, "Previous", "k"),
       step(1, "Next", "j"),
     );
@@ -50,7 +57,11 @@ class RunScreen {
       "header",
       "",
       element("div", "title", element("h1", "", name), ...chips.map(chip)),
-      element("p", "", joined(when, conversation && `conversation ${conversation}`, time, cost && `cost ${cost}`)),
+      element(
+        "p",
+        "",
+        joined(when, conversation && `conversation ${conversation}`, time, cost && `cost ${cost}`),
+      ),
     );
   }
 
@@ -81,6 +92,8 @@ class RunScreen {
 
 function shortcut(key, node) {
   node.ariaKeyShortcuts = key;
-  node.append(Object.assign(element("kbd", "", key === "Escape" ? "Esc" : key), { ariaHidden: true }));
+  node.append(
+    Object.assign(element("kbd", "", key === "Escape" ? "Esc" : key), { ariaHidden: true }),
+  );
   return node;
 }

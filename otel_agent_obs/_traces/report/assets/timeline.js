@@ -40,7 +40,10 @@ class Timeline {
     // Rows open by themselves only in short lists, which bounds what is drawn at first.
     const opens = mayOpen && ids.length <= 20;
     container.style.setProperty("--depth", depth);
-    this.lists.set(parent, paged(container, ids, ROWS_AT_ONCE, (id) => this.drawRow(id, depth, opens)));
+    this.lists.set(
+      parent,
+      paged(container, ids, ROWS_AT_ONCE, (id) => this.drawRow(id, depth, opens)),
+    );
   }
 
   drawRow(id, depth, mayOpen) {
