@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import venv
 from functools import partial
 from importlib.metadata import version
@@ -123,8 +124,8 @@ def calls(with_peers):
         thread.append([label, *(figure(cases[size]["thread"]) for size in SIZES), off])
         process.append([label, *(figure(cases[size]["process"]) for size in SIZES)])
         bare.append(cases["200 B"])
-    table("One tool call: the calling thread", ["", *SIZES, "No provider set"], thread)
-    table("One tool call: the whole process", ["", *SIZES], process)
+    table("The calling thread", ["", *SIZES, "No provider set"], thread)
+    table("The whole process", ["", *SIZES], process)
     on_thread = statistics.median(case["bare_thread_us"] for case in bare)
     exported = statistics.median(case["bare_process_us"] for case in bare)
     print(
@@ -147,6 +148,30 @@ def both_views(title, *scenarios):
         ]
     header = ["Thread, summary", "Thread, transparent", "Process, summary", "Process, transparent"]
     table(title, ["", *header], rows)
+
+
+def throughput():
+    subjects = {
+        "stock": "Bare spans, the SDK's batch processor and exporter",
+        "bare": "Bare spans, `obs.configure`",
+        "tool": "Tool calls, 200 B, summary",
+    }
+    rates, lost = {subject: [] for subject in subjects}, dict.fromkeys(subjects, 0)
+    made = lost.copy()
+    for subject in [*subjects] * 3:
+        with CountingReceiver() as receiver:
+            result = run_script(sys.executable, "throughput.py", subject, env=receiver.env)
+        rates[subject].append(len(receiver.ids) / result["seconds"])
+        made[subject] += result["spans"]
+        lost[subject] += result["spans"] - len(receiver.ids)
+    rate = {subject: statistics.median(rates[subject]) for subject in subjects}
+    rows = [
+        [label, figure(rate[s]), figure(rate[s] / rate["stock"]), f"{lost[s] / made[s]:.0%}"]
+        for s, label in subjects.items()
+    ]
+    table("Throughput", ["", "Delivered a second", "Times stock", "Lost"], rows)
+    if lost["bare"] or lost["tool"]:
+        sys.exit(f"We lost {lost['bare'] + lost['tool']} spans.")
 
 
 def imports():
@@ -177,7 +202,7 @@ def memory():
     }
     marks = next(iter(runs.values()))
     rows = [[label, *map(figure, peaks.values())] for label, peaks in runs.items()]
-    table("Peak memory, MiB", ["After spans", *(f"{int(mark):,}" for mark in marks)], rows)
+    table("Memory", ["After spans", *(f"{int(mark):,}" for mark in marks)], rows)
 
 
 def script(name, needs=()):
@@ -194,8 +219,10 @@ PARTS = {
     "ours": partial(calls, with_peers=False),
     "peers": partial(calls, with_peers=True),
     "features": partial(both_views, "Checks, streams and sampling", "features", "unsampled"),
-    "scale": partial(both_views, "Each span of a large or deep trace", "scale"),
+    "scale": partial(both_views, "Large and deep traces", "scale"),
+    "throughput": throughput,
     "import": imports,
+    "soak": partial(script, "soak"),
     "reading": partial(script, "reading"),
     "gate": partial(script, "gate"),
     "pages": partial(script, "pages", needs=("playwright", "tokenizers")),
@@ -213,7 +240,9 @@ def main():
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores."
     )
     for part in sorted(parts, key=list(PARTS).index):
+        began = time.monotonic()
         PARTS[part]()
+        print(f"({part} took {time.monotonic() - began:.0f} s)", file=sys.stderr)
 
 
 if __name__ == "__main__":

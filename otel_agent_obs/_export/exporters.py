@@ -42,7 +42,8 @@ class ExporterTransport(Transport):
                 return ACCEPTED
         except Exception as error:
             return Answer(Result.FAILED, cause_of(error))
-        return Answer(Result.FAILED, _URL_SECRETS.sub("", logged[0]) if logged else "it failed")
+        cause = _URL_SECRETS.sub("", logged[0]) if logged else "it returned FAILURE"
+        return Answer(Result.FAILED, cause)
 
     def close(self) -> None:
         if not self.still_needed:

@@ -16,11 +16,23 @@ class ProjectionProcessor(SpanProcessor):
 
     `downstream` never sees a live span, so its `on_start` is not called.
 
+    Example:
+        >>> from opentelemetry.sdk.trace import TracerProvider
+        >>> from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+        >>> console = SimpleSpanProcessor(ConsoleSpanExporter())
+        >>> provider = TracerProvider()
+        >>> provider.add_span_processor(obs.ProjectionProcessor(console, detail="transparent"))
+        >>> provider.shutdown()
+
     Args:
         downstream: Where the copies go: a `BatchSpanProcessor`, for one.
         detail: `"summary"` or `"transparent"`.
         keep: Globs of further attribute keys and event names that a summary lets through.
         display: A policy for every span, whoever made it.
+
+    Raises:
+        TypeError: `downstream` is not a span processor, or `keep` or `display` has the wrong form.
+        ValueError: The detail, or a rule of `display`, is unknown.
     """
 
     def __init__(

@@ -137,3 +137,28 @@ def test_a_multiprocessing_worker_needs_no_flush(method, configured, tmp_path):
         host = hosts.run(tmp_path, code, receiver.env)
     assert receiver.names == names("worker", 5)
     assert host.log == []
+
+
+def test_children_forked_from_c_send_their_own_spans_under_ids_of_their_own(tmp_path):
+    code = """
+        import ctypes
+
+        obs.configure('s')
+        with obs.tool('parent'):
+            spans('queued', 2)
+            pause()
+            for child in 'xy':
+                if not ctypes.PyDLL(None).fork():
+                    spans(child, 2)
+                    os._exit(0 if obs.flush(30) else 1)
+                assert os.wait()[1] == 0
+    """
+    with HttpReceiver() as receiver:
+        env = receiver.env | {"OTEL_BSP_SCHEDULE_DELAY": "60000"}
+        with hosts.start(tmp_path, code, env) as host:
+            host.paused()
+            host.resume()
+            host.finish()
+    expected = [*names("queued", 2), *names("x", 2), *names("y", 2), "execute_tool parent"]
+    assert sorted(receiver.names) == sorted(expected)
+    assert len({span.span_id for span in receiver.spans}) == 7

@@ -110,3 +110,23 @@ def test_spans_wait_while_the_file_cannot_be_written(tmp_path):
 def test_a_path_that_cannot_be_written_raises_at_once(path, tmp_path):
     with pytest.raises(OSError, match=re.escape(str(tmp_path / path))):
         obs.configure("s", file=tmp_path / path)
+
+
+def test_a_disk_that_filled_up_leaves_no_torn_line(tmp_path):
+    code = """
+        import resource
+
+        obs.configure('s', file='t.jsonl')
+        spans('a', 1)
+        assert obs.flush(30)
+        _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
+        for room in 2000, 2001, 3000:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, most))
+            spans(f'{room}.', 20)
+            assert not obs.flush(0.3)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
+        assert obs.flush(30)
+    """
+    hosts.run(tmp_path, code)
+    later = [name for room in (2000, 2001, 3000) for name in names(f"{room}.", 20)]
+    assert names_in(tmp_path / "t.jsonl") == names("a", 1) + later

@@ -7,7 +7,10 @@ import weakref
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+import otel_agent_obs as obs
 from otel_agent_obs._export import outage_log
 from otel_agent_obs._export.delivery import Delivery
 from tests.support.receivers import HttpReceiver, attributes
@@ -133,3 +136,37 @@ def test_threads_that_submit_and_flush_at_once_lose_nothing(receiver, delivery):
         thread.join()
     assert flushes == [True] * 80
     assert len({span.span_id for span in receiver.spans}) == len(receiver.spans) == 1600
+
+
+def alarms():
+    """Makes four spans that must outlive the rest."""
+    obs.observe("c", read=lambda: 1, expect=2)
+    with obs.tool("fails") as call:
+        call.fail("tool_error")
+    denied = obs.tool("denied")(obs.Gate(guards=[lambda call: obs.Deny("no")])(lambda: None))
+    with pytest.raises(obs.Denied):
+        denied()
+
+
+@pytest.mark.parametrize("through", ["endpoint", "exporter"])
+def test_alarms_push_ordinary_spans_out_of_a_full_queue(through, receiver, caplog, monkeypatch):
+    class Flaky(InMemorySpanExporter):
+        def export(self, spans):
+            return super().export(spans) if up.is_set() else SpanExportResult.FAILURE
+
+    monkeypatch.setattr(Delivery.__init__, "__defaults__", (60_000,))
+    up, exporter = threading.Event(), Flaky()
+    receiver.unavailable()
+    obs.configure("s", **{through: {"endpoint": receiver.endpoint, "exporter": exporter}[through]})
+    for _ in range(4):
+        for _ in range(100):
+            obs.observe("c", read=lambda: 1, expect=1)
+        alarms()
+    receiver.recover()
+    up.set()
+    obs.shutdown(60)
+
+    arrived = receiver.names + [span.name for span in exporter.get_finished_spans()]
+    ordinary = arrived.count("✓ observed c")
+    assert len(arrived) - ordinary == 4 * 4
+    assert f"({400 - ordinary} in all)" in caplog.messages[-1]

@@ -10,8 +10,11 @@ with HttpReceiver() as receiver:
 import gzip
 import socket
 import threading
+import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -37,10 +40,27 @@ def _value(value):
     return getattr(value, kind) if kind else None
 
 
+@dataclass
+class Reply:
+    """An answer, in HTTP's terms. A gRPC receiver gives the code that corresponds."""
+
+    status: int = 200
+    retry_after: float | str | None = None
+    rejected: int = 0
+    message: str = ""
+    headers: dict = field(default_factory=dict)
+    body: bytes | None = None
+
+    def response(self):
+        partly = {"rejected_spans": self.rejected, "error_message": self.message}
+        return ExportTraceServiceResponse(partial_success=partly if any(partly.values()) else None)
+
+
 class Receiver:
     """Keeps what it accepts: `requests` (bytes), `spans` and `resources` (protobuf messages).
 
-    It turns away a request over `max_bytes`, or one that contains the bytes `rejects`.
+    It turns away a request over `max_bytes`, or one that contains the bytes `rejects`. It gives the
+    `replies` first, one to a request, and keeps nothing of those. `times` has every attempt's.
     """
 
     protocol = ""
@@ -54,6 +74,9 @@ class Receiver:
         self.resources = []
         self.headers = []
         self.attempts = 0
+        self.times = []
+        self.replies = deque()
+        self.tls = None  # an SSLContext, or gRPC's server credentials
         self._mode = "accept"
         self._listening = False
         self._changed = threading.Condition()
@@ -121,16 +144,19 @@ class Receiver:
     def _receive(self, body, headers):
         with self._changed:
             self.attempts += 1
+            self.times.append(time.monotonic())
             self._changed.notify_all()
             if self._mode != "accept":
                 self._changed.wait_for(lambda: self._mode != "stall")
-                return HTTPStatus.SERVICE_UNAVAILABLE
+                return Reply(503)
+            if self.replies:
+                return self.replies.popleft()
             if len(body) > self.max_bytes:
-                return HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+                return Reply(413)
             if self.rejects and self.rejects in body:
-                return HTTPStatus.BAD_REQUEST
+                return Reply(400)
             self.keep(body, headers)
-            return HTTPStatus.OK
+            return Reply()
 
     def keep(self, body, headers):
         for group in ExportTraceServiceRequest.FromString(body).resource_spans:
@@ -151,6 +177,8 @@ class HttpReceiver(Receiver):
 
     def _listen(self):
         self._server = _Server(("127.0.0.1", self.port), _Handler)
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
         self._server.receiver = self
         self._server.connections = []
         self.port = self._server.server_port
@@ -173,7 +201,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self):
         self.server.connections.append(self.connection)
-        with suppress(ConnectionError):
+        with suppress(OSError):
             super().handle()
 
     def do_POST(self):
@@ -185,28 +213,56 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
         found = self.path == receiver.path
-        self.send_response(receiver._receive(body, self.headers.items()) if found else 404)
-        self.send_header("Content-Type", "application/x-protobuf")
-        self.send_header("Content-Length", "0")
+        reply = receiver._receive(body, self.headers.items()) if found else Reply(404)
+        answer = reply.response().SerializeToString() if reply.body is None else reply.body
+        headers = {"Content-Type": "application/x-protobuf", "Content-Length": len(answer)}
+        if reply.retry_after is not None:
+            headers["Retry-After"] = reply.retry_after
+        self.send_response(reply.status)
+        for name, value in (headers | reply.headers).items():
+            self.send_header(name, value)
         self.end_headers()
+        self.wfile.write(answer)
 
     def log_message(self, *_):
         pass
 
 
+_GRPC_CODES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    404: "UNIMPLEMENTED",
+    429: "RESOURCE_EXHAUSTED",
+    500: "INTERNAL",
+    503: "UNAVAILABLE",
+}
+
+
+def _retry_info(seconds):
+    from google.rpc.error_details_pb2 import RetryInfo
+    from google.rpc.status_pb2 import Status
+
+    retry, status = RetryInfo(), Status()
+    retry.retry_delay.FromMilliseconds(int(seconds * 1000))
+    status.details.add().Pack(retry)
+    return [("grpc-status-details-bin", status.SerializeToString())]
+
+
 class GrpcReceiver(Receiver):
     protocol = "grpc"
+    unix = None  # an address such as unix:///tmp/socket, to listen at as well
 
     def _listen(self):
         import grpc
 
         def export(body, call):
-            status = self._receive(body, call.invocation_metadata())
-            if status == HTTPStatus.SERVICE_UNAVAILABLE:
-                call.abort(grpc.StatusCode.UNAVAILABLE, status.phrase)
-            if status != HTTPStatus.OK:
-                call.abort(grpc.StatusCode.INVALID_ARGUMENT, status.phrase)
-            return ExportTraceServiceResponse().SerializeToString()
+            reply = self._receive(body, call.invocation_metadata())
+            if reply.retry_after is not None:
+                call.set_trailing_metadata(_retry_info(reply.retry_after))
+            if reply.status != HTTPStatus.OK:
+                code = grpc.StatusCode[_GRPC_CODES[reply.status]]
+                call.abort(code, HTTPStatus(reply.status).phrase)
+            return reply.response().SerializeToString()
 
         service = grpc.method_handlers_generic_handler(
             "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -217,7 +273,12 @@ class GrpcReceiver(Receiver):
             [service],
             options=[("grpc.max_receive_message_length", self.max_bytes)],
         )
-        self.port = self._server.add_insecure_port(f"127.0.0.1:{self.port}")
+        if self.tls:
+            self.port = self._server.add_secure_port(f"127.0.0.1:{self.port}", self.tls)
+        else:
+            self.port = self._server.add_insecure_port(f"127.0.0.1:{self.port}")
+        if self.unix:
+            self._server.add_insecure_port(self.unix)
         self._server.start()
 
     def _close(self):
