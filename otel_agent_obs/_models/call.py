@@ -40,7 +40,7 @@ class ModelCall(Call):
     _streaming_api: Api | None = None
     _transcript: Transcript | None = None
     _last_chunk: float | None = None
-    _inner_reply: str | None = None  # the id of a reply that a call inside this one has measured
+    _inner_reply: object = None  # marks a reply that a call inside this one has measured
 
     def __init__(self, name: str, attributes: Mapping[str, Any], policy: Policy) -> None:
         super().__init__(name, attributes, policy)
@@ -160,14 +160,17 @@ class ModelCall(Call):
             self.attributes.update(summary)
             if facts.model and _names.REQUEST_MODEL not in summary:
                 self.span.update_name(f"{summary[_names.OPERATION]} {facts.model}")
+        reply = facts.id or facts.usage  # Not every API gives its replies an id.
         if isinstance(self.outer, ModelCall):
-            self.outer._inner_reply = facts.id
-        if self._instruments and not (facts.id and facts.id == self._inner_reply):
+            self.outer._inner_reply = reply
+        if self._instruments and not (reply and reply == self._inner_reply):
             self._instruments.record(summary, seconds, self._context)
+        if self.recording:
+            self._price(summary)
+
+    def _price(self, summary: Mapping[str, Any]) -> None:
         given = _names.PROVIDER in self._stated
-        if not self.recording:
-            return
-        price = functools.partial(prices.cost, summary, facts, provider_given=given)
+        price = functools.partial(prices.cost, summary, self._facts, provider_given=given)
         if _only_we_export():
             self.attributes[_names.COST] = price  # The export thread calls it.
         elif cost := price():
@@ -207,10 +210,8 @@ class ModelCall(Call):
             return
         output: object
         if self._streaming_api:
-            key, output = (
-                _names.OUTPUT_MESSAGES,
-                without_media(transcript.messages(self._facts.finish_reasons)),
-            )
+            said = transcript.messages(self._facts.finish_reasons)
+            key, output = _names.OUTPUT_MESSAGES, without_media(said)
         else:
             key, output = _names.OUTPUT, transcript.text()
         if output:

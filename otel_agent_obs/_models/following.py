@@ -16,8 +16,8 @@ def followed(result: Any, call: Call) -> Any:
         return {**result, "stream": followed(result["stream"], call)}
     if not streams.is_stream(result):
         return None
-    # Whether a raw response is a stream of events is not known until it has been asked for.
-    if "ResponseContextManager" not in type(result).__name__:
+    # Whether a plain manager gives a stream is not known until it has been entered.
+    if "ContextManager" not in type(result).__name__:
         call.set({_names.REQUEST_STREAM: True})
     return _Reading(call, call.yielded).follow(result)
 
@@ -27,14 +27,18 @@ class _Reading(streams.Reading):
 
     _is_block = False
 
-    def met(self, value: object) -> None:
-        super().met(value)
+    def derived(self, value: object) -> Any:
         try:
-            if not raw.watch(value, self.call):
-                self.call.enter()
-                self._is_block = True
+            if raw.watch(value, self.call):
+                self.has_stream = False
+                return value
         except Exception:
             _faults.report("following a stream")
+        given = super().derived(value)
+        if not self.has_stream:
+            self.call.enter()
+            self._is_block = True
+        return given
 
     def leave(self, error: BaseException | None = None) -> None:
         if self._is_block:

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import coroutine
 from typing import Any, Protocol, SupportsIndex
 
-from otel_agent_obs._scopes.engine import Call
+from otel_agent_obs._scopes.engine import Call, Place, move_to
 from otel_agent_obs._scopes.function_like import FunctionLike
 
 
@@ -120,6 +120,23 @@ def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
         return generator.asend(None)
     finally:
         sys.set_asyncgen_hooks(*hooks)
+
+
+def begun_at(place: Place, fn: Callable[..., Awaitable[Any]], *args: Any) -> Awaitable[Any]:
+    """Begin a step. If its generator is ever collected, the event loop closes it at `place`."""
+    hooks = sys.get_asyncgen_hooks()
+    if hooks.finalizer:
+        sys.set_asyncgen_hooks(finalizer=functools.partial(_finalize_at, place, hooks.finalizer))
+    try:
+        return fn(*args)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def _finalize_at(place: Place, finalizer: Callable[[Any], None], generator: object) -> None:
+    context = contextvars.copy_context()
+    context.run(move_to, place)
+    context.run(finalizer, generator)
 
 
 @coroutine

@@ -10,7 +10,7 @@ from types import MethodType
 from typing import Any, SupportsIndex
 
 from otel_agent_obs._scopes.engine import Call, move_to
-from otel_agent_obs._scopes.generators import awaited_within
+from otel_agent_obs._scopes.generators import awaited_within, begun_at
 from otel_agent_obs._scopes.wrapping import is_async
 
 # The SDKs' helpers that read by iterating `self`. They get the stand-in as their `self`.
@@ -50,9 +50,12 @@ class Reading:
         object.__setattr__(stand_in, "_obs_reading", self)
         return stand_in
 
-    def met(self, value: object) -> None:
-        """Entering the manager gave something other than a stream."""
+    def derived(self, value: object) -> Any:
+        """What the reader gets for a stream's iterator, or for what entering it gave."""
+        if is_stream(value):
+            return self.follow(value)
         self.has_stream = False
+        return value
 
     def run(self, fn: Callable[..., Any], /, *args: Any) -> Any:
         """Run a step of the stream, with the call current only meanwhile.
@@ -79,7 +82,7 @@ class Reading:
 
     async def aattempt(self, fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
         try:
-            return await awaited_within(self, fn(*args))
+            return await awaited_within(self, begun_at(self._start, fn, *args))
         except BaseException as error:
             self.call.end(None if isinstance(error, StopAsyncIteration) else error)
             raise
@@ -214,13 +217,7 @@ _FORWARDED = ["__await__", "__bool__", "__call__", "__contains__", "__getitem__"
 
 
 def _derived(source: StandIn, value: object) -> Any:
-    """What a stream gave as its iterator, or on entering it."""
-    if value is source._obs_stream:
-        return source
-    if is_stream(value):
-        return source._obs_reading.follow(value)
-    source._obs_reading.met(value)
-    return value
+    return source if value is source._obs_stream else source._obs_reading.derived(value)
 
 
 def _defined(cls: type) -> set[str]:

@@ -63,8 +63,9 @@ def test_usage_set_by_hand_is_measured_with_tracing_off(measured):
 
 
 @pytest.mark.parametrize("streamed", [False, True])
-def test_a_reply_that_passes_through_two_scopes_is_measured_once(streamed, measured):
-    reply, chunks = model_servers.openai_chat(Turn("Hello."), "gpt-4o")
+@pytest.mark.parametrize("api", [model_servers.openai_chat, model_servers.ollama])
+def test_a_reply_that_passes_through_two_scopes_is_measured_once(api, streamed, measured):
+    reply, chunks = api(Turn("Hello."), "gpt-4o")
     inner = obs.model(lambda: iter(chunks) if streamed else reply)
     list(obs.model(lambda: inner())())
     assert [point.sum for point in points(measured()[TOKENS])] == [125, 30]

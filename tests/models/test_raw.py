@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 import otel_agent_obs as obs
-from tests.support.model_clients import ANTHROPIC, CHAT, RESPONSES
+from tests.support.model_clients import ANTHROPIC, CHAT, RESPONSES, gemini_client
 from tests.support.model_servers import Turn
 
 apis = pytest.mark.parametrize("api", [CHAT, RESPONSES, ANTHROPIC], ids=lambda api: api.name)
@@ -64,6 +64,14 @@ def test_what_an_async_caller_parses_is_recorded(api, streamed, server, transpar
 def test_a_body_that_is_only_passed_on_is_recorded(streamed, server, transparent):
     with call(CHAT, server, "with_streaming_response", stream=streamed) as response:
         assert b"usage" in b"".join(response.iter_bytes(7))
+    assert_complete(transparent, streamed)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_geminis_interactions_have_a_streaming_response_too(streamed, server, transparent):
+    create = obs.model(gemini_client(server).interactions.with_streaming_response.create)
+    with create(model="gemini-2.5-flash", input="Hi", stream=streamed) as response:
+        assert list(response.parse())
     assert_complete(transparent, streamed)
 
 

@@ -105,6 +105,28 @@ def test_the_clean_up_of_a_stream_left_early_is_within_the_run(transparent, leav
     assert_within_run(transparent, "cancelled")
 
 
+def test_an_async_body_that_the_garbage_collector_finds_cleans_up_within_the_run(transparent):
+    async def tidy(done):
+        try:
+            yield
+        finally:
+            lookup("CANARY")
+            done.set()
+
+    async def main():
+        done = asyncio.Event()
+        cycle = [private(lambda: tidy(done))()]
+        await anext(cycle[0])
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+        await done.wait()
+
+    asyncio.run(main())
+    assert transparent.one("lookup").attributes["gen_ai.conversation.id"] == "c1"
+    assert b"CANARY" not in transparent.wire
+
+
 def test_an_error_in_the_body_is_the_agents(transparent):
     def failing():
         yield lookup("CANARY")
