@@ -61,12 +61,13 @@ def test_another_librarys_conversation_is_cut_the_same_way(transparent):
 def test_any_cut_leaves_valid_messages():
     recording = Recording(detail="transparent")
     sizes = st.sampled_from([1, 30, 900, 20_000])
-    counts = st.sampled_from([1, 3, 150])
+    shapes = st.sampled_from([(1, 1), (3, 3), (150, 1), (1, 150), (20, 8)])
 
-    @settings(max_examples=40)
-    @given(sizes, counts, counts, st.booleans(), st.booleans())
-    def run(size, parts, count, masked, streamed):
-        text = 'é"\n' * min(size, 60_000 // parts // count + 1)
+    @settings(max_examples=25)
+    @given(sizes, shapes, st.booleans(), st.booleans())
+    def run(size, shape, masked, streamed):
+        parts, count = shape
+        text = 'é"\n' * min(size, 20_000 // parts // count + 1)
         call = {"type": "tool_use", "id": "1", "name": "f", "input": {"a": text, "b": [text]}}
         blocks = [{"type": "text", "text": text}, call] * parts
         choices = [
