@@ -50,12 +50,12 @@ def title(span: Span) -> tuple[str, str]:
     name = span.name.removeprefix(kind).strip() if kind else span.text(names.MACHINE_TO) or ""
     if " " in name:
         return name, ""
-    # A phase that nobody named has its function's name.
-    is_code = is_wait(span) or name in ("", kind) or _BREAK_IN_CODE.search(name) or "<" in name
-    if not is_code:
+    # A phase that nobody named has its function's name, and a gate's wait has its tool's.
+    is_unnamed = name in ("", kind, "<lambda>")
+    if not (is_unnamed or is_wait(span) or _BREAK_IN_CODE.search(name)):
         return name, _KINDS.get(kind, "")
-    spelled = _BREAK_IN_CODE.sub(" ", name if kind in ("", "activity") else kind)
-    return _KINDS.get(kind) or spelled.strip().lower() or "A step", ""
+    spelled = _BREAK_IN_CODE.sub(" ", kind if is_unnamed else name)
+    return _KINDS.get(kind) or spelled.strip().lower(), ""
 
 
 def length(nanoseconds: int | None) -> str:

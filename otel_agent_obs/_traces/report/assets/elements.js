@@ -42,6 +42,10 @@ function count(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+function share(part, whole) {
+  return `${part.toLocaleString("en")} of ${whole.toLocaleString("en")}`;
+}
+
 function joined(...parts) {
   return parts.filter(Boolean).join(" · ");
 }

@@ -32,7 +32,7 @@ class RunScreen {
       if (!other) return element("span", "button off", text);
       return shortcut(key, link("button", placeOf(other, firstRow(other, filters), filters), text));
     };
-    const standing = `${(position + 1).toLocaleString("en")} of ${runs.length.toLocaleString("en")}`;
+    const standing = share(position + 1, runs.length);
     const which = filters.like
       ? " with this failure"
       : runs.length < report.runs.length && " that match";
