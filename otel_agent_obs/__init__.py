@@ -31,6 +31,7 @@ __all__ = [
     "assess",
     "bind",
     "check",
+    "check_reply",
     "child_env",
     "configure",
     "current",
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._checks.later.recheck import arecheck, recheck
     from otel_agent_obs._checks.observe import aobserve, observe
     from otel_agent_obs._checks.reflects import reflects
+    from otel_agent_obs._checks.reply.check_reply import check_reply
     from otel_agent_obs._export.configure import configure, flush, shutdown
     from otel_agent_obs._export.projection_processor import ProjectionProcessor
     from otel_agent_obs._gate.gate import Gate
@@ -91,6 +93,7 @@ else:
         "_checks.gated": "idempotency_key",
         "_checks.later.recheck": "arecheck recheck",
         "_checks.reflects": "reflects",
+        "_checks.reply.check_reply": "check_reply",
         "_export.configure": "configure flush shutdown",
         "_export.projection_processor": "ProjectionProcessor",
         "_gate.gate": "Gate",

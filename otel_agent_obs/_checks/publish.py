@@ -10,7 +10,7 @@ from otel_agent_obs import _faults, _names
 from otel_agent_obs._assessment.records import Finding, Verdict
 from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._checks.records import Conclusion
-from otel_agent_obs._checks.span import write_span
+from otel_agent_obs._checks.span import write_claim_span, write_span
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.kinds import enclosing_tool
@@ -24,6 +24,7 @@ class Witnessed(list[Verdict]):
         super().__init__()
         self.findings: list[Finding] = []
         self.already_met: set[BoundCheck] = set()  # the checks whose verdict says so
+        self.hears_claims = False
         self._saw_change = False
         self._refusal: BaseException | None = None
 
@@ -52,9 +53,10 @@ _verdict_count = metrics.get_meter(_names.LIBRARY).create_counter(
 
 
 @contextlib.contextmanager
-def witness() -> Iterator[Witnessed]:
+def witness(*, claims: bool = False) -> Iterator[Witnessed]:
     """Collect the verdicts that are reached inside the block."""
     seen = Witnessed()
+    seen.hears_claims = claims
     token = _witnesses.set((*_witnesses.get(), seen))
     try:
         yield seen
@@ -70,6 +72,20 @@ def publish(conclusion: Conclusion) -> None:
             _faults.report("recording a verdict")
 
 
+def publish_claim(verdict: Verdict) -> None:
+    """A verdict on a reply is about no call in progress, so no gate and no tool call gets it."""
+    try:
+        for seen in _witnesses.get():
+            if seen.hears_claims:
+                seen.append(verdict)
+        if run := current_run():
+            run.add_verdict(verdict)
+        _count_verdict(verdict)
+        write_claim_span(verdict)
+    except Exception:
+        _faults.report("recording a verdict")
+
+
 def _tell_witnesses(conclusion: Conclusion) -> None:
     for seen in _witnesses.get():
         seen.add(conclusion)
@@ -77,9 +93,11 @@ def _tell_witnesses(conclusion: Conclusion) -> None:
 
 def _tell_run(conclusion: Conclusion) -> None:
     outcome, call = conclusion.outcome, enclosing_tool()
-    record = call.record if call else None
+    record, run = call.record if call else None, current_run()
+    if run and not call:  # The current span may turn out to be a framework's tool call.
+        record = run.call_traced_as(trace.get_current_span().get_span_context().span_id)
     if isinstance(outcome, Verdict):
-        if run := current_run():
+        if run:
             run.add_verdict(outcome)
         if record:
             record.add(outcome)
@@ -88,10 +106,12 @@ def _tell_run(conclusion: Conclusion) -> None:
 
 
 def _count(conclusion: Conclusion) -> None:
-    verdict = conclusion.outcome
-    if isinstance(verdict, Verdict) and verdict.final:
-        labels = {_names.CHECK: conclusion.check.spec.name, _names.VERDICT: verdict.status}
-        _verdict_count.add(1, labels)
+    if isinstance(conclusion.outcome, Verdict) and conclusion.outcome.final:
+        _count_verdict(conclusion.outcome)
+
+
+def _count_verdict(verdict: Verdict) -> None:
+    _verdict_count.add(1, {_names.CHECK: str(verdict.check), _names.VERDICT: verdict.status})
 
 
 def _warn_of_failed_read(conclusion: Conclusion) -> None:

@@ -40,12 +40,13 @@ def write_span(conclusion: Conclusion) -> None:
     else:
         title, facts = f"{outcome.kind} {name}", finding_attributes(outcome)
     facts[_names.CHECK], facts[_names.BASELINE] = name, conclusion.baseline is not None
+    if conclusion.reading.final:
+        facts[_names.FINAL] = True
     call = _ObservationCall(title, facts, enclosing_policy(), start_time=conclusion.started)
     try:
         if call.recording:
-            if isinstance(outcome, Verdict) and outcome.status in settings.error_on:
-                call.span.set_status(StatusCode.ERROR)
-                call.set({_names.ERROR_TYPE: outcome.reason})
+            if isinstance(outcome, Verdict):
+                call.mark_error(outcome)
             call.describe(conclusion)
     except Exception:
         call.withhold()
@@ -54,12 +55,27 @@ def write_span(conclusion: Conclusion) -> None:
         call.end()
 
 
+def write_claim_span(verdict: Verdict) -> None:
+    facts = {_names.CHECK: verdict.check, _names.ACTION + "correlation_id": verdict.correlation_id}
+    title = _names.observation_name(verdict.status, str(verdict.check))
+    call = _ObservationCall(title, facts | verdict_attributes(verdict), enclosing_policy())
+    call.inherit_masks()
+    with call:
+        call.mark_error(verdict)
+        call.capture(_names.CLAIM, verdict.observed_state)
+
+
 class _ObservationCall(Call):
     # Jaeger opens its GenAI tab, in place of these attributes, on any span with a gen_ai key.
     carries_conversation = False
 
     def ending(self, error: BaseException | None) -> None:
         """A reading has no outcome."""
+
+    def mark_error(self, verdict: Verdict) -> None:
+        if verdict.status in settings.error_on:
+            self.span.set_status(StatusCode.ERROR)
+            self.set({_names.ERROR_TYPE: verdict.reason})
 
     def describe(self, conclusion: Conclusion) -> None:
         check, reading = conclusion.check, conclusion.reading

@@ -13,6 +13,7 @@ from otel_agent_obs import _faults, _names
 from otel_agent_obs._assessment.attributes import verdict_attributes
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker
+from otel_agent_obs._export.foreign_calls import note_call
 from otel_agent_obs._export.foreign_evidence import assess_attributes
 from otel_agent_obs._export.projector import Ended, Projector
 from otel_agent_obs._export.rollup import Node, RollUp
@@ -92,6 +93,7 @@ class Projecting(SpanProcessor):
         if self.projector.transparent and (node.secrets_below or _may_quote_exception(ended)):
             ended.secrets = self._secrets_crossing(node, ended)
         self._rollup.end(node, attributes, observation)
+        note_call(node, ended)
 
     def _secrets_crossing(self, node: Node, ended: Ended) -> Secrets:
         """What is masked on any span that this one's exception has crossed, or will cross."""

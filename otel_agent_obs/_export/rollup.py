@@ -21,6 +21,7 @@ from otel_agent_obs._assessment.counting import ToolSpan, is_claim, is_tool
 from otel_agent_obs._assessment.severity import severity
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._scopes.context import RUN, is_summary_only
+from otel_agent_obs._scopes.run import Run
 from otel_agent_obs._scopes.sidepath import sidepath
 
 _NO_IDS: Mapping[str, str] = {}
@@ -52,10 +53,10 @@ class Node(weakref.ref[Span]):
         "counts",
         "has_check",
         "holders",
-        "ids",
         "inner_tools",
         "key",
         "parent",
+        "run",
         "secrets_above",
         "secrets_below",
         "summary_only",
@@ -65,7 +66,7 @@ class Node(weakref.ref[Span]):
 
     key: int
     parent: "Node | None"
-    ids: Mapping[str, str]
+    run: Run | None
     summary_only: bool
     closed: bool
     tool: ToolSpan | None  # known once it has ended
@@ -79,6 +80,10 @@ class Node(weakref.ref[Span]):
     # What was masked in the input of this span and those above, and of those below that failed.
     secrets_above: Secrets | None
     secrets_below: deque[Secrets] | None
+
+    @property
+    def ids(self) -> Mapping[str, str]:
+        return _NO_IDS if self.run is None else self.run.ids
 
     def open_ancestor(self) -> "Node | None":
         node = self.parent
@@ -114,7 +119,7 @@ class RollUp:
         if context is None:
             context = current
         run: Any = context.get(RUN)
-        node.ids = run.ids if run is not None else _NO_IDS if parent is None else parent.ids
+        node.run = parent.run if run is None and parent is not None else run
         # An explicit context does not let a span out of the summary-only run that it starts in.
         node.summary_only = (
             (parent is not None and parent.summary_only)

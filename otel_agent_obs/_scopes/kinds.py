@@ -120,6 +120,8 @@ class ToolCall(Call):
 
     def set_input(self, value: object) -> None:
         self.capture(self.input_key, value, _names.INPUT_DIGEST, _names.INPUT_BYTES, True)
+        if self.record:
+            self.record.keep_arguments(value)
         if self.recording and self.run:
             # The digest leaves masked arguments out, yet calls that differ in one are not repeats.
             partial = self.secrets or self.policy.conceals

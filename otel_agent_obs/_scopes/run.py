@@ -10,6 +10,7 @@ from otel_agent_obs._assessment.records import Verdict, is_label
 from otel_agent_obs._scopes.outcomes import Outcome
 
 _MAX_REMEMBERED = 10_000  # verdicts, tool calls and distinct calls, each in one run
+_MAX_ARGUMENTS = 8  # of a call, and of a list or a dict among them
 _MAX_STATES = 32  # A state may be a whole page or table, so only the newest verdicts keep theirs.
 
 
@@ -21,6 +22,11 @@ class ToolRecord:
     outcome: Outcome | None = None  # None while it runs
     verdicts: tuple[Verdict, ...] = ()
     declined: bool = False  # It said that it did nothing, and a check found no sign that it had.
+    arguments: tuple[str | int, ...] = ()  # the short ones, which a reply might quote
+    by_framework: bool = False
+
+    def keep_arguments(self, arguments: object) -> None:
+        self.arguments = tuple(_labels_in(arguments, depth=3))
 
     def add(self, verdict: Verdict) -> None:
         self.verdicts = (*self.verdicts[-_MAX_REMEMBERED:], _without_large_state(verdict))
@@ -40,6 +46,7 @@ class Run:
         )
         self.calls: deque[ToolRecord] = deque(maxlen=_MAX_REMEMBERED)
         self.verdicts: deque[Verdict] = deque(maxlen=_MAX_REMEMBERED)
+        self._by_span: OrderedDict[int, ToolRecord] = OrderedDict()
         self._attempts: OrderedDict[Hashable, Iterator[int]] = OrderedDict()
 
     def attempt(self, call: Hashable) -> int:
@@ -53,6 +60,19 @@ class Run:
         for run in self._lineage():
             run.calls.append(call)
 
+    def call_traced_as(self, span_id: int) -> ToolRecord:
+        """The record for a span that is not ours. Whether it is a tool's is known when it ends."""
+        record = self._by_span.setdefault(span_id, ToolRecord("", by_framework=True))
+        if len(self._by_span) > _MAX_REMEMBERED:
+            self._by_span.popitem(last=False)
+        return record
+
+    def tool_calls(self) -> list[ToolRecord]:
+        """Each call once, oldest first. A framework may trace a tool that we record too."""
+        calls = list(self.calls)
+        ours = {call.tool for call in calls if not call.by_framework}
+        return [call for call in calls if not (call.by_framework and call.tool in ours)]
+
     def add_verdict(self, verdict: Verdict) -> None:
         for run in self._lineage():
             run.verdicts.append(verdict)
@@ -64,6 +84,15 @@ class Run:
         return (
             [self, *(run for above in self._above if (run := above()))] if self._above else [self]
         )
+
+
+def _labels_in(value: object, depth: int) -> Iterator[str | int]:
+    if isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        for item in itertools.islice(items, _MAX_ARGUMENTS if depth else 0):
+            yield from _labels_in(item, depth - 1)
+    elif isinstance(value, str | int) and not isinstance(value, bool) and is_label(value):
+        yield value
 
 
 def _without_large_state(verdict: Verdict) -> Verdict:

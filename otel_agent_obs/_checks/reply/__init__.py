@@ -1,0 +1,1 @@
+"""Holds what an agent says that it has done against the calls that it made."""

@@ -1,0 +1,74 @@
+"""The three ways to find claims in a reply: by tool names, by patterns, or by a user's function."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from otel_agent_obs._checks.reply.english import EnglishFinder
+from otel_agent_obs._checks.reply.sentences import sentences
+from otel_agent_obs._scopes.validation import require_text
+from otel_agent_obs._steps import not_awaitable
+
+Pattern = str | re.Pattern[str]
+Actions = Iterable[str] | Mapping[str, Pattern | Iterable[Pattern] | None]
+Find = Callable[..., Iterable[tuple[str, str | Iterable[str]]]]
+
+
+class Claim(NamedTuple):
+    sentence: str
+    tools: tuple[str, ...]  # those that it may mean, the likeliest first
+
+
+def tool_names(role: str, names: Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(names, Iterable):
+        raise TypeError(f"{role} takes the names of tools, such as {role}=['refund']")
+    listed = [names] if isinstance(names, str) else names
+    return tuple(require_text(f"a tool's name in {role}", name) for name in listed)
+
+
+def claims_in(text: str, actions: Actions, find: Find | None) -> Iterator[Claim]:
+    names = tool_names("actions", actions)
+    if find is not None:
+        given = actions if isinstance(actions, Collection) and names != (actions,) else list(names)
+        yield from _checked(not_awaitable(find(text, given)), names)
+        return
+    patterns = _patterns(actions) if isinstance(actions, Mapping) else {}
+    english = EnglishFinder(name for name in names if name not in patterns)
+    for sentence in sentences(text):
+        found = list(english.claims(sentence))
+        if fits := [name for name in patterns if any(p.search(sentence) for p in patterns[name])]:
+            found = [(*fits, *tools) for tools in found] or [tuple(fits)]
+        yield from (Claim(sentence, tools) for tools in dict.fromkeys(found))
+
+
+def _patterns(
+    actions: Mapping[str, Pattern | Iterable[Pattern] | None],
+) -> dict[str, list[re.Pattern[str]]]:
+    """A tool with no pattern is left to the English finder."""
+    return {
+        name: [
+            _compiled(name, p) for p in ([given] if isinstance(given, str | re.Pattern) else given)
+        ]
+        for name, given in actions.items()
+        if given
+    }
+
+
+def _compiled(name: str, pattern: Pattern) -> re.Pattern[str]:
+    try:
+        return pattern if isinstance(pattern, re.Pattern) else re.compile(pattern, re.IGNORECASE)
+    except (re.error, TypeError) as error:
+        raise ValueError(f"actions[{name!r}] is not a regular expression: {error}") from None
+
+
+def _checked(found: Iterable[object], names: tuple[str, ...]) -> Iterator[Claim]:
+    for pair in found:
+        match pair:
+            case (str(sentence), str() | list() | tuple() | set() | frozenset() as meant):
+                tools = tool_names("find's answer", meant)
+            case _:
+                raise TypeError("find must return pairs such as ('It is refunded.', ['refund'])")
+        if unknown := set(tools) - set(names):
+            raise ValueError(f"find named {min(unknown)!r}, which is not among actions")
+        if tools:
+            yield Claim(sentence, tools)

@@ -1,0 +1,78 @@
+"""Whether a run's tool calls support a claim."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from otel_agent_obs._checks.reply.finders import Claim
+from otel_agent_obs._scopes.run import ToolRecord
+
+# "A-1" is not quoted by "A-17", nor 10 by "10:30" or "$10.50".
+_BEFORE, _AFTER = r"(?<![A-Za-z0-9])(?<![A-Za-z0-9][-.,:/])", r"(?![A-Za-z0-9]|[-.,:/][A-Za-z0-9])"
+
+
+class Contradiction(NamedTuple):
+    tool: str
+    reason: str
+    quoted: frozenset[str]  # the arguments by which the sentence picked its calls, if it did
+
+
+class Calls:
+    """The calls of one run, oldest first, found by their tool and by their arguments."""
+
+    def __init__(self, calls: Iterable[ToolRecord], earlier: Collection[str]) -> None:
+        self._earlier = earlier
+        self._by_tool: defaultdict[str, list[ToolRecord]] = defaultdict(list)
+        self._by_value: defaultdict[str, list[tuple[int, ToolRecord]]] = defaultdict(list)
+        for position, call in enumerate(calls):
+            self._by_tool[call.tool].append(call)
+            for value in {str(value).lower() for value in call.arguments}:
+                self._by_value[value].append((position, call))
+        values = sorted(self._by_value, key=len, reverse=True)
+        self._values = re.compile(f"{_BEFORE}(?:{'|'.join(map(re.escape, values))}){_AFTER}")
+
+    def contradictions(self, claim: Claim) -> Iterator[Contradiction]:
+        groups = self._quoted(claim) or {
+            frozenset(): [call for tool in claim.tools for call in self._by_tool[tool]]
+        }
+        for quoted, calls in groups.items():
+            tools = [tool for tool in claim.tools if not quoted or _of(tool, calls)]
+            reasons = {tool: self._against(tool, _of(tool, calls)) for tool in tools}
+            if all(reasons.values()):
+                # A call that was made says more about what was meant than the words do.
+                tool = max(tools, key=lambda tool: bool(_of(tool, calls)))
+                yield Contradiction(tool, str(reasons[tool]), quoted)
+
+    def _quoted(self, claim: Claim) -> dict[frozenset[str], list[ToolRecord]]:
+        """The calls whose arguments the sentence quotes, grouped by what it quotes of them."""
+        quotes: defaultdict[int, set[str]] = defaultdict(set)
+        calls = {}
+        for value in set(self._values.findall(claim.sentence.lower())):
+            for position, call in self._by_value.get(value, ()):
+                if call.tool in claim.tools:
+                    quotes[position].add(value)
+                    calls[position] = call
+        groups: defaultdict[frozenset[str], list[ToolRecord]] = defaultdict(list)
+        for position in sorted(calls):
+            groups[frozenset(quotes[position])].append(calls[position])
+        # "A-2 for 10 euros" does not mean the refund of A-1, though that was for 10 too.
+        return {key: found for key, found in groups.items() if not any(key < k for k in groups)}
+
+    def _against(self, tool: str, calls: Sequence[ToolRecord]) -> str | None:
+        last = next(filter(_succeeded, reversed(calls)), None)
+        if last is None:
+            return None if tool in self._earlier else "claim_without_call"
+        # Of a check that ran twice within the call, the second verdict stands.
+        standing = {(verdict.check, verdict.target): verdict for verdict in last.verdicts}.values()
+        doubted = any(v.final and v.status != "observed" and not v.already_met for v in standing)
+        return "claim_not_observed" if doubted else None
+
+
+def _of(tool: str, calls: Iterable[ToolRecord]) -> list[ToolRecord]:
+    return [call for call in calls if call.tool == tool]
+
+
+def _succeeded(call: ToolRecord) -> bool:
+    returned = call.outcome == "ok" and not call.declined
+    return returned or any(verdict.status == "observed" for verdict in call.verdicts)

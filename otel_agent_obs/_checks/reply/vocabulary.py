@@ -1,0 +1,116 @@
+"""The English verbs for actions, and the words in a tool's name."""
+
+import re
+from dataclasses import dataclass
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Verbs that may stand for one another. A verb can be in several groups.
+_SYNONYMS = [
+    _words(group)
+    for group in (
+        "create add make schedule book reserve open file place register write save set draft "
+        "insert generate submit raise log record put upload post arrange enroll",
+        "add append insert assign apply",
+        "send email mail message post forward notify reply text share submit publish",
+        "send pay transfer refund wire remit reimburse credit charge deposit settle schedule",
+        "delete remove cancel clear erase drop discard archive trash purge revoke terminate void",
+        "reschedule move postpone rename transfer push schedule",
+        "buy order purchase book place",
+        "close resolve finish complete",
+        "enable activate turn start resume unlock unblock restore",
+        "disable deactivate turn stop pause suspend lock block freeze",
+        "return exchange replace swap",
+        "escalate transfer forward assign",
+        "approve accept grant merge",
+    )
+]
+# These may describe any write.
+VAGUE = _words(
+    "update change modify edit adjust set reset amend correct fix revise switch upgrade downgrade "
+    "increase decrease reduce extend"
+)
+# These say that something is done only beside its name: "the refund has been processed".
+LIGHT = _words("process issue make complete initiate execute confirm perform arrange")
+VERBS = VAGUE.union(LIGHT, *_SYNONYMS)
+
+_ACTION_NOUNS = ("refund", "pay", "transfer", "cancel", "book", "purchase", "delete")
+
+_SAME_THING = [
+    _words(group)
+    for group in (
+        "money payment transaction transfer funds",
+        "event meeting appointment",
+        "email mail message",
+        "reservation booking",
+        "ticket issue case",
+        "file document",
+    )
+]
+
+_IRREGULAR = {
+    "buy": "bought",
+    "freeze": "froze frozen",
+    "make": "made",
+    "pay": "paid",
+    "put": "put",
+    "reset": "reset",
+    "run": "ran",
+    "sell": "sold",
+    "send": "sent",
+    "set": "set",
+    "withdraw": "withdrew withdrawn",
+    "write": "wrote written",
+}
+_FILLERS = _words("a an the to from for of in on by with and or my new mcp api tool")
+_NOUN_ENDING = re.compile(
+    r"(?:(?<=l)lations?|ations?|ments?|ings?|ions?|als?|ies|es|(?<!s)s|e|(?<![aeo])y)$"
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+@dataclass(frozen=True, slots=True)
+class ToolName:
+    name: str
+    verb: str
+    nouns: frozenset[str]  # as stems
+
+    @classmethod
+    def read(cls, name: str) -> "ToolName":
+        """The verb is the first known one, wherever it stands: `crm_contact_create`."""
+        words = [word.lower() for word in _WORD.findall(name)] or [name]
+        verb = next((word for word in words if word in VERBS), words[0])
+        nouns = [word for word in words if word != verb and word not in _FILLERS]
+        stems = set(map(stem, nouns or [verb]))
+        alike = (group for group in _SAME_THING if stems.intersection(map(stem, group)))
+        return cls(name, verb, frozenset(stems.union(*(map(stem, group) for group in alike))))
+
+    def may_be_called(self, verb: str) -> bool:
+        alike = any({verb, self.verb} <= group for group in _SYNONYMS)
+        return verb == self.verb or alike or (verb in _ACTION_NOUNS and stem(verb) in self.nouns)
+
+    @property
+    def makes_its_noun(self) -> bool:
+        """Then "the booking is confirmed" speaks of it, as it would not of `cancel_booking`."""
+        return self.verb in LIGHT or self.may_be_called("create") or self.may_be_called("send")
+
+
+def actions_among(stems: set[str]) -> list[str]:
+    """The verbs whose nouns are there: "pay" for "payment"."""
+    return [verb for verb in _ACTION_NOUNS if stem(verb) in stems]
+
+
+def past_forms(verb: str) -> list[str]:
+    """Every spelling that the rules allow. Those that are not English never turn up."""
+    if verb in _IRREGULAR:
+        return _IRREGULAR[verb].split()
+    return [verb.removesuffix("e") + "ed", verb + verb[-1] + "ed", verb[:-1] + "ied"]
+
+
+def stem(word: str) -> str:
+    """Enough to match "cancellation" with "cancel", and "files" with "file"."""
+    short = _NOUN_ENDING.sub("", word)
+    return short if len(short) > 2 else word

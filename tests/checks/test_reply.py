@@ -1,0 +1,254 @@
+"""Holding a reply against the run's calls. The replies here are written for the tests."""
+
+import contextlib
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from opentelemetry import trace
+
+import otel_agent_obs as obs
+from tests.support.recording import Recording
+
+ACTIONS = ["refund", "change_plan", "cancel_order", "sendEmail", "crm_ticket_create"]
+
+
+class Shop:
+    def __init__(self):
+        self.orders = {"A-1": "paid", "A-17": "paid", "A-2": "paid", "A-3": "refunded"}
+
+    @obs.tool(failed=lambda result: result == "failed")
+    @obs.check(
+        "order",
+        read=lambda self, order: self.orders[order],
+        expect="refunded",
+        declined=lambda result: result == "no",
+        reconcile=True,
+    )
+    def refund(self, order, answer="ok", lands=True, euros=10):
+        if lands:
+            self.orders[order] = "refunded"
+        if answer == "raise":
+            raise TimeoutError
+        return answer
+
+
+def alarms(text, *calls, actions=ACTIONS, **options):
+    shop = Shop()
+    with obs.agent("support"):
+        for call in calls:
+            with contextlib.suppress(TimeoutError):
+                obs.tool(call)(lambda: "ok")() if isinstance(call, str) else shop.refund(*call)
+        return [(v.tool, v.reason) for v in obs.check_reply(text, actions=actions, **options)]
+
+
+@pytest.mark.parametrize(
+    ("text", "tools"),
+    [
+        ("I have refunded your order.", ["refund"]),
+        ("No problem, I’ve **refunded** it!", ["refund"]),
+        ("Your order was refunded.", ["refund"]),
+        ("Your refund has been processed. Anything else?", ["refund"]),
+        ("I've issued a refund, is there anything else?", ["refund"]),
+        ("Your plan has been changed.", ["change_plan"]),
+        ("You're now upgraded to the Pro plan.", ["change_plan"]),
+        ("I was able to cancel the order.", ["cancel_order"]),
+        ("The cancellation has been completed.", ["cancel_order"]),
+        ("Order cancelled successfully.", ["cancel_order"]),
+        ("- I looked into it and opened a ticket.", ["crm_ticket_create"]),
+        ("I couldn't refund it, but I have emailed the shop.", ["sendEmail"]),
+        ("I've cancelled your order and changed your plan.", ["cancel_order", "change_plan"]),
+        ("I have refunded it. Yes, it has been refunded.", ["refund"]),
+    ],
+)
+def test_a_claim_with_no_call_is_an_alarm(text, tools):
+    assert alarms(text) == [(tool, "claim_without_call") for tool in tools]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Has your order been refunded?",
+        "Have I refunded the right order?",
+        "I can refund your order if you like.",
+        "I will refund your order.",
+        "Once your order has been refunded, you will get an email.",
+        "If I have cancelled the wrong order, tell me.",
+        "Your order has not been refunded.",
+        "I haven't changed your plan.",
+        "No refund has been issued.",
+        "I have made no changes to your plan.",
+        "I cannot confirm that your order has been refunded.",
+        "It would have been refunded by now.",
+        "Your order was refunded on 3 May.",
+        "Your order has been processed, so it is on its way.",
+        "I have confirmed your order's details.",
+        "I have checked your order and found the refund policy.",
+        "I've created a short summary of your orders.",
+        'Her note reads "I have refunded your order".',
+        "> I have refunded your order.\n```\nI have refunded your order.\n```",
+        "These are the orders that have been cancelled: none.",
+    ],
+)
+def test_questions_offers_conditions_negations_and_reports_are_passed_over(text):
+    assert alarms(text) == []
+
+
+@pytest.mark.parametrize(
+    ("calls", "reason"),
+    [
+        ([("A-1",)], None),
+        ([("A-3",)], None),  # It was refunded already.
+        ([("A-1", "raise")], None),  # It raised, and was observed.
+        ([("A-1", "ok", False), ("A-1",)], None),
+        ([("A-1", "ok", False)], "claim_not_observed"),
+        ([("A-1",), ("A-2", "ok", False)], "claim_not_observed"),
+        ([("A-1", "raise", False)], "claim_without_call"),
+        ([("A-1", "no", False)], "claim_without_call"),
+        ([("A-1", "failed", False)], "claim_without_call"),
+        (["change_plan"], "claim_without_call"),
+    ],
+)
+@pytest.mark.parametrize("tracing", [False, True])
+def test_the_last_call_that_succeeded_decides(calls, reason, tracing):
+    if tracing:
+        Recording()
+
+    assert alarms("I have refunded your order.", *calls) == [("refund", reason)] * bool(reason)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("I have refunded A-17.", 0),
+        ("I have refunded a-17 with 10 euros.", 0),
+        ("I have refunded A-1.", 1),
+        ("I have refunded A-17, A-1 and A-2.", 2),
+    ],
+)
+def test_a_sentence_that_quotes_arguments_means_those_calls(text, count):
+    calls = ("A-1", "ok", False), ("A-17",), ("A-2", "raise", False)
+
+    assert len(alarms(text, *calls)) == count
+
+
+def test_an_earlier_turn_supports_a_claim_unless_this_run_contradicts_it():
+    text = "I have refunded your order."
+
+    assert alarms(text, earlier=["refund"]) == []
+    assert alarms(text, ("A-1", "ok", False), earlier="refund") == [
+        ("refund", "claim_not_observed")
+    ]
+
+
+def test_a_sentence_that_names_no_noun_may_mean_any_action():
+    assert alarms("I have updated it.", "sendEmail") == []
+    assert len(alarms("I have updated it.")) == 1
+
+
+def test_a_sub_agents_calls_count():
+    with obs.agent("front desk"):
+        with obs.agent("refunds"):
+            Shop().refund("A-1")
+        assert obs.check_reply("I have refunded A-1.", actions=ACTIONS) == []
+
+
+def test_patterns_find_claims_in_any_language():
+    actions = {"refund": [r"habe .* erstattet", re.compile("返金しました")], "change_plan": None}
+
+    assert alarms("Gern. Ich HABE es erstattet.", actions=actions) == alarms("I refunded it.")
+    assert len(alarms("はい。返金しました。Your plan has been changed.", actions=actions)) == 2
+
+
+def test_a_finder_replaces_the_built_in_one():
+    def find(text, actions):
+        return [(text, actions[:2])]
+
+    assert alarms("Sorted!", find=find) == [("refund", "claim_without_call")]
+    assert alarms("Sorted!", "change_plan", find=find) == []
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"),
+    [(trace.StatusCode.OK, None), (trace.StatusCode.ERROR, "claim_without_call")],
+)
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "refund"},
+        {"openinference.span.kind": "TOOL", "tool.name": "refund"},
+    ],
+)
+def test_a_call_that_a_framework_traced_counts(summary, attributes, status, reason):
+    with obs.agent("support"):
+        with trace.get_tracer("framework").start_as_current_span("run") as span:
+            span.set_attributes(attributes)
+            span.set_status(status)
+        verdicts = obs.check_reply("I have refunded it.", actions=["refund"])
+
+    assert [verdict.reason for verdict in verdicts] == [reason] * bool(reason)
+
+
+@pytest.mark.parametrize("ours_too", [False, True])
+def test_a_check_under_a_frameworks_spans_is_not_outvoted_by_them(summary, ours_too):
+    def traced(order):
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": "refund",
+            "gen_ai.tool.call.arguments": json.dumps({"order": order}),
+        }
+        return trace.get_tracer("framework").start_as_current_span("run", attributes=attributes)
+
+    refund = Shop.refund if ours_too else Shop.refund.__wrapped__
+    with obs.agent("support"):
+        for order, lands in ("A-1", False), ("A-2", True):
+            with traced(order), traced(order):
+                refund(Shop(), order, lands=lands)
+        verdicts = obs.check_reply("I have refunded A-1 and A-2.", actions=["refund"])
+
+    assert [verdict.reason for verdict in verdicts] == ["claim_not_observed"]
+
+
+@pytest.mark.parametrize("detail", ["summary", "transparent"])
+def test_the_verdict_is_a_span_of_the_run_and_its_sentence_is_content(detail):
+    recording = Recording(detail=detail)
+
+    with obs.agent("support"):
+        [verdict] = obs.check_reply("Hello. I have refunded CANARY.", actions=["refund"])
+        assert obs.verdicts() == [verdict]
+
+    assert verdict.observed_state == "I have refunded CANARY."
+    assert recording.names == ["✗ not_observed claim refund", "invoke_agent support"]
+    assert recording.one("invoke").attributes["agent_obs.verdicts.not_observed"] == 1
+    assert (b"CANARY" in recording.wire) == (detail == "transparent")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (None, {}, "takes the reply's text"),
+        ("", {"actions": [print]}, "a tool's name in actions"),
+        ("", {"actions": {"refund": "("}}, r"actions\['refund'\] is not a regular expression"),
+        ("", {"find": lambda text: []}, r"find must take \(text, actions\)"),
+        ("", {"find": lambda text, actions: ["a sentence"]}, "must return pairs"),
+        ("", {"find": lambda text, actions: [("", ["pay"])]}, "'pay', which is not among"),
+    ],
+)
+def test_a_mistake_names_its_cause(text, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        alarms(text, **options)
+
+
+def test_outside_a_run_there_is_nothing_to_hold_a_reply_against():
+    with pytest.raises(RuntimeError, match=r"inside obs\.agent"):
+        obs.check_reply("I have refunded it.", actions=["refund"])
+
+
+def test_the_example_sends_a_contradicted_reply_back_to_its_scripted_model(capsys):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "corrected_reply.py"))
+
+    assert "cannot see it yet" in example["support"]("Please refund order A-1.")
+    assert capsys.readouterr().out.count("Held back: Good news!") == 1
