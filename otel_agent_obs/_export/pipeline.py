@@ -1,8 +1,8 @@
 """The processor that `configure` installs. It leaves projection to each destination's thread."""
 
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
@@ -11,6 +11,7 @@ from opentelemetry.trace import StatusCode, TraceFlags
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
+from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.projector import Ended, Projector
 from otel_agent_obs._export.rollup import Node
@@ -70,16 +71,20 @@ def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> boo
     """Run jobs that take a time limit, side by side, and wait no longer than that for any."""
     deadline = time.monotonic() + timeout
     results: list[object] = []
-    threads = []
+
+    def run(job: Callable[[float], object]) -> None:
+        results.append(job(timeout))
+
+    workers = []
     for job in jobs:
-        thread = threading.Thread(target=lambda f=job: results.append(f(timeout)), daemon=True)
+        worker = Worker("flush", partial(run, job))
         try:
-            thread.start()
-            threads.append(thread)
+            worker.start()
+            workers.append(worker)
         except RuntimeError:  # The interpreter is shutting down.
             results.append(job(timeout / len(jobs)))
-    for thread in threads:
-        thread.join(deadline - time.monotonic() + 0.05)
+    for worker in workers:
+        worker.join(deadline - time.monotonic() + 0.05)
     return len(results) == len(jobs) and False not in results
 
 
