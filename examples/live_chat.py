@@ -3,15 +3,20 @@
     pip install starlette uvicorn
     python examples/live_chat.py [port]
 
+The server holds the truth: every message, phase, question and answer. An event only tells the page
+to look again, so a reload or a lost connection loses nothing.
+
 The model is scripted, so no key is needed. Spans are exported if OTEL_TRACES_EXPORTER is set.
 """
 
 import asyncio
 import contextlib
+import logging
 import os
 import re
 import secrets
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,14 +33,30 @@ from otel_agent_obs import live
 
 PAUSE = 0.4  # seconds that each pretended call takes
 
-orders = {"A-17": "paid", "A-18": "paid", "A-19": "paid"}
+# The bank times out on A-20. On A-21 it says yes, and does nothing.
+orders = dict.fromkeys(["A-17", "A-18", "A-19", "A-20", "A-21"], "paid")
+folder = tempfile.TemporaryDirectory()  # The orders end with the process, so the store does too.
+store = obs.Store(Path(folder.name, "gate.db"))
+
+
+@dataclass
+class Turn:
+    message: str
+    phases: dict[str, dict] = field(default_factory=dict)  # by id
+    reply: str | None = None
+
+    def note(self, event: live.Event) -> None:
+        if id := event.data.get("phase_id"):  # A new dict, since this runs on another thread.
+            self.phases = self.phases | {id: {**self.phases.get(id, {}), **event.data}}
 
 
 @dataclass
 class Conversation:
     # Not the session's cookie: this id is written on every span.
     id: str = field(default_factory=lambda: secrets.token_hex(8))
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    turns: dict[str, Turn] = field(default_factory=dict)  # by the key that the page chose
+    tasks: dict[str, asyncio.Task] = field(default_factory=dict)
+    busy: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 sessions: dict[str, Conversation] = {}  # by cookie
@@ -56,10 +77,24 @@ async def ask_the_user(request) -> obs.Decision:
 
 
 gate = obs.Gate(
-    guards=[lambda request: obs.Ask(f"Refund order {request.arguments['order_id']}?")],
+    guards=[
+        obs.no_blind_retry,
+        lambda request: obs.Ask(f"Refund order {request.arguments['order_id']}?"),
+    ],
     approver=ask_the_user,
-    approval_ttl=300,
+    approval_ttl=float(os.environ.get("APPROVAL_SECONDS", 300)),
+    store=store,
+    scope=lambda request: request.arguments["order_id"],  # One refund an order, whoever asks.
+    remember_for=86400,
 )
+
+
+async def bank_refund(order_id: str) -> None:
+    await asyncio.sleep(PAUSE)
+    if order_id == "A-20":
+        raise TimeoutError
+    if order_id != "A-21":
+        orders[order_id] = "refunded"
 
 
 @obs.model("scripted", provider="script")
@@ -84,8 +119,20 @@ async def look_up(order_id: str) -> str | None:
 )
 async def refund(order_id: str) -> None:
     obs.progress("Asking the bank")
-    await asyncio.sleep(PAUSE)
-    orders[order_id] = "refunded"
+    await bank_refund(order_id)
+
+
+async def about_the_money(order_id: str) -> str:
+    """What is true at this moment. Another customer may have asked for the same refund."""
+    in_doubt = any(call.scope == order_id for call in await asyncio.to_thread(store.unsettled))
+    if orders[order_id] == "refunded":
+        return f"Order {order_id} is refunded. There is nothing more to do."
+    if in_doubt:
+        return (
+            f"The bank has been asked to refund order {order_id}, but has not confirmed it. "
+            "I will not ask twice. If the money is not back in three days, please contact us."
+        )
+    return f"Order {order_id} has not been refunded. Ask me again if you want the refund."
 
 
 @obs.agent(conversation_id=lambda conversation_id: conversation_id)
@@ -101,11 +148,25 @@ async def support(conversation_id: str, message: str) -> str:
     try:
         with obs.activity("act", "Making the refund"):
             await refund(order_id)
-    except obs.Denied:
-        return f"Stopped. Order {order_id} has not been refunded."
-    except obs.Unverified as unverified:
-        return str(unverified)
+    except obs.Denied as denied:
+        why = {"approval": "Stopped.", "ask_the_user": "The time to approve ran out."}
+        return f"{why.get(denied.decided_by, '')} {await about_the_money(order_id)}".strip()
+    except (obs.Unverified, OSError):
+        return await about_the_money(order_id)
     return f"Order {order_id} is refunded. I read its status back to be sure."
+
+
+async def take_turn(conversation: Conversation, turn: Turn) -> str:
+    async with conversation.busy:
+        subscription = stream.subscribe(turn.note, conversation_id=conversation.id)
+        try:
+            reply = await support(conversation.id, turn.message)
+        except Exception:
+            logging.exception("The agent failed")
+            reply = "Something went wrong here. Please contact us before you ask again."
+        await asyncio.to_thread(subscription.close)
+        turn.reply = reply
+        return reply
 
 
 # --- The site ---
@@ -129,19 +190,27 @@ async def page(request: Request) -> Response:
     if request.cookies.get("session") not in sessions:
         cookie = secrets.token_urlsafe()
         sessions[cookie] = Conversation()
-        response.set_cookie("session", cookie, httponly=True, samesite="strict")
+        # Not "strict", or a visitor who follows a link here would arrive without it.
+        response.set_cookie("session", cookie, httponly=True, samesite="lax")
     return response
 
 
 async def chat(request: Request) -> Response:
+    """A request that is sent again has the same key, and joins the turn that it began."""
     conversation = conversation_of(request)
     message = (await request.body()).decode(errors="replace")
-    async with conversation.turn:
-        return JSONResponse(await support(conversation.id, message))
+    key = request.headers.get("idempotency-key") or secrets.token_hex(8)
+    if key not in conversation.turns:
+        turn = conversation.turns[key] = Turn(message)
+        conversation.tasks[key] = asyncio.create_task(take_turn(conversation, turn))
+    return JSONResponse(await asyncio.shield(conversation.tasks[key]))
+
+
+async def turns(request: Request) -> Response:
+    return JSONResponse({key: vars(turn) for key, turn in conversation_of(request).turns.items()})
 
 
 async def question(request: Request) -> Response:
-    """Events may be lost, so the page asks here what is waiting for an answer."""
     waiting = approvals.get(conversation_of(request).id)
     return JSONResponse(waiting and waiting[0])
 
@@ -162,6 +231,7 @@ def create_app() -> Starlette:
             Route("/", page),
             Route("/events", stream.app(authorize)),
             Route("/chat", chat, methods=["POST"]),
+            Route("/turns", turns),
             Route("/approval", question),
             Route("/approval/{id}/{choice}", decide, methods=["POST"]),
         ]
