@@ -30,20 +30,23 @@ def wrap_to_the_end(fn: Callable[..., Any], begin: Begin, *, is_tool: bool) -> C
     """
     if block := _BLOCKS_BY_CODE.get(getattr(fn, "__code__", None)):
         return _covering(fn, begin, block)
-    if is_tool:
-        return wrap(fn, begin, _finish_tool)
-    return wrap(fn, functools.partial(_begin_route, begin), _finish)
+    if not is_tool:
+        begin = functools.partial(_begin_route, begin)
+    return wrap(fn, begin, functools.partial(_finish, is_tool))
 
 
 def _begin_route(begin: Begin, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-    for value in (*args, *kwargs.values()):
-        cls: type = type(value)
-        if responses.is_task_list(cls):
-            responses.bind_added_tasks(value)
+    try:
+        for value in (*args, *kwargs.values()):
+            cls: type = type(value)
+            if responses.is_task_list(cls):
+                responses.bind_added_tasks(value)
+    except Exception:
+        _faults.report("looking for background tasks")
     return begin(args, kwargs)
 
 
-def _finish(call: Call, result: Any, is_tool: bool = False) -> Any:
+def _finish(is_tool: bool, call: Call, result: Any) -> Any:
     cls: type = type(result)
     try:
         if (follower := _follower(cls, is_tool)) and (kept := follower(call, result)) is not None:
@@ -51,10 +54,6 @@ def _finish(call: Call, result: Any, is_tool: bool = False) -> Any:
     except Exception:
         _faults.report("following what a function returned")
     return call.returned(result)
-
-
-def _finish_tool(call: Call, result: Any) -> Any:
-    return _finish(call, result, True)
 
 
 @functools.lru_cache(maxsize=1024)

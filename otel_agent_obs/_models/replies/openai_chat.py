@@ -113,7 +113,8 @@ def _read_ending(choice: Fields, index: int, facts: Facts) -> None:
 
 
 def _write(delta: Fields, choice: int, transcript: Transcript) -> None:
-    transcript.write(choice, (None, "reasoning"), "reasoning", _thought(delta))
+    if thought := _thought(delta):
+        transcript.write(choice, (None, "reasoning"), "reasoning", thought)
     transcript.write_content(choice, None, delta.get("content") or delta.get("refusal"))
     for call in records(delta.get("tool_calls")):
         name, arguments = _named(call)
@@ -141,4 +142,4 @@ def _named(call: Fields) -> tuple[object, object]:
 def _thought(item: Fields) -> object:
     """Servers differ in the field's name, and some fill several with the same text."""
     given = item.get("reasoning_content") or item.get("reasoning") or item.get("reasoning_details")
-    return parts.joined(given)
+    return given and parts.joined(given)

@@ -71,7 +71,9 @@ class Transcript:
 
     def write_content(self, choice: int, slot: Hashable, content: object) -> None:
         """Add a fragment that is text, or a list of blocks of text and reasoning."""
-        self.write(choice, (slot, "text"), "text", content)
+        if isinstance(content, str):
+            self.write(choice, (slot, "text"), "text", content)
+            return
         for block in records(content):
             thought = block.get("thinking") or block.get("reasoning") or block.get("summary")
             self.write(choice, (slot, "reasoning"), "reasoning", parts.joined(thought))
