@@ -225,6 +225,7 @@ PARTS = {
     "soak": partial(script, "soak"),
     "reading": partial(script, "reading"),
     "gate": partial(script, "gate"),
+    "states": partial(script, "states"),
     "pages": partial(script, "pages", needs=("playwright", "tokenizers")),
 }
 

@@ -196,12 +196,12 @@ class Judge:
     # --- Concluding ---
 
     def conclude(
-        self, reading: Reading, started: int, refusal: BaseException | None = None
+        self, reading: Reading, started: int, raised: BaseException | None = None
     ) -> Verdict | None:
         """Make the outcome known. A finding gives no verdict."""
         outcome = self.outcome(reading)
         known = (self.check, reading, self.baseline, self.arguments, self.target)
-        publish(Conclusion(outcome, *known, started, refusal))
+        publish(Conclusion(outcome, *known, started, raised))
         return outcome if isinstance(outcome, Verdict) else None
 
     def outcome(self, reading: Reading) -> Verdict | Finding:

@@ -93,8 +93,7 @@ class Observation:
     ) -> Verdict | None:
         self.presence.leave()
         reading = self._keeper.close(reading)
-        refusal = error if reading.reason == _names.DECLINED else None
-        return self.judge.conclude(reading, started, refusal)
+        return self.judge.conclude(reading, started, error)
 
     # --- The ways in which an action ends ---
 

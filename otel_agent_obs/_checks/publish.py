@@ -9,7 +9,7 @@ from opentelemetry import metrics, trace
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._assessment.records import Finding, Verdict
 from otel_agent_obs._assessment.sources import Misuse
-from otel_agent_obs._checks.records import Conclusion
+from otel_agent_obs._checks.records import EFFECT_UNKNOWN, Conclusion
 from otel_agent_obs._checks.span import write_claim_span, write_span
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._scopes.context import current_run
@@ -26,7 +26,8 @@ class Witnessed(list[Verdict]):
         self.already_met: set[BoundCheck] = set()  # the checks whose verdict says so
         self.hears_claims = False
         self._saw_change = False
-        self._refusal: BaseException | None = None
+        self._refusal: BaseException | None = None  # the exception by which the tool declined
+        self._unknown: list[BaseException | None] = []  # those that left an effect unknown
 
     def add(self, conclusion: Conclusion) -> None:
         outcome, reading = conclusion.outcome, conclusion.reading
@@ -37,12 +38,18 @@ class Witnessed(list[Verdict]):
         else:
             self.findings.append(outcome)
         self._saw_change |= bool(reading.changed) or reading.status == "observed"
-        self._refusal = conclusion.refusal or self._refusal
+        if reading.reason == _names.DECLINED:
+            self._refusal = conclusion.raised or self._refusal
+        elif reading.reason == EFFECT_UNKNOWN:
+            self._unknown.append(conclusion.raised)
 
     def did_nothing(self, error: BaseException | None = None) -> bool:
         """Whether the tool declined, by its result or by `error`, and no check saw a change."""
         declined = any(finding.kind == _names.DECLINED for finding in self.findings)
-        return declined and not self._saw_change and (error is None or error is self._refusal)
+        # The no of one step says nothing of another step, which failed in a way of its own.
+        failures = [*self._unknown, error] if error else self._unknown
+        only_refused = all(failure and failure is self._refusal for failure in failures)
+        return declined and only_refused and not self._saw_change
 
 
 _witnesses: ContextVar[tuple[Witnessed, ...]] = ContextVar("agent_obs.witnesses", default=())

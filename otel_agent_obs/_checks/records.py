@@ -46,4 +46,4 @@ class Conclusion(NamedTuple):
     arguments: Arguments
     target: str
     started: int  # when the reading back began, in nanoseconds since the epoch
-    refusal: BaseException | None = None  # the exception by which the tool declined
+    raised: BaseException | None = None  # by the action

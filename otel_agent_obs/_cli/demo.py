@@ -91,6 +91,9 @@ def run(arguments: argparse.Namespace) -> int:
     for order, status in statuses.items():
         _explain(order, status, by_target.get(f"order_status/{order}"))
     terminal.say()
+    claims = sum(verdict.reason == "claim_not_observed" for verdict in verdicts)
+    terminal.say(f"The reply is checked too. It claims {claims} refunds that were not observed.")
+    terminal.say()
 
     if not endpoint:
         terminal.say(

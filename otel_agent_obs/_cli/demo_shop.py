@@ -90,5 +90,6 @@ def support(shop: Shop, question: str) -> tuple[str, list[obs.Verdict]]:
                 except TimeoutError as error:
                     result = f"error: {error}"
                 messages.append({"role": "tool", "order_id": order_id, "content": result})
+        obs.check_reply(reply["content"], actions=["refund"])
         run.set_output(reply["content"])
         return reply["content"], list(obs.verdicts())

@@ -142,6 +142,23 @@ def test_the_no_of_one_step_does_not_settle_a_call_that_then_failed(gate):
     assert not may_repeat(refund)
 
 
+def test_the_no_of_one_step_does_not_settle_another_that_timed_out(gate):
+    step = obs.check("order", read=reading("paid"), expect="refunded", declined=says_no)(refuse)
+
+    @gate
+    def refund():
+        with contextlib.suppress(TimeoutError), obs.check("payout", read=reading(0), expect=1):
+            raise TimeoutError
+        return step("returns")
+
+    assert not may_repeat(refund)
+
+
+def test_a_second_check_that_does_not_know_the_exception_leaves_the_no_standing(gate):
+    tool = obs.check("order", read=reading(0), expect=1, declined=PermissionError)(refuse)
+    assert may_repeat(gate(obs.check("ledger", read=reading(0), expect=1)(tool)), "raises")
+
+
 @pytest.mark.parametrize("baseline", [True, False])
 def test_the_log_names_the_cure_for_a_harmless_repeat(gate, baseline, caplog):
     lamp = {"colour": None}

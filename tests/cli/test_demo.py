@@ -19,6 +19,8 @@ def test_it_prints_one_trace_and_explains_each_verdict():
     assert re.findall(r"^. (\w+) +A-\d is (\w+)\. +\w", result.out, re.M) == list(
         zip(VERDICTS, ["refunded", "pending", "paid", "refunded"], strict=True)
     )
+    assert result.out.count("✗ not_observed claim refund") == 2
+    assert "It claims 2 refunds that were not observed." in result.out
     assert "└─ declined order_status" in result.out
     assert re.search(r"declined +A-5 is disputed\. +The tool said no", result.out)
     assert 'delivery: expected "shipped", read "refunded"' in result.out
@@ -36,7 +38,7 @@ def test_it_exports_the_trace_that_it_prints(way):
     assert f"http://127.0.0.1:16686/trace/{trace_id}" in result.out
     assert f"· {len(receiver.spans)} spans ·" in result.out
     [run] = [attributes(span) for span in receiver.spans if not span.parent_span_id]
-    assert [run[f"agent_obs.verdicts.{verdict}"] for verdict in VERDICTS] == [1, 1, 1, 1]
+    assert [run[f"agent_obs.verdicts.{verdict}"] for verdict in VERDICTS] == [1, 3, 1, 1]
 
 
 def test_the_variable_for_traces_is_used_as_it_stands():

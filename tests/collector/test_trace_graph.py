@@ -37,7 +37,7 @@ def demo(server):
     """The demo's trace as Jaeger has it, fetched by the id that the demo prints."""
     command = [sys.executable, "-m", "otel_agent_obs", "demo", "--endpoint", server.otlp_http]
     printed = subprocess.check_output(command, text=True)
-    return server.trace(re.search(r"/trace/(\w{32})", printed)[1], spans=13)
+    return server.trace(re.search(r"/trace/(\w{32})", printed)[1], spans=15)
 
 
 def tags(span):
@@ -46,8 +46,8 @@ def tags(span):
 
 def test_each_verdict_hangs_under_the_call_that_it_judges(demo):
     by_id = {span["spanID"]: span for span in demo["spans"]}
-    observations = [span for span in demo["spans"] if "agent_obs.check" in tags(span)]
-    observations = [span for span in observations if "agent_obs.finding" not in tags(span)]
+    checks = [span for span in demo["spans"] if tags(span).get("agent_obs.check") == "order_status"]
+    observations = [span for span in checks if "agent_obs.verdict" in tags(span)]
 
     assert len(observations) == 4
     for observation in observations:
@@ -57,7 +57,7 @@ def test_each_verdict_hangs_under_the_call_that_it_judges(demo):
 
 
 def test_jaeger_has_no_warning_about_the_trace(demo):
-    assert [span["warnings"] for span in demo["spans"]] == [None] * 13
+    assert [span["warnings"] for span in demo["spans"]] == [None] * 15
 
 
 @pytest.mark.parametrize(("verdict", "reason"), REASONS.items())
@@ -85,6 +85,7 @@ def test_a_search_in_the_ui_leads_to_a_graph_of_the_calls_and_all_four_verdicts(
         "? needs_evidence order_status",
         "⊘ blocked order_status",
         "declined order_status",
+        "✗ not_observed claim refund",
     }
 
 
