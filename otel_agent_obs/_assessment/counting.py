@@ -13,7 +13,7 @@ KIND_KEYS = (
     "traceloop.span.kind",
     "langsmith.span.kind",
 )
-_NAME_KEYS = (_names.TOOL_NAME, _names.OPENINFERENCE_TOOL_NAME, "traceloop.entity.name")
+_OTHER_NAME_KEYS = (_names.OPENINFERENCE_TOOL_NAME, "traceloop.entity.name")
 
 
 class ToolSpan(NamedTuple):
@@ -24,7 +24,7 @@ class ToolSpan(NamedTuple):
     @classmethod
     def of(cls, attributes: Mapping[str, object]) -> "ToolSpan":
         return cls(
-            next(filter(None, map(attributes.get, _NAME_KEYS)), None),
+            attributes.get(_names.TOOL_NAME) or _first(attributes, _OTHER_NAME_KEYS),
             attributes.get(_names.READ_ONLY) is True,
             attributes.get(_names.OUTCOME) in _names.STOPPED,
         )
@@ -47,7 +47,11 @@ class ToolSpan(NamedTuple):
 def is_tool(attributes: Mapping[str, object]) -> bool:
     if attributes.get(_names.OPERATION) == _names.EXECUTE_TOOL:
         return True
-    return next(filter(None, map(attributes.get, KIND_KEYS)), None) in ("TOOL", "tool")
+    return _first(attributes, KIND_KEYS) in ("TOOL", "tool")
+
+
+def _first(attributes: Mapping[str, object], keys: tuple[str, ...]) -> object:
+    return next(filter(None, map(attributes.get, keys)), None)
 
 
 def is_claim(reason: object) -> bool:

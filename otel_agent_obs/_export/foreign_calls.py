@@ -18,8 +18,9 @@ _LONGEST_ARGUMENTS = 4096  # They are parsed on the agent's thread.
 
 def note_call(node: Node, ended: Ended) -> None:
     """`node` is closed, and so knows whether it is a tool's."""
-    scope = ended.span.instrumentation_scope
-    if node.run is None or node.tool is None or (scope and scope.name == _names.LIBRARY):
+    if node.run is None or node.tool is None:
+        return
+    if (scope := ended.span.instrumentation_scope) and scope.name == _names.LIBRARY:
         return
     # Two libraries traced this call. The inner span has its verdicts.
     if any(inner.name == node.tool.name for inner in node.inner_tools):

@@ -42,15 +42,11 @@ class Pipeline(Projecting):
         return all_within(timeout, [delivery.shutdown for delivery in earlier])
 
     def hand_on(self, ended: Ended) -> None:
-        context = ended.span.context
-        if not context.trace_flags & TraceFlags.SAMPLED:
+        if not ended.span.context.trace_flags & TraceFlags.SAMPLED:
             return
-        # A run is an agent's span, or any with no open span above it in this process.
-        nodes = self._rollup.nodes
-        node = nodes.get(context.span_id)
-        if node and node.parent and ended.attributes.get(_names.OPERATION) != _names.INVOKE_AGENT:
-            urgency = _SPAN
-        else:
+        urgency = _SPAN
+        if ended.is_outermost or ended.attributes.get(_names.OPERATION) == _names.INVOKE_AGENT:
+            nodes = self._rollup.nodes
             urgency = _IDLE if len(nodes) == 1 or _all_closed(nodes) else _RUN
         for delivery in self._deliveries:
             delivery.submit(_Parcel(ended, self.projector), urgency)

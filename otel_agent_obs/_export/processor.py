@@ -53,10 +53,11 @@ class Projecting(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            attributes = sidepath.attributes_of(span.context.span_id, span.attributes)
+            span_id = span.context.span_id
+            attributes = sidepath.attributes_of(span_id, span.attributes)
             ended = Ended(span, span.name, attributes, span.status, span.events)
             try:
-                self._complete(ended)
+                self._complete(ended, self._rollup.nodes.get(span_id))
             except Exception:
                 _faults.report("following the end of a span")
                 ended.summary_only = True
@@ -67,10 +68,8 @@ class Projecting(SpanProcessor):
     def shutdown(self) -> None:
         sidepath.set_reader(self._reader, False)
 
-    def _complete(self, ended: Ended) -> None:
+    def _complete(self, ended: Ended, node: Node | None) -> None:
         attributes = ended.attributes
-        span_id = ended.span.context.span_id
-        node = self._rollup.nodes.get(span_id)
         observation = _names.CHECK in attributes or not allowlist.EVIDENCE.isdisjoint(attributes)
         if observation:
             # A verdict that rose from a child is not this span's own.
@@ -85,7 +84,7 @@ class Projecting(SpanProcessor):
             )
             return
         ended.summary_only = node.summary_only
-        if node.ids and _names.RUN_ID not in attributes:  # Our own spans start with the ids.
+        if node.run and _names.RUN_ID not in attributes:  # Our own spans start with the ids.
             for key, value in node.ids.items():
                 if not (observation and key == _names.CONVERSATION_ID):
                     attributes.setdefault(key, value)
@@ -93,6 +92,7 @@ class Projecting(SpanProcessor):
         if self.projector.transparent and (node.secrets_below or _may_quote_exception(ended)):
             ended.secrets = self._secrets_crossing(node, ended)
         self._rollup.end(node, attributes, observation)
+        ended.is_outermost = node.parent is None
         note_call(node, ended)
 
     def _secrets_crossing(self, node: Node, ended: Ended) -> Secrets:

@@ -41,6 +41,7 @@ class Ended:
     content: Content | None = None
     summary_only: bool = False
     secrets: Secrets | None = None  # masked in other spans, which this one's exception crossed
+    is_outermost: bool = True  # no span above it is open in this process
 
     def settle(self) -> None:
         """Work out a cost that the agent's thread left for later."""

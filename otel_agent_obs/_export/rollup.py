@@ -114,6 +114,7 @@ class RollUp:
         node.worst = node.counts = node.holders = node.secrets_above = node.secrets_below = None
         above = span.parent
         node.parent = parent = None if above is None else self.nodes.get(above.span_id)
+        unfollowed = parent is None and above is not None
 
         current = otel.get_current()
         if context is None:
@@ -123,7 +124,7 @@ class RollUp:
         # An explicit context does not let a span out of the summary-only run that it starts in.
         node.summary_only = (
             (parent is not None and parent.summary_only)
-            or (parent is None and self.began_in_doubt(get_current_span(context)))
+            or (unfollowed and self.began_in_doubt(get_current_span(context)))
             or is_summary_only(current)
             or (context is not current and is_summary_only(context))
         )
@@ -143,7 +144,8 @@ class RollUp:
                 attributes.update(node.worst)
         with _lock:
             if is_tool(attributes):
-                node.tool = _one_call(node, ToolSpan.of(attributes))
+                tool = ToolSpan.of(attributes)
+                node.tool = _one_call(node, tool) if node.inner_tools or node.counts else tool
             parent, checked = node.parent, False
             if node.holders is not None:
                 total = _settled(_holders(node))
@@ -153,7 +155,7 @@ class RollUp:
             if above is None or parent is None:
                 return
             if observation:
-                _count_observation(attributes, parent, above)
+                _count_observation(attributes, parent, above, node.key not in sidepath.closing)
             elif node.tool is not None:
                 _count_tool(node.tool, checked, parent, above)
 
@@ -191,7 +193,9 @@ def _count_tool(tool: ToolSpan, checked: bool, parent: Node, above: Node) -> Non
         _count(above, _names.UNCHECKED, 1)
 
 
-def _count_observation(attributes: Mapping[str, Any], parent: Node, above: Node) -> None:
+def _count_observation(
+    attributes: Mapping[str, Any], parent: Node, above: Node, shared: bool
+) -> None:
     # A later verdict replaces one that was counted. Readers put it in that one's place.
     if attributes.get(_names.FINAL) is True:
         return
@@ -202,17 +206,17 @@ def _count_observation(attributes: Mapping[str, Any], parent: Node, above: Node)
     _count(above, _CHECKS, 1)
     parent.has_check = True
     if verdict and parent is above:
-        _report(above, attributes)
+        _report(above, attributes, shared)
 
 
-def _report(call: Node, observation: Mapping[str, Any]) -> None:
+def _report(call: Node, observation: Mapping[str, Any], shared: bool) -> None:
     """Give a call its observation's verdict, unless it has a worse one."""
     verdict = observation[_names.VERDICT]
     if call.worst and severity(call.worst[_names.VERDICT]) >= severity(verdict):
         return
     call.worst = {_names.VERDICT: verdict, _names.REASON: observation.get(_names.REASON, "")}
     # On the live span as well, for the host's own exporters. One ✓ must not vouch for a whole run.
-    span = call()
+    span = call() if shared else None
     if span and span.is_recording() and not _is_agent(span.attributes or {}):
         span.set_attributes(call.worst)
 

@@ -24,6 +24,8 @@ from otel_agent_obs._scopes.sidepath import sidepath
 RUN = otel.create_key("agent_obs.run")
 _ADOPTED = otel.create_key("agent_obs.adopted")
 
+[_BAGGAGE] = baggage.clear(Context())  # the key under which a context holds it
+
 _IDS = (_names.RUN_ID, _names.CONVERSATION_ID, _names.REQUEST_ID)
 _HEADERS = ("traceparent", "tracestate", "baggage")
 
@@ -60,6 +62,8 @@ def with_run(context: Context, ids: Mapping[str, str]) -> Context:
 
 
 def is_summary_only(context: Context | None) -> bool:
+    if context is not None and _BAGGAGE not in context:  # It is asked of every span that starts.
+        return False
     return baggage.get_baggage(_names.DETAIL_BAGGAGE, context) is not None
 
 

@@ -124,7 +124,8 @@ class Call:
             if span.is_recording():
                 self.secrets = Secrets()
                 self.attributes: dict[str, Any] = {}  # set on the span in one go, at the end
-                self.content = sidepath.open(span.get_span_context().span_id, policy, self.secrets)
+                self._id = span.get_span_context().span_id
+                self.content = sidepath.open(self._id, policy, self.secrets)
                 self.recording = True
         except Exception:
             _faults.report("starting a span")
@@ -279,7 +280,7 @@ class Call:
         if self.recording:
             self.recording = False
             try:
-                sidepath.end(_source.provider, self.span, self.attributes, self.end_time)
+                sidepath.end(_source.provider, self.span, self._id, self.attributes, self.end_time)
             except Exception:  # Older SDKs let a processor's exception through.
                 _faults.report("ending a span")
             self.content = None

@@ -114,7 +114,7 @@ class ToolCall(Call):
         self.read_only = read_only
         self.failed = failed  # the rule for an error that is returned, not raised
         self.record: ToolRecord | None = None
-        if run := self.run or current_run():
+        if run := (self.run if self.recording else current_run()):
             self.record = ToolRecord(tool)
             run.add_call(self.record)
 

@@ -80,10 +80,14 @@ class SidePath:
         return self.contents.get(span_id)
 
     def end(
-        self, provider: object, span: Span, attributes: dict[str, Any], end_time: int | None
+        self,
+        provider: object,
+        span: Span,
+        span_id: int,
+        attributes: dict[str, Any],
+        end_time: int | None,
     ) -> None:
         """End a span with its last attributes. The processors read its content meanwhile."""
-        span_id = span.get_span_context().span_id
         try:
             if provider is self._unshared_provider:
                 self.closing[span_id] = attributes
