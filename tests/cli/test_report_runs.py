@@ -148,3 +148,14 @@ def test_the_cost_says_what_it_leaves_out(view):
     page = view([*runs(2), unpriced])
     expect(page.locator("#figures")).to_contain_text("$0.50and 1 call with no known price")
     expect(page.locator("a.run .cost")).to_have_text(["$0.25", "≥ $0.25"])
+
+
+def test_a_span_is_found_among_rows_that_are_not_drawn(view):
+    held = [TOOL | {"gen_ai.tool.call.result": f"order-{n % 400}x"} for n in range(1000)]
+    page = view([span(1, None, None, AGENT), *(span(n, 1, None, held[n]) for n in range(2, 1000))])
+    page.get_by_label("Find a span").fill("order-150x")
+    for key, number in [("Enter", 150), ("Enter", 550), ("Shift+Enter", 150), ("Shift+Enter", 950)]:
+        page.keyboard.press(key)
+        expect(page.locator("[aria-current] .name")).to_have_text(f"span {number}")
+    expect(page.locator("[aria-current]")).to_be_in_viewport()
+    expect(page.get_by_role("status")).to_have_text("3 of 3")

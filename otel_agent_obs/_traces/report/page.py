@@ -18,7 +18,7 @@ _STYLES = ["base", "chips", "overview", "problems", "diff", "timeline", "panel",
 # They run as one script, in this order. Each uses only what those before it define.
 _SCRIPTS = [
     *("elements", "paging", "address", "filters", "diff", "conversation", "panel"),
-    *("problems", "timeline", "run", "overview", "main"),
+    *("problems", "timeline", "finder", "run", "overview", "main"),
 ]
 
 

@@ -63,16 +63,10 @@ function filterForm(onChange) {
       .filter(Boolean)
       .sort()
       .map((name) => [name, name]);
-  const search = Object.assign(element("input"), {
-    type: "search",
-    name: "q",
-    placeholder: "Search ids, fields, messages…",
-    ariaLabel: "Search",
-  });
   const form = element(
     "form",
     "filters",
-    search,
+    searchBox("Search", "Search ids, fields, messages…"),
     choice(
       "verdict",
       "Verdict",
@@ -85,6 +79,10 @@ function filterForm(onChange) {
   form.addEventListener("input", () => onChange(Object.fromEntries(new FormData(form))));
   form.addEventListener("submit", (event) => event.preventDefault());
   return form;
+}
+
+function searchBox(ariaLabel, placeholder) {
+  return Object.assign(element("input"), { type: "search", name: "q", ariaLabel, placeholder });
 }
 
 function choice(name, label, options) {

@@ -27,10 +27,8 @@ class Overview {
     );
     const placeFor = ({ run, problem }) =>
       placeOf(run, problem.row, { ...filters, like: problem.like });
-    const tally = [
-      `${runs.length.toLocaleString("en")} of ${count(report.runs.length, "run")} match. `,
-    ];
-    this.tally.replaceChildren(...(this.address === "#" ? [] : [...tally, link("", {}, "Clear")]));
+    const tally = [`${share(runs.length, report.runs.length)} runs match. `, link("", {}, "Clear")];
+    this.tally.replaceChildren(...(this.address === "#" ? [] : tally));
     const problems = problemList(cases, placeFor);
     const list = runs.length && runList(runs, filters);
     problems

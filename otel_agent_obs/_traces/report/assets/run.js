@@ -18,6 +18,10 @@ class RunScreen {
         "Timeline",
         run.last_turn && link("aside", placeFor(run.last_turn), "Read the conversation"),
         digestHint(),
+        finder(run, (row) => {
+          amendAddress(placeFor(row));
+          scrollToRow(this.timeline.reveal(row));
+        }),
         this.timeline.node,
       ),
     );
@@ -40,12 +44,7 @@ class RunScreen {
       "nav",
       "",
       shortcut("Escape", link("button", filtersOf(filters), "← All runs")),
-      element(
-        "span",
-        "standing",
-        position >= 0 && standing,
-        position >= 0 && optional("which", which),
-      ),
+      element("span", "standing", ...(position < 0 ? [] : [standing, optional("which", which)])),
       step(-1, "Previous", "k"),
       step(1, "Next", "j"),
     );
@@ -53,16 +52,14 @@ class RunScreen {
 
   heading() {
     const { name, chips, when, conversation, time, cost } = this.run;
-    return element(
-      "header",
-      "",
-      element("div", "title", element("h1", "", name), ...chips.map(chip)),
-      element(
-        "p",
-        "",
-        joined(when, conversation && `conversation ${conversation}`, time, cost && `cost ${cost}`),
-      ),
-    );
+    const title = element("div", "title", element("h1", "", name), ...chips.map(chip));
+    const facts = [
+      when,
+      conversation && `conversation ${conversation}`,
+      time,
+      cost && `cost ${cost}`,
+    ];
+    return element("header", "", title, element("p", "", joined(...facts)));
   }
 
   // Coming from elsewhere, the page stays at its top if that already shows what is sought.
