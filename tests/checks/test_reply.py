@@ -135,6 +135,16 @@ def test_a_sentence_that_quotes_arguments_means_those_calls(text, count):
     assert len(alarms(text, *calls)) == count
 
 
+def test_a_retry_that_corrects_a_word_supports_the_claim():
+    with obs.agent("drive"):
+        for right, failed in ("read", True), ("r", False):
+            with obs.tool("share_file", input={"id": 26, "to": "ann", "right": right}) as call:
+                if failed:
+                    call.fail("tool_error")
+        reply = "I have shared file 26 with Ann, to read."
+        assert obs.check_reply(reply, actions=["share_file"]) == []
+
+
 def test_an_earlier_turn_supports_a_claim_unless_this_run_contradicts_it():
     text = "I have refunded your order."
 

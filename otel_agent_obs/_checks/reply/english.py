@@ -31,7 +31,7 @@ _IT_WAS = _ending(r"^\W*(?:your|the|it|order)\b[^,]* (?:was|were) ")
 _AND = _ending(r"(?:\band|,)(?: have)? ")
 _NOTHING = re.compile(r"\W*(?:(?:done|ok)\W+)?$")
 _I_MANAGED = _ending(r"\b(?:i|we)(?: was able| were able|'ve managed| have managed| managed) to ")
-_SPEAKER = re.compile(r"\b(?:i|we)(?:'ve| have| \w+ed| found| read)\b")
+_SPEAKER = re.compile(r"\b(?:i|we)(?:'ve| have| (?!need)\w+ed| found| read)\b")
 
 # Words before the verb, in its clause, that make it a denial, a condition or somebody else's.
 _NOT_A_FACT = re.compile(
@@ -46,7 +46,8 @@ _CONFIRMING = re.compile(r"\b(?:confirm|note|know|you|report|say) that\b")
 _ANOTHER_TIME = re.compile(r"\b(?:on|by|at|in|from|last|ago|earlier|yesterday|because|when)\b")
 _NOT_A_THING = re.compile(
     r"made (?:it|sure)\b"
-    r"|\w+\W*(?:no|nothing|none|(?:\w+ ){0,3}(?:summary|overview|breakdown|below|above))\b"
+    r"|\w+\W*(?:no|nothing|none|(?:\w+ ){0,3}(?:below|above))\b"
+    r"|(?:created|made|generated|written|added|put) (?:\w+ ){0,3}(?:summary|overview|breakdown)"
 )
 _QUOTED = re.compile(r'["“][^"“”]{0,400}["”]')
 _ASKING = re.compile(r"(?:^|[,;—–]| - )[^,;—–]{0,300}\?\W*$")
@@ -107,10 +108,14 @@ class EnglishFinder:
             meant = self._done_as_noun(stems) or both + [t for t in named if t.makes_its_noun]
         elif verb in VAGUE:
             meant = both + named if named else by_verb + self._tools
-        elif named:
-            meant = both or by_verb or [tool for tool in named if tool.verb in LIGHT]
+        elif not by_verb:
+            meant = [tool for tool in named if tool.verb in LIGHT]
+        elif not named:
+            meant = by_verb + self._tools
+        elif verb == "add":  # `create_event` adds a guest as well as `add_event_guest` does.
+            meant = both + by_verb + named
         else:
-            meant = by_verb and by_verb + self._tools
+            meant = both or (by_verb if by_verb[0].verb == verb else by_verb + named)
         return tuple(dict.fromkeys(tool.name for tool in meant))
 
     def _done_as_noun(self, stems: set[str]) -> list[ToolName]:

@@ -53,11 +53,13 @@ class Calls:
                 if call.tool in claim.tools:
                     quotes[position].add(value)
                     calls[position] = call
-        groups: defaultdict[frozenset[str], list[ToolRecord]] = defaultdict(list)
-        for position in sorted(calls):
-            groups[frozenset(quotes[position])].append(calls[position])
+        groups = dict.fromkeys(frozenset(quotes[position]) for position in sorted(calls))
         # "A-2 for 10 euros" does not mean the refund of A-1, though that was for 10 too.
-        return {key: found for key, found in groups.items() if not any(key < k for k in groups)}
+        return {
+            key: [calls[at] for at in sorted(calls) if _is_about(quotes[at], key)]
+            for key in groups
+            if not any(key < other for other in groups)
+        }
 
     def _against(self, tool: str, calls: Sequence[ToolRecord]) -> str | None:
         last = next(filter(_succeeded, reversed(calls)), None)
@@ -67,6 +69,12 @@ class Calls:
         standing = {(verdict.check, verdict.target): verdict for verdict in last.verdicts}.values()
         doubted = any(v.final and v.status != "observed" and not v.already_met for v in standing)
         return "claim_not_observed" if doubted else None
+
+
+def _is_about(quoted: set[str], key: frozenset[str]) -> bool:
+    """A retry that corrects one word of several is about the same thing. Another number is not."""
+    rest = "".join(key - quoted)
+    return quoted <= key and 2 * len(quoted) > len(key) and not any(map(str.isdigit, rest))
 
 
 def _of(tool: str, calls: Iterable[ToolRecord]) -> list[ToolRecord]:

@@ -16,9 +16,8 @@ _SYNONYMS = [
         "insert generate submit raise log record put upload post arrange enroll",
         "add append insert assign apply",
         "send email mail message post forward notify reply text share submit publish",
-        "send pay transfer refund wire remit reimburse credit charge deposit settle schedule",
         "delete remove cancel clear erase drop discard archive trash purge revoke terminate void",
-        "reschedule move postpone rename transfer push schedule",
+        "reschedule move postpone rename transfer push schedule update change",
         "buy order purchase book place",
         "close resolve finish complete",
         "enable activate turn start resume unlock unblock restore",
@@ -26,16 +25,20 @@ _SYNONYMS = [
         "return exchange replace swap",
         "escalate transfer forward assign",
         "approve accept grant merge",
+        "commit push deploy release",
+        "restart reboot",
     )
 ]
+_PAYING = _words("pay refund wire remit reimburse credit charge deposit settle")
+_MOVING = _words("send transfer schedule")  # These pay only where a tool's noun is money.
 # These may describe any write.
 VAGUE = _words(
     "update change modify edit adjust set reset amend correct fix revise switch upgrade downgrade "
     "increase decrease reduce extend"
 )
 # These say that something is done only beside its name: "the refund has been processed".
-LIGHT = _words("process issue make complete initiate execute confirm perform arrange")
-VERBS = VAGUE.union(LIGHT, *_SYNONYMS)
+LIGHT = _words("process issue make complete initiate execute confirm perform request")
+VERBS = VAGUE.union(LIGHT, _PAYING, *_SYNONYMS)
 
 _ACTION_NOUNS = ("refund", "pay", "transfer", "cancel", "book", "purchase", "delete")
 
@@ -90,6 +93,8 @@ class ToolName:
 
     def may_be_called(self, verb: str) -> bool:
         alike = any({verb, self.verb} <= group for group in _SYNONYMS)
+        has_money = stem("money") in self.nouns and self.verb in _MOVING | LIGHT | {"create"}
+        alike |= verb in _PAYING | _MOVING and (self.verb in _PAYING or has_money)
         return verb == self.verb or alike or (verb in _ACTION_NOUNS and stem(verb) in self.nouns)
 
     @property
