@@ -103,4 +103,6 @@ def _round(worker: Worker) -> int:
         name = _names.observation_name(verdict.status, str(verdict.check))
         terminal.say(f"{name}  {verdict.reason}  {verdict.correlation_id}")
         sys.stdout.flush()
+    if count:
+        obs.flush()  # The rows are gone, so these spans are all that is left of the verdicts.
     return count

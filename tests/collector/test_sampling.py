@@ -108,3 +108,20 @@ def test_a_share_of_clean_runs_is_kept():
             lambda: {len(names) for names in stored(server).values()} == {WHOLE}, "whole traces"
         )
         assert 50 < len(clean & set(stored(server))) < 150  # 100, give or take six deviations
+
+
+def test_later_verdicts_arrive_though_their_trace_was_dropped(server, tmp_path):
+    store, paid = obs.Store(tmp_path / "agent.db"), set()
+    check = obs.check("paid", read=lambda n: n in paid, expect=True, within=0.001, store=store)
+    pay = obs.tool("pay")(check(lambda n: None))
+    with obs.agent("slow") as agent:
+        refund("refunded")
+        contextvars.Context().run(await_decisions, server)
+        pay(1), pay(2)
+    await_decisions(server)
+    paid.add(1)
+    assert len(obs.recheck(store)) == 2
+    await_decisions(server)
+
+    assert {"✓ observed paid", "✗ not_observed paid"} <= set(stored(server)[trace_id(agent)])
+    assert "✓ observed status" not in stored(server)[trace_id(agent)]

@@ -4,10 +4,13 @@ import multiprocessing
 import os
 import resource
 import signal
+import sqlite3
 import sys
+import threading
 from pathlib import Path
 
 import otel_agent_obs as obs
+from otel_agent_obs._store import dialects
 from otel_agent_obs._store.database import Transaction
 
 job, url, folder, place = [*sys.argv[1:], None][:4]
@@ -151,6 +154,40 @@ def fill_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
     for n in range(1000):
         act("effects", n)
+
+
+def open_together():
+    ready = processes.Barrier(8)
+    in_eight_processes(lambda: (ready.wait(), obs.Store(url).audit()))
+
+
+def open_and_die():
+    run = Transaction.run
+
+    def dying(self, statement, *values):
+        if place in statement:
+            reach(place)
+        return run(self, statement, *values)
+
+    Transaction.run = dying
+    obs.Store(url)
+
+
+def end_while_locked():
+    """The process would exit with its call's ending unrecorded."""
+    other = sqlite3.connect(url, isolation_level=None, check_same_thread=False)
+    store = obs.Store(url)
+
+    @obs.Gate(store=store)
+    def act():
+        other.execute("BEGIN IMMEDIATE")
+        dialects.TIMEOUT = 0.05
+
+    act()
+    dialects.TIMEOUT = 60
+    unlock = threading.Timer(0.2, other.close)
+    unlock.daemon = True
+    unlock.start()
 
 
 globals()[job]()

@@ -12,10 +12,14 @@ import otel_agent_obs as obs
 from otel_agent_obs._gate import attempt
 from otel_agent_obs._store import dialects, ledger
 from tests.support.recording import Recording
-from tests.support.stores import locked, refuse_inserts, sql, stored_bytes
-
-postgres_only = pytest.mark.parametrize("url", ["postgres"], indirect=True)
-sqlite_only = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+from tests.support.stores import (
+    locked,
+    postgres_only,
+    refuse_inserts,
+    sql,
+    sqlite_only,
+    stored_bytes,
+)
 
 
 def assert_denies(gated, store):

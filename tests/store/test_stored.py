@@ -1,19 +1,18 @@
 """Stores written by earlier releases still open whole, and still do their job.
 
-The files in stored/ were made by `write`, and must never be made again: add one for each new
-schema version. The PostgreSQL one is the output of `pg_dump --inserts`, without its schema's name.
+The files in stored/ were made by `write` and `write_later`, and must never be made again: add one
+for each change of the schema. For PostgreSQL they are the output of `pg_dump --inserts`, without
+its schema's name.
 """
 
 import contextlib
 import shutil
-from pathlib import Path
 
 import pytest
 
 import otel_agent_obs as obs
-from tests.support.stores import is_postgres, sql
+from tests.support.stores import STORED, load_stored, sql
 
-STORED = Path(__file__).with_name("stored")
 TRANSITIONS = {"gather": ["query"], "query": ["report"]}
 
 
@@ -57,14 +56,42 @@ def write(store):
         pass
 
 
+def payer(store, paid):
+    def pay(invoice, note):
+        key = obs.idempotency_key()
+        if invoice == "raised":
+            raise TimeoutError
+        return key
+
+    pay.__module__, pay.__qualname__ = "shop", "pay_out"
+    years = 99 * 365 * 86400
+    check = obs.check(
+        "paid",
+        read=lambda invoice: paid.get(invoice),
+        expect=obs.adds("idempotency_key"),
+        within=years,
+        store=store,
+        reconcile=True,
+    )
+    gate = obs.Gate(store=store, identity=["invoice"], remember_for=years)
+    return obs.agent("billing", conversation_id="c1")(gate(check(pay)))
+
+
+def write_later(store):
+    pay = payer(store, {})
+    pay("退款", "CANARY")
+    with contextlib.suppress(TimeoutError):
+        pay("raised", "CANARY")
+    pay("remembered", "CANARY")
+    store.settle(store.unsettled()[-1].id, happened=True, actor="operator")
+
+
 @pytest.fixture(params=["version 1", "written now"])
 def old(request, url):
     if request.param == "written now":
         write(obs.Store(url))
-    elif is_postgres(url):
-        sql(url, (STORED / "version_1.sql").read_text(encoding="utf-8"))
     else:
-        shutil.copy(STORED / "version_1.sqlite", url)
+        load_stored("version_1", url)
     return obs.Store(url)
 
 
@@ -99,11 +126,25 @@ def test_a_stored_store_opens_whole_and_still_decides(old):
         assert machine.data == {"rows": [1, "é", None]}
 
 
-def test_the_tables_have_not_changed_without_a_new_version(tmp_path):
-    shutil.copy(STORED / "version_1.sqlite", tmp_path / "old.db")
+def test_a_stored_store_still_knows_its_keys_and_finishes_its_verdicts(url):
+    load_stored("version_1_later", url)
+    rows = sql(url, "SELECT idempotency_key FROM agent_obs_tries ORDER BY call_id")
+    keys = dict(zip(["退款", "raised", "remembered"], [key for (key,) in rows], strict=True))
+    store = obs.Store(url)
+    pay = payer(store, {invoice: [{"idempotency_key": key}] for invoice, key in keys.items()})
+    assert [call.phase for call in store.unsettled()] == ["unverified", "raised"]
+    sql(url, "UPDATE agent_obs_awaited SET due_at = 0")  # Whatever the clock says.
+    assert [verdict.status for verdict in obs.recheck(store)] == ["observed"] * 3
+    assert pay("remembered", "reworded") == keys["remembered"]
+    assert store.unsettled() == []
+
+
+@pytest.mark.parametrize("name", ["version_1", "version_1_later"])
+def test_the_tables_have_not_changed_without_a_new_version(tmp_path, name):
+    shutil.copy(STORED / f"{name}.sqlite", tmp_path / "old.db")
     obs.Store(tmp_path / "new.db")
     old, new = (
-        sql(str(tmp_path / name), "SELECT tbl_name, sql FROM sqlite_master ORDER BY name")
-        for name in ("old.db", "new.db")
+        sql(str(tmp_path / file), "SELECT tbl_name, sql FROM sqlite_master ORDER BY name")
+        for file in ("old.db", "new.db")
     )
     assert old == [row for row in new if row[0] in dict(old)]

@@ -1,16 +1,20 @@
 """Real stores for tests: a SQLite file, or a schema of its own on a PostgreSQL server."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
 VARIABLE = "OTEL_AGENT_OBS_TEST_POSTGRES"
 KINDS = ["sqlite", "postgres"]
+STORED = Path(__file__).parents[1] / "store" / "stored"
 
 
 @contextmanager
@@ -52,6 +56,14 @@ def sql(url, statement):
         return cursor.fetchall() if cursor.description else []
 
 
+def load_stored(name, url):
+    """Make an empty store into one that was kept as a fixture."""
+    if is_postgres(url):
+        sql(url, (STORED / f"{name}.sql").read_text(encoding="utf-8"))
+    else:
+        shutil.copy(STORED / f"{name}.sqlite", url)
+
+
 @contextmanager
 def locked(url):
     """Hold the lock that a writer of audit rows needs."""
@@ -83,3 +95,14 @@ def stored_bytes(url):
     tables = sql(url, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
     rows = [row for (table,) in tables for (row,) in sql(url, f"SELECT t::text FROM {table} t")]
     return "\n".join(rows).encode()
+
+
+sqlite_only = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+postgres_only = pytest.mark.parametrize("url", ["postgres"], indirect=True)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never came to that"
+        time.sleep(0.02)

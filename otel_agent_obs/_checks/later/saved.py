@@ -14,6 +14,7 @@ from otel_agent_obs._checks.concealing import enclosing_policies, masked_names
 from otel_agent_obs._checks.expectation import Baseline, Mark
 from otel_agent_obs._checks.judge import Judge
 from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._payload.canonical import MAX_DEPTH
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._scopes.context import as_summary_only, attached, inject, resume, surroundings
 from otel_agent_obs._scopes.engine import Call
@@ -21,7 +22,7 @@ from otel_agent_obs._scopes.kinds import current_tool_name
 from otel_agent_obs._scopes.parameters import Arguments
 
 MAX_BYTES = 65_536  # of one check's arguments, as JSON
-_MAX_DEPTH = 100
+_MAX_DEPTH = MAX_DEPTH - 1  # Any deeper, and a credential could not be found.
 
 
 class Unsavable(Exception):
@@ -47,8 +48,8 @@ class Saved:
     @classmethod
     def of(cls, judge: Judge, left_out: Collection[str]) -> Self:
         check = judge.check
-        masked = masked_names(check.input(judge.arguments))
-        arguments = _savable(check, judge.arguments, masked)
+        arguments = _savable(check, judge.arguments)
+        masked = _masked_besides(arguments, check, judge.arguments)
         # A secret may be repeated in the state, where a process that never saw it cannot mask it.
         with attached(as_summary_only(surroundings()) if masked else surroundings()):
             carrier = inject()
@@ -67,7 +68,8 @@ class Saved:
         arguments = self.arguments
         if judge.located:
             check, both = judge.check, judge.arguments | arguments | judge.located
-            arguments = _savable(check, both, masked_names(check.input(both)))
+            arguments = _savable(check, both)
+            _masked_besides(arguments, check, both)
         return replace(self, arguments=arguments, **_baseline_of(judge))
 
     def as_json(self) -> str:
@@ -105,12 +107,12 @@ def _baseline_of(judge: Judge) -> dict[str, Any]:
     }
 
 
-def _savable(check: BoundCheck, arguments: Arguments, masked: Collection[str]) -> Arguments:
+def _savable(check: BoundCheck, arguments: Arguments) -> Arguments:
     """Copies of the arguments that the check takes."""
     given, copies, room = check.input(arguments), {}, MAX_BYTES
     for name in sorted(check.takes & arguments.keys()):
-        if name in masked or name not in given:
-            raise Unsavable(f"its argument {name!r} is {'masked' if name in given else 'ignored'}")
+        if name not in given:
+            raise Unsavable(f"its argument {name!r} is ignored")
         try:
             _room_after(given[name], room, _MAX_DEPTH)
             text = json.dumps(given[name], ensure_ascii=False, allow_nan=False)
@@ -128,6 +130,13 @@ def _savable(check: BoundCheck, arguments: Arguments, masked: Collection[str]) -
             ) from None
         copies[name] = json.loads(text)
     return copies
+
+
+def _masked_besides(saved: Arguments, check: BoundCheck, arguments: Arguments) -> set[str]:
+    masked = masked_names(check.input(arguments))
+    if both := masked & saved.keys():
+        raise Unsavable(f"its argument {min(both)!r} is masked")
+    return masked
 
 
 def _room_after(value: Any, room: int, depth: int) -> int:
