@@ -18,7 +18,7 @@ from otel_agent_obs._scopes.sidepath import Content, Piece, Shape
 # Where one of these is a string it is shown bare, so that a tag search finds it.
 _TEXT_KEYS = allowlist.DIGESTED | {
     *(_names.MACHINE_REASON, _names.GATE_REASON, _names.APPROVAL_ACTOR),
-    *(_names.PAGE_URL, _names.PAGE_TEXT),
+    *(_names.PAGE_URL, _names.PAGE_TEXT, _names.CLAIM),
 }
 
 # Once a span has this much, its further values are cut short, so that it always fits a request.

@@ -43,7 +43,7 @@ def test_a_difference_deep_in_a_long_state_is_in_view_on_a_phone(view, recorded)
     assert page.evaluate("[scrollY, document.documentElement.scrollWidth]") == [0, PHONE["width"]]
 
 
-def test_mismatches_and_findings_each_have_their_look(view, recorded):
+def test_mismatches_findings_and_claims_each_have_their_look(view, recorded):
     account = {"plan": "free", "seats": 1}
 
     def tool(name, act, expect):
@@ -55,11 +55,13 @@ def test_mismatches_and_findings_each_have_their_look(view, recorded):
         tool("refusing", lambda: "no", obs.has("plan"))
         tool("vague", lambda: account.update(seats=2), obs.reflects())
         tool("wrong", lambda: account.update(plan="<b>basic"), obs.has("plan"))
+        obs.check_reply("I have cancelled it.", actions=["cancel"])
     page = view(recorded())
+    expect(page.locator(".problem blockquote")).to_have_text('"I have cancelled it."')
     expect(page.locator(".problem .comparison")).to_have_text(['planexpected"pro"read"<b>basic"'])
     expect(chips(page, "execute_tool refusing")).to_have_class(["chip declined"])
     expect(chips(page, "execute_tool vague")).to_have_class(["chip changed"])
-    expect(page.locator("#figures")).to_contain_text("0 of 11 declined · 1 changed")
+    expect(page.locator("#figures")).to_contain_text("0 of 21 declined · 1 changed")
 
 
 def test_a_summary_names_the_fields_that_differ(view):

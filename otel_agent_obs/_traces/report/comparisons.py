@@ -103,7 +103,8 @@ def _cut(pieces: list[str]) -> list[str]:
     cut = []
     for position, piece in enumerate(pieces):
         keep = _LONGEST_PIECE // 2 if position % 2 else _CONTEXT
-        if len(piece) > 2 * keep + 1:
+        is_at_an_end = position in (0, len(pieces) - 1)
+        if len(piece) > (keep if is_at_an_end else 2 * keep) + 1:
             head = piece[:keep] if position > 0 else ""
             tail = _BROKEN_WORD.sub("", piece[-keep:]) if position < len(pieces) - 1 else ""
             piece = f"{head}…{tail}"

@@ -8,7 +8,7 @@ from otel_agent_obs._traces import wording
 from otel_agent_obs._traces.conventions import NO_USAGE, Kind, name_of
 from otel_agent_obs._traces.report.failures import Failures
 from otel_agent_obs._traces.report.labels import WORDS, Labels
-from otel_agent_obs._traces.report.problems import problems_in
+from otel_agent_obs._traces.report.problems import Rank, problems_in
 from otel_agent_obs._traces.report.records import Figure, Report, Row, Run
 from otel_agent_obs._traces.report.timeline import Timeline
 from otel_agent_obs._traces.traces import Trace
@@ -35,6 +35,7 @@ def report_of(traces: Sequence[Trace]) -> Report:
         figures=list(_figures(traces, runs)),
         runs=runs,
         labels=tuple(WORDS.items()),
+        first_minor_rank=Rank.HANDLED,
         hint=_DIGEST_HINT if has_digests else "",
     )
 

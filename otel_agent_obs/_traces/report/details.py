@@ -72,7 +72,7 @@ def details_of(step: Step, conversation: Conversation | None) -> Details:
             shown |= used
     rest = [(key, _text(span, key)) for key in sorted(span.attributes.keys() - shown)]
     return Details(
-        quote=span.text(names.CLAIM) or "",
+        quote=remarks.claim(span),
         diff=comparisons_of(step),
         facts=tuple(facts),
         turns=conversation.turns if conversation else (),

@@ -31,12 +31,13 @@ class Rank(IntEnum):
     """A false success leads: nothing but this page tells of it."""
 
     NOT_OBSERVED = 0
-    FATAL = 1
-    BLOCKED = 2
-    NEEDS_EVIDENCE = 3
-    HANDLED = 4
-    STOPPED = 5
-    AWAITED = 6
+    CLAIM = 1
+    FATAL = 2
+    BLOCKED = 3
+    NEEDS_EVIDENCE = 4
+    HANDLED = 5
+    STOPPED = 6
+    AWAITED = 7
 
 
 _VERDICT_RANKS = {"blocked": Rank.BLOCKED, "needs_evidence": Rank.NEEDS_EVIDENCE}
@@ -47,10 +48,11 @@ def problems_in(trace: Trace, failures: Failures, rows: list[int]) -> list[Probl
     steps = trace.steps
     problems = []
     # The error of a call with a bad verdict is told with that verdict.
-    told = {_call(steps, index) for index, step in enumerate(steps) if _alarm(step)}
+    alarms = {index: verdict for index, step in enumerate(steps) if (verdict := _alarm(step))}
+    told = {_call(steps, index) for index, verdict in alarms.items() if not verdict.is_claim}
     for index in sorted(range(len(steps)), key=lambda index: steps[index].span.end):
         step = steps[index]
-        if verdict := _alarm(step):
+        if verdict := alarms.get(index):
             problems.append(_of_verdict(verdict, step, steps[_call(steps, index)], rows[index]))
         is_fatal = index in failures.fatal
         if is_fatal or (index in failures.origins and index not in told):
@@ -63,21 +65,21 @@ def _alarm(step: Step) -> RecordedVerdict | None:
 
 
 def _call(steps: tuple[Step, ...], index: int) -> int:
-    """The step that a verdict is about. A claim stands for itself."""
+    """The step in which a verdict was reached."""
     step = steps[index]
-    is_claim = step.verdict is not None and step.verdict.is_claim
-    return index if step.kind is not Kind.CHECK or is_claim or step.parent is None else step.parent
+    return index if step.kind is not Kind.CHECK or step.parent is None else step.parent
 
 
 def _of_verdict(verdict: RecordedVerdict, step: Step, call: Step, row: int) -> Problem:
     span, chip, diff = step.span, verdict_chip(verdict), comparisons_of(step)
     title, text = verdict.check, remarks.explanation(span)
-    if call.kind is not Kind.CHECK:
+    is_on_a_call = call.kind is not Kind.CHECK and not verdict.is_claim
+    if is_on_a_call:
         title, text = _name(call), f"{verdict.check}: {text}"
     fields = sorted(comparison.field for comparison in diff)
     target = span.text(names.ACTION + "target") or ""
     is_telling = target != verdict.check and not target.startswith("sha256:")
-    rank = _VERDICT_RANKS.get(verdict.status, Rank.NOT_OBSERVED)
+    rank = Rank.CLAIM if verdict.is_claim else _VERDICT_RANKS.get(verdict.status, Rank.NOT_OBSERVED)
     return Problem(
         row=row,
         rank=Rank.AWAITED if chip[1] == "awaited" else rank,
@@ -87,7 +89,7 @@ def _of_verdict(verdict: RecordedVerdict, step: Step, call: Step, row: int) -> P
         text=printable(text),
         when=wording.moment(span.start),
         where=_short(wording.joined(conversation_of(call.span), target if is_telling else "")),
-        cause=_short(_error(call.span)) if call.kind is not Kind.CHECK else "",
+        cause=_short(_error(call.span)) if is_on_a_call else "",
         quote=printable(remarks.claim(span)),
         diff=diff,
     )

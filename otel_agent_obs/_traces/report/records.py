@@ -112,4 +112,5 @@ class Report:
     figures: list[Figure]
     runs: list[Run]  # the newest first
     labels: Pairs  # each label that a row may have, and the words for it
+    first_minor_rank: int  # Problems of a lower rank are not put behind "Show more".
     hint: str = ""  # with code between backticks

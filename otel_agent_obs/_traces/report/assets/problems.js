@@ -1,6 +1,5 @@
 // What went wrong. Like failures are one entry, which opens into each time that it happened.
 
-const LAST_SERIOUS_RANK = 3; // a bad verdict, or an error that ended a run
 const FIELDS_IN_A_LIST = 3;
 
 // A case is a problem with its run. `placeFor` gives the place that a case leads to.
@@ -16,7 +15,7 @@ function problemList(cases, placeFor) {
   const groups = [...byKind.values()].sort(
     (a, b) => rank(a) - rank(b) || (isOneRun ? 0 : b.length - a.length),
   );
-  const serious = groups.filter((group) => rank(group) <= LAST_SERIOUS_RANK).length;
+  const serious = groups.filter((group) => rank(group) < report.first_minor_rank).length;
   const card = element("div", "card");
   paged(card, groups, Math.min(Math.max(serious, 6), 25), (group) => problemGroup(group, placeFor));
   return section("problems", "What went wrong", card);
