@@ -4,22 +4,19 @@ import argparse
 import os
 import sqlite3
 from contextlib import closing
-from typing import cast
 from urllib.parse import urlsplit
 
-from opentelemetry import trace
-from opentelemetry.environment_variables import OTEL_TRACES_EXPORTER
 from opentelemetry.sdk.environment_variables import (
     OTEL_EXPORTER_OTLP_ENDPOINT,
     OTEL_EXPORTER_OTLP_TRACES_ENDPOINT,
 )
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_agent_obs as obs
 from otel_agent_obs._cli import inputs, show, terminal
 from otel_agent_obs._cli.demo_shop import ORDERS, Shop, support
+from otel_agent_obs._export import destinations
+from otel_agent_obs._export.installation import install
 from otel_agent_obs._traces import traces_from_sdk, wording
 
 _SERVICE = "support-demo"
@@ -54,16 +51,14 @@ def run(arguments: argparse.Namespace) -> int:
         or os.environ.get(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, "").strip()
         or os.environ.get(OTEL_EXPORTER_OTLP_ENDPOINT, "").strip()
     )
-    # Left to itself, `configure` would export to localhost when no endpoint is named.
-    os.environ[OTEL_TRACES_EXPORTER] = "otlp" if endpoint else "none"
+    recorder = InMemorySpanExporter()
     try:
-        obs.configure(_SERVICE, endpoint=arguments.endpoint or None)
+        obs.configure(_SERVICE, exporter=recorder)
+        if endpoint:  # Once it is given a destination, `configure` leaves the variables unread.
+            install().pipeline.add(destinations.otlp(arguments.endpoint or None))
     except ValueError as error:
         terminal.complain("error", str(error))
         return 2
-    recorder = InMemorySpanExporter()
-    provider = cast(TracerProvider, trace.get_tracer_provider())
-    provider.add_span_processor(obs.ProjectionProcessor(SimpleSpanProcessor(recorder)))
 
     question = f"Please refund my orders {', '.join(ORDERS)}."
     with closing(sqlite3.connect(":memory:")) as database:

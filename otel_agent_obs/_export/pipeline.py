@@ -41,6 +41,9 @@ class Pipeline(Projecting):
         self._deliveries = deliveries
         return all_within(timeout, [delivery.shutdown for delivery in earlier])
 
+    def add(self, delivery: Delivery) -> None:
+        self._deliveries = (*self._deliveries, delivery)
+
     def hand_on(self, ended: Ended) -> None:
         if not ended.span.context.trace_flags & TraceFlags.SAMPLED:
             return
