@@ -95,6 +95,7 @@ def agent(
 class ToolCall(Call):
     input_key = _names.TOOL_ARGUMENTS
     output_key = _names.TOOL_RESULT
+    dispatched = False  # by name, so that the function behind it may have an `obs.tool` as well
 
     def __init__(
         self,
@@ -114,9 +115,24 @@ class ToolCall(Call):
         self.read_only = read_only
         self.failed = failed  # the rule for an error that is returned, not raised
         self.record: ToolRecord | None = None
-        if run := (self.run if self.recording else current_run()):
+        self._twin: ToolCall | None = None  # the enclosing call, if it is this very call
+        outer = innermost()
+        if (
+            isinstance(outer, ToolCall)
+            and outer.tool == tool
+            and (outer.dispatched or self.dispatched)
+        ):
+            self._join(outer)
+        elif run := (self.run if self.recording else current_run()):
             self.record = ToolRecord(tool)
             run.add_call(self.record)
+
+    def _join(self, twin: "ToolCall") -> None:
+        self._twin, self.record = twin, twin.record
+        decorated, bare = (twin, self) if self.dispatched else (self, twin)
+        if decorated.policy.conceals or decorated.policy.previews:
+            bare.withhold()  # It was begun without these rules.
+            bare.policy = decorated.policy
 
     def set_input(self, value: object) -> None:
         self.capture(self.input_key, value, _names.INPUT_DIGEST, _names.INPUT_BYTES, True)
@@ -144,6 +160,8 @@ class ToolCall(Call):
     def ending(self, error: BaseException | None) -> None:
         if self.record:
             self.record.outcome = self.outcome
+        if self._twin:
+            self._twin.outcome = self.outcome
         super().ending(error)
 
 

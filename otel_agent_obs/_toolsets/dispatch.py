@@ -118,13 +118,10 @@ class Dispatch:
 
     @contextlib.contextmanager
     def _traced(self) -> Iterator[ToolCall]:
-        plan = self._plan
         with contextlib.ExitStack() as stack:
-            if self._span is None:
-                call = ToolCall(plan.tool, NO_POLICY, None, plan.tool, plan.read_only)
-            else:
+            if self._span is not None:
                 stack.enter_context(attached(trace.set_span_in_context(self._span)))
-                call = _OnFrameworkSpan(plan, self._span)
+            call = _DispatchedCall(self._plan, self._span)
             call.set_input(self._input())
             if self._call_id:
                 call.set({_names.TOOL_CALL_ID: self._call_id})
@@ -150,28 +147,29 @@ def _framework_span_of(tool: str) -> Span | None:
     """The current span, if a framework has started it for this very call."""
     span = trace.get_current_span(surroundings())
     attributes = getattr(span, "attributes", None) or {}
-    if not is_tool(attributes) or tool not in (
-        ToolSpan.of(attributes).name,
-        getattr(span, "name", ""),
-    ):
+    names = ToolSpan.of(attributes).name, getattr(span, "name", "")
+    if not (is_tool(attributes) and tool in names):
         return None
     ours = enclosing_tool()
     return None if ours and ours.span is span else span
 
 
-class _OnFrameworkSpan(ToolCall):
-    """A tool call whose span a framework starts and ends."""
+class _DispatchedCall(ToolCall):
+    """It has a span of its own, unless a framework starts and ends one for it."""
 
-    def __init__(self, plan: Plan, span: Span) -> None:
-        super().__init__(plan.tool, NO_POLICY, None, plan.tool, plan.read_only, has_span=False)
-        self.span = span
+    dispatched = True
+
+    def __init__(self, plan: Plan, borrowed: Span | None) -> None:
+        super().__init__(plan.tool, NO_POLICY, None, plan.tool, plan.read_only, borrowed is None)
+        self._borrowed = borrowed
+        self.span = borrowed or self.span
 
     def ending(self, error: BaseException | None) -> None:
         super().ending(error)
-        if not self.span.is_recording():
+        if self._borrowed is None or not self._borrowed.is_recording():
             return
-        self.span.set_attribute(_names.OUTCOME, self.outcome)
+        self._borrowed.set_attribute(_names.OUTCOME, self.outcome)
         if self.read_only:
-            self.span.set_attribute(_names.READ_ONLY, True)
+            self._borrowed.set_attribute(_names.READ_ONLY, True)
         if self.outcome == "error":
-            self.span.set_status(StatusCode.ERROR)
+            self._borrowed.set_status(StatusCode.ERROR)

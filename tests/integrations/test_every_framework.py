@@ -61,7 +61,9 @@ LOOK = ("get_account", {"account": "A"})
 def play(framework, tools, script, checks):
     """What the model read, and the run's tool calls."""
     with obs.agent("support"):
-        return json.loads(asyncio.run(framework.run(tools, script, checks))), current_run().calls
+        return json.loads(
+            asyncio.run(framework.run(tools, script, checks))
+        ), current_run().tool_calls()
 
 
 @pytest.fixture
@@ -121,7 +123,7 @@ def test_verdicts_and_denials_land_on_the_one_tool_span(framework, instrumented,
         _, calls = play(framework, Shop().tools, script, checks_with(gate))
     tools = [s for s in summary.spans if {"execute_tool", "TOOL"} & set(s.attributes.values())]
     clean, false, denied, look = tools
-    assert len(calls) == 4
+    assert [call.arguments for call in calls] == [("A", "pro"), *[("B", "pro")] * 2, ("A",)]
     assert all((s.instrumentation_scope.name != "otel_agent_obs") is instrumented for s in tools)
     assert clean.attributes["agent_obs.verdict"] == "observed"
     assert false.attributes["agent_obs.verdict"] != "observed"

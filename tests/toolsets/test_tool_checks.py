@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 from mcp_types import CallToolResult, TextContent
 
 import otel_agent_obs as obs
+from otel_agent_obs._scopes.context import current_run
 
 
 class Shop:
@@ -221,6 +223,37 @@ def test_a_credential_in_an_mcp_result_is_masked(transparent):
     obs.ToolChecks({}).call("sign_up", {}, lambda name, arguments: result)
     assert transparent.content("sign_up", "gen_ai.tool.call.result")["user"] == "ada"
     assert b"CANARY_secret" not in transparent.wire
+
+
+@pytest.mark.parametrize("obs_tool_is", ["inside", "outside"])
+def test_obs_tool_on_the_same_call_keeps_its_masks_and_its_failures(obs_tool_is, transparent):
+    tool = obs.tool("pay", display={"card": "mask"}, failed=lambda result: result == "No.")
+    check = obs.check("card", read=lambda card: {"card": card}, expect=bool)
+    checks = obs.ToolChecks({"pay": check})
+
+    def through_checks(card, pay=lambda card: "No."):
+        return checks.call("pay", {"card": card}, lambda name, arguments: pay(**arguments))
+
+    with obs.agent("support"):
+        if obs_tool_is == "inside":
+            through_checks("CANARY_card", tool(lambda card: "No."))
+        else:
+            tool(lambda card: through_checks(card))("CANARY_card")
+        assert [call.outcome for call in current_run().tool_calls()] == ["error"]
+    assert b"CANARY_card" not in transparent.wire
+
+
+def test_a_verdict_can_come_later(call, tmp_path):
+    store, payout = obs.Store(tmp_path / "later.db"), {"1": "queued"}
+    check = obs.check("payout", read=lambda id: payout[id], expect="sent", within=60, store=store)
+    checks = obs.ToolChecks({"pay_out": check})
+    assert call(checks, "pay_out", {"id": "1"}, lambda name, arguments: "ok")[1] == [
+        "needs_evidence"
+    ]
+    payout["1"] = "sent"
+    while not (final := obs.recheck(store)):
+        time.sleep(0.1)
+    assert [verdict.status for verdict in final] == ["observed"]
 
 
 async def nothing(name=None, arguments=None):
