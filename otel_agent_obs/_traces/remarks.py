@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._assessment.attributes import PREDICATE
-from otel_agent_obs._assessment.mismatches import Mismatch
+from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._traces import differences, wording
 from otel_agent_obs._traces.conventions import is_observation
 from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
@@ -58,15 +58,18 @@ def states(span: Span) -> str:
         if all(difference.read is None for difference in found):
             return f"differs: {_listed(found, lambda difference: difference.field, ', ')}"
         return _listed(found, _mismatch)
-    if _unread(span):
-        return ""
-    shown = {"read": _legible(span, READ)}
-    if span.text(names.VERDICT) not in ("observed", None):
-        shown["expected"] = _expected(span)
-    if span.text(names.VERDICT) != "observed" and span.text(BEFORE) != span.text(READ):
-        shown["before"] = _legible(span, BEFORE)
-        if not (shown["read"] and shown["before"]):
-            shown["changed"] = _listed(differences.changes(span), _change)
+    return "" if _unread(span) else _whole_states(span)
+
+
+def _whole_states(span: Span) -> str:
+    status = span.text(names.VERDICT)
+    read, expected, before, changed = _legible(span, READ), "", "", ""
+    if status not in ("observed", None):
+        expected = _expected(span)
+    if status != "observed" and span.text(BEFORE) != span.text(READ):
+        changed = _listed(differences.changes(span), _change)
+        before = "" if changed else _legible(span, BEFORE)
+    shown = {"read": read, "expected": expected, "before": before, "changed": changed}
     return ", ".join(f"{label}: {state}" for label, state in shown.items() if state)
 
 
@@ -96,7 +99,7 @@ def _mismatch(difference: Difference) -> str:
 def _change(difference: Difference) -> str:
     parts = (difference.field, difference.expected, difference.read)
     field, before, after = (wording.shortened(part or "", _LONGEST_STATE) for part in parts)
-    return f"{field} {before} → {after}".lstrip()
+    return f"{field} {before} → {after}".replace(json.dumps(MISSING), MISSING).lstrip()
 
 
 def _declined_and_unchanged(span: Span) -> bool:
