@@ -222,3 +222,50 @@ def test_a_sampler_cannot_hide_a_bad_verdict(run, monkeypatch):
     """)
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["E *needs_evidence (not sampled): snapshot_not_advanced"])
+
+
+WHOLE_AGENT = """
+    import time
+
+    def test_a_finding_and_a_read_fail_nothing(agent_trace):
+        check = obs.check("order", read=lambda: "sent", expect="gone", declined=lambda reply: True)
+        obs.tool("cancel")(check(lambda: "no"))()
+        obs.tool("get", read_only=True)(lambda: None)()
+        agent_trace.assert_observed(fail_on_unchecked=True)
+        assert agent_trace.verdicts == []
+
+    def test_a_mismatch_and_a_claim_are_named(agent_trace):
+        with obs.agent("support"):
+            obs.observe("account", read=lambda: {"plan": "basic"}, expect=obs.has(plan="pro"))
+            obs.check_reply("I have refunded your order.", actions=["refund"])
+        with pytest.raises(AssertionError) as failure:
+            agent_trace.assert_observed()
+        mismatch, claim = str(failure.value).splitlines()[:2]
+        assert mismatch.endswith('(plan: expected "pro", read "basic")')
+        assert "claim_without_call" in claim
+        assert ("I have refunded" in claim) == bool(agent_trace.spans)
+
+    def test_a_later_verdict_replaces_the_awaited_one(agent_trace, tmp_path):
+        store, paid = obs.Store(tmp_path / "store.db"), []
+
+        @obs.tool
+        @obs.check("payout", read=lambda: len(paid), expect=1, within=600, store=store)
+        def pay():
+            return "accepted"
+
+        pay()
+        with pytest.raises(AssertionError, match="awaiting_evidence"):
+            agent_trace.assert_observed()
+        paid.append("P-1")
+        while not obs.recheck(store):
+            time.sleep(0.1)
+        store.close()
+        agent_trace.assert_observed(fail_on_unchecked=True)
+        assert [verdict.status for verdict in agent_trace.verdicts] == ["observed"]
+"""
+
+
+@pytest.mark.parametrize("sampler", ["always_on", "always_off"])
+def test_findings_claims_and_later_verdicts_count_for_what_they_are(run, monkeypatch, sampler):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
+    run(WHOLE_AGENT).assert_outcomes(passed=3)
