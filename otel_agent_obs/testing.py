@@ -139,7 +139,7 @@ def agent_trace() -> Iterator[AgentTrace]:
     recorder = _recorder(spans)
     recorders.append(recorder)
     try:
-        with witness(claims=True) as witnessed:
+        with witness(claims=True, later=True) as witnessed:
             yield AgentTrace(spans, witnessed)
     finally:
         recorders.remove(recorder)

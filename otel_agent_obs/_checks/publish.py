@@ -53,6 +53,8 @@ class Witnessed(list[Verdict]):
 
 
 _witnesses: ContextVar[tuple[Witnessed, ...]] = ContextVar("agent_obs.witnesses", default=())
+# A later verdict is reached in a context of its own, so those who wait for one are listed here.
+_awaiting: dict[int, Witnessed] = {}
 
 _verdict_count = metrics.get_meter(_names.LIBRARY).create_counter(
     _names.VERDICTS_METRIC, "{verdict}", "Observations of state, by check and verdict."
@@ -60,14 +62,17 @@ _verdict_count = metrics.get_meter(_names.LIBRARY).create_counter(
 
 
 @contextlib.contextmanager
-def witness(*, claims: bool = False) -> Iterator[Witnessed]:
-    """Collect the verdicts that are reached inside the block."""
+def witness(*, claims: bool = False, later: bool = False) -> Iterator[Witnessed]:
+    """Collect the verdicts reached inside the block, and with `later` those that replace them."""
     seen = Witnessed()
     seen.hears_claims = claims
     token = _witnesses.set((*_witnesses.get(), seen))
+    if later:
+        _awaiting[id(seen)] = seen
     try:
         yield seen
     finally:
+        _awaiting.pop(id(seen), None)
         _witnesses.reset(token)
 
 
@@ -96,6 +101,10 @@ def publish_claim(verdict: Verdict) -> None:
 def _tell_witnesses(conclusion: Conclusion) -> None:
     for seen in _witnesses.get():
         seen.add(conclusion)
+    if conclusion.reading.final:
+        for seen in list(_awaiting.values()):
+            if any(first.correlation_id == conclusion.outcome.correlation_id for first in seen):
+                seen.add(conclusion)
 
 
 def _tell_run(conclusion: Conclusion) -> None:
