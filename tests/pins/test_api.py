@@ -2,13 +2,15 @@
 
 import argparse
 import dataclasses
+import importlib
 import inspect
+import pkgutil
 from pathlib import Path
 
 from opentelemetry import trace
 
 import otel_agent_obs as obs
-from otel_agent_obs import _cli, _names, browser, live, testing, typing
+from otel_agent_obs import _cli, _names, browser, integrations, live, testing, typing
 from otel_agent_obs._export.allowlist import EVIDENCE
 from otel_agent_obs._scopes.engine import Handle
 from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
@@ -18,7 +20,7 @@ from tests.support.recording import Recording
 PINNED = Path(__file__).with_name("api.txt")
 
 # Users are given these and never make them, so their constructors are no part of the API.
-GIVEN = [Handle, ApprovalRecord, AuditRecord, CallRecord]
+GIVEN = [Handle, ApprovalRecord, AuditRecord, CallRecord, typing.Mismatch]
 NOT_CONSTRUCTED = [
     *GIVEN,
     obs.Request,
@@ -60,6 +62,11 @@ def python_api():
                 yield f"{prefix}.{name}"
     yield from (f"typing.{name}" for name in typing.__all__)
     yield from (f"obs.{name}" for name in ["__version__"] if hasattr(obs, name))
+    for found in pkgutil.iter_modules(integrations.__path__):
+        if not found.name.startswith("_"):
+            module = importlib.import_module(f"{integrations.__name__}.{found.name}")
+            for name in module.__all__:
+                yield from signature(f"integrations.{found.name}.{name}", getattr(module, name))
     for cls in GIVEN:
         yield from members(f"given {cls.__name__}", cls)
 
@@ -81,6 +88,9 @@ def names():
         if constant.isupper() and isinstance(value, str):
             yield f"name {value}"
     yield from (f"name {key}" for key in (*EVIDENCE, *_names.VERDICT_COUNTS.values()))
+    yield from (
+        f"name {key}" for key in (*_names.RENAMED.values(), *_names.MODALITY_TOKENS.values())
+    )
 
 
 def what_a_run_emits(folder):
