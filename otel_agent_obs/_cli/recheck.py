@@ -3,9 +3,11 @@
 import argparse
 import gc
 import os
+import signal
 import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from opentelemetry import trace
 
@@ -50,10 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
             modules.load(module)
         store = stores.existing(arguments.store)
         _see_to_tracing(arguments.file)
-        with closing(store), closing(Worker(store._database, problems.tell)) as worker:
-            if arguments.watch:
-                _watch(worker, problems)
-            finished, awaited = _round(worker), backlog(store._database).awaited.size
+        with closing(store), _until_terminated(Worker(store._database, problems.tell)) as worker:
+            finished = _watch(worker, problems) if arguments.watch else _round(worker)
+            awaited = backlog(store._database).awaited.size
     except (*stores.ERRORS, modules.NotLoaded) as error:
         return stores.complain(error)
     terminal.say(f"Finished: {finished}. Still awaited: {awaited}.")
@@ -86,13 +87,26 @@ def _see_to_tracing(file: str | None) -> None:
         )
 
 
-def _watch(worker: Worker, problems: _Problems) -> None:
-    while True:
+@contextmanager
+def _until_terminated(worker: Worker) -> Iterator[Worker]:
+    """Dying between a row's removal and the export of its span would lose the verdict."""
+    earlier = signal.signal(signal.SIGTERM, lambda *_: setattr(worker, "is_stopping", True))
+    try:
+        yield worker
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        worker.close()
+
+
+def _watch(worker: Worker, problems: _Problems) -> int:
+    finished = 0
+    while not worker.is_stopping:
         try:
-            _round(worker)
+            finished += _round(worker)
         except StoreUnavailable as error:
             problems.tell(" ".join(str(error).split()))
         time.sleep(_PAUSE)
+    return finished
 
 
 def _round(worker: Worker) -> int:

@@ -16,7 +16,23 @@ from otel_agent_obs._store.store import Store
 
 
 class LimitReached(Refusal):
-    """A state has had all its visits. The machine has not moved; `.fallback` is where to go."""
+    """A state has had all its visits. The machine has not moved.
+
+    Example:
+        >>> machine = obs.StateMachine("m", {"try": ["try"]}, "try", limits={"try": (2, "ask")})
+        >>> try:
+        ...     while True:
+        ...         with machine.enter("try"):
+        ...             pass
+        ... except obs.LimitReached as limit:
+        ...     print(limit.fallback)
+        ask
+
+    Args:
+        state: The state that was refused.
+        limit: How many visits it may have.
+        fallback: Where to go instead.
+    """
 
     def __init__(self, state: str, limit: int, fallback: str) -> None:
         super().__init__(state, limit, fallback)
@@ -31,6 +47,13 @@ class LimitReached(Refusal):
 class StateMachine:
     """Traces each visit to a state, and keeps count. One machine serves one run at a time.
 
+    Example:
+        >>> machine = obs.StateMachine("incident", {"gather": ["report"]}, "gather")
+        >>> with machine.enter("gather", reason="an alert fired"):
+        ...     machine.data["service"] = "checkout"
+        >>> machine.next
+        ('report',)
+
     Args:
         name: Names the machine in spans and in the store.
         transitions: For each state, those that may follow it.
@@ -39,6 +62,11 @@ class StateMachine:
         strict: Whether an undeclared transition is refused, and not just flagged.
         store: Where to save a checkpoint as each visit begins and ends.
         key: Which run this is. If the store has its checkpoint, the machine continues from it.
+
+    Raises:
+        TypeError: The transitions or limits are malformed, or only one of `store` and `key` is set.
+        ValueError: `initial` or a limit names an unknown state.
+        RuntimeError: The store failed.
     """
 
     def __init__(
@@ -88,7 +116,17 @@ class StateMachine:
         return tuple(dict.fromkeys((*again, *self._transitions.get(self._state, ()))))
 
     def enter(self, state: str, *, reason: str | None = None) -> "Visit":
-        """A `with` or `async with` block for one visit. The reason is content."""
+        """A `with` or `async with` block for one visit.
+
+        Args:
+            state: The state to visit.
+            reason: Why. It is content, shown only in the transparent view.
+
+        Raises:
+            LimitReached: On entering, if the state has had all its visits.
+            ValueError: On entering, if the machine is strict and the transition is undeclared.
+            RuntimeError: A checkpoint could not be saved.
+        """
         return Visit(self, require_text("a state", state), reason)
 
     def _exhausted(self, state: str) -> bool:

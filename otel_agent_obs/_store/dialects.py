@@ -7,7 +7,18 @@ TIMEOUT = 5.0  # Seconds to wait for a connection, a lock or a statement.
 
 
 class StoreError(RuntimeError):
-    """The store could not do what was asked."""
+    """The store could not do what was asked.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from otel_agent_obs.typing import StoreError
+        >>> _ = Path("notes.txt").write_text("Not a database. " * 20)
+        >>> try:
+        ...     obs.Store("notes.txt")
+        ... except StoreError as error:
+        ...     print(error)
+        The store ...notes.txt cannot be used: file is not a database
+    """
 
 
 class StoreUnavailable(StoreError):

@@ -25,15 +25,37 @@ class _Row:
 
 @dataclass(frozen=True, kw_only=True)
 class _Record(_Row):
-    tool: str  # With its module and class.
+    tool: str
     scope: str | None
-    digest: str | None  # None if the call was denied before its arguments were frozen.
+    digest: str | None
     traceparent: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CallRecord(_Record):
-    """One attempt to call a gated function, and how far it got."""
+    """One attempt to call a gated function, and how far it got.
+
+    Example:
+        >>> store = obs.Store("agent.db")
+        >>> obs.Gate(store=store, failed=lambda status: status == 504)(lambda: 504)()
+        504
+        >>> store.unsettled()[0].phase
+        'failed'
+
+    Attributes:
+        id: What `Store.call` and `Store.settle` take.
+        tool: The function's name, with its module and class.
+        scope: Within which approvals and repeats are matched.
+        digest: A hash of the arguments. None if the call was denied before they were frozen.
+        traceparent: Of the call's span, if it was traced.
+        phase: How far it got, such as `"running"`, `"returned"` or `"happened"`.
+        error_type: Of the exception that it raised, if any.
+        verdict: The worst of its checks' verdicts, if it had any.
+        approval_id: Of the saved approval that it asked for or used.
+        run_id, conversation_id, request_id: Of the enclosing agent's run.
+        process: Its host and process id.
+        started_at, updated_at: By the database's clock, in UTC.
+    """
 
     id: str
     phase: str
@@ -43,19 +65,36 @@ class CallRecord(_Record):
     run_id: str | None
     conversation_id: str | None
     request_id: str | None
-    process: str  # host:pid
+    process: str
     started_at: datetime
     updated_at: datetime
 
 
 @dataclass(frozen=True, kw_only=True)
 class ApprovalRecord(_Record):
-    """A question saved for a person."""
+    """A question saved for a person.
+
+    Example:
+        >>> store = obs.Store("agent.db")
+        >>> gate = obs.Gate(guards=[lambda request: obs.Ask("Pay it?")], store=store, otherwise=str)
+        >>> _ = gate(lambda: "paid")()
+        >>> [(approval.reason, approval.decision) for approval in store.pending()]
+        [('Pay it?', 'pending')]
+
+    Attributes:
+        id: What `Store.decide` takes.
+        call_id: Of the call that asked.
+        tool, scope, digest, traceparent: As in that call's `CallRecord`.
+        reason: What the guards asked.
+        decision: `"pending"`, `"approved"` or `"rejected"`.
+        actor: Who decided.
+        requested_at, expires_at, decided_at: By the database's clock, in UTC.
+    """
 
     id: str
-    call_id: str  # The call that asked.
+    call_id: str
     reason: str
-    decision: str  # pending, approved or rejected
+    decision: str
     actor: str | None
     requested_at: datetime
     expires_at: datetime
@@ -64,7 +103,24 @@ class ApprovalRecord(_Record):
 
 @dataclass(frozen=True, kw_only=True)
 class AuditRecord(_Record):
-    """One decision about a call, or one change of its phase."""
+    """One decision about a call, or one change of its phase.
+
+    Example:
+        >>> store = obs.Store("agent.db")
+        >>> obs.Gate(store=store)(lambda: "paid")()
+        'paid'
+        >>> [row.event for row in store.audit()]
+        ['running', 'returned']
+
+    Attributes:
+        id: It rises, and is never used again.
+        recorded_at: By the database's clock, in UTC.
+        event: A phase, a decision, `"audit_degraded"`, or a later verdict other than observed.
+        actor: A person, a hook, `"recheck"`, or the id of the repeat that settled this call.
+        call_id: Of the call.
+        tool, scope, digest, traceparent, approval_id: As in its `CallRecord`.
+        run_id, conversation_id, request_id: Likewise.
+    """
 
     id: int
     recorded_at: datetime

@@ -64,7 +64,16 @@ class Store:
         return [ApprovalRecord.from_row(row) for row in rows]
 
     def decide(self, id: str, *, approve: bool, actor: str) -> None:
-        """Answer a pending approval. LookupError says so if it is unknown, decided or expired."""
+        """Answer a pending approval.
+
+        Args:
+            id: The approval's.
+            approve: Whether the call may run, once.
+            actor: Who decided, for the audit trail.
+
+        Raises:
+            LookupError: It is unknown, decided already or expired.
+        """
         require_answer("approve", approve, actor)
         decision = "approved" if approve else "rejected"
         with self._database.transaction(lock=id) as transaction:
@@ -85,7 +94,14 @@ class Store:
             audit(transaction, asked[0], decision, actor)
 
     def call(self, call_id: str) -> CallRecord:
-        """Where a call stands. Its span has the id, in `agent_obs.gate.call_id`."""
+        """Where a call stands.
+
+        Args:
+            call_id: The call's span has it, in `agent_obs.gate.call_id`.
+
+        Raises:
+            LookupError: It has no row, as when it died before an approver or its function ran.
+        """
         with self._database.transaction(write=False) as transaction:
             return _find_call(transaction, call_id)
 
@@ -101,6 +117,14 @@ class Store:
         """Record whether an unsettled call took effect. One that did not may be made again.
 
         So may one that did, unless its gate has `remember_for=`.
+
+        Args:
+            call_id: The call's.
+            happened: Whether it took effect.
+            actor: Who found that out, for the audit trail.
+
+        Raises:
+            LookupError: It is unknown, or is not unsettled.
         """
         require_answer("happened", happened, actor)
         phase = "happened" if happened else "not_happened"
@@ -110,7 +134,11 @@ class Store:
                 raise LookupError(f"{call_id} needs no settling: its phase is {call.phase}.")
 
     def audit(self, call_id: str | None = None) -> list[AuditRecord]:
-        """The audit rows of one call, or of all, oldest first."""
+        """The audit rows of one call, or of all, oldest first.
+
+        Args:
+            call_id: The call's. With None, every row.
+        """
         where, values = ("", ()) if call_id is None else ("WHERE call_id = ?", (call_id,))
         with self._database.transaction(write=False) as transaction:
             rows = transaction.run(f"SELECT * FROM agent_obs_audit {where} ORDER BY id", *values)
@@ -121,6 +149,12 @@ class Store:
 
         A row leaves the outbox only after `send` has returned, so it may be sent twice, and is
         never lost. An exception from `send` stops the delivery and is raised here.
+
+        Args:
+            send: A plain function of an `AuditRecord`.
+
+        Raises:
+            TypeError: `send` is async, or a generator.
         """
         if is_async(send) or is_generator(send):
             raise TypeError("deliver takes a plain function, which returns once the row is safe.")
@@ -142,6 +176,12 @@ class Store:
         Unsettled calls and their audit rows, remembered calls, undelivered audit rows, live
         approvals and unfinished machines stay, whatever their age. An awaited verdict that no
         worker has finished stays for at least 30 days past its deadline.
+
+        Args:
+            older_than: How long ago a row must have last changed.
+
+        Raises:
+            ValueError: It is negative, or not a `timedelta`.
         """
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise ValueError("older_than must be a timedelta of zero or more.")

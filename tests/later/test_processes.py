@@ -89,6 +89,7 @@ def test_the_check_command_fails_until_a_watching_worker_has_observed_it(shop, t
             (shop.bank / "A").touch()
             assert worker.stdout.readline().startswith("✓ observed paid")
             worker.terminate()
+            assert worker.communicate() == ("Finished: 1. Still awaited: 0.\n", "")
         spans = server.trace(listing.split()[-1], spans=4)["spans"]
     names = {span["spanID"]: span["operationName"] for span in spans}
     (observed,) = (span for span in spans if span["operationName"] == "✓ observed paid")

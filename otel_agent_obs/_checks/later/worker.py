@@ -29,12 +29,15 @@ class Worker:
         self._database = database
         self._report = report
         self._has_deleted = False
+        self.is_stopping = False  # Set it, and a round ends after the check that is in hand.
         # With a factory, it leaves the thread's own event loop alone. It starts only when used.
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
 
     def round(self) -> Iterator[Verdict]:
         """Every round of one worker awaits on the same loop, to which a client may be tied."""
         for row, definition in run(self._due()):
+            if self.is_stopping:
+                break
             check = definition.check
             if check.can_await and not _is_in_a_loop():
                 verdict = self._runner.run(arun(self._look(row, definition)))
