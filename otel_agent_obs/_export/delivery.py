@@ -80,6 +80,11 @@ class Delivery:
         if line := self._lines.get(os.getpid()):
             line.hurry()
 
+    def drain(self, deadline: float) -> None:
+        """Wait as `flush` does, and leave it to the next one to tell of drops."""
+        if line := self._lines.get(os.getpid()):
+            line.drain(deadline)
+
     def _open_line(self, transport: Transport) -> "_Line":
         new = _Line(transport, copy.copy(self._schedule), OutageLog(self._name), self._max_bytes)
         # Two threads of a new child may get here together, and any lock could be its parent's.
@@ -114,8 +119,7 @@ class _Line:
 
     def flush(self, deadline: float) -> bool:
         dropped_before = self._dropped_at_flush
-        if not self.backlog.closed and not self._drain(deadline):
-            self.outages.warn_of_delay(len(self.backlog))
+        if not self.drain(deadline):
             return False
         self.outages.warn_of_drops()
         self._dropped_at_flush = self.outages.dropped
@@ -124,13 +128,19 @@ class _Line:
     def shutdown(self, deadline: float) -> bool:
         closed, self.backlog.closed = self.backlog.closed, True
         if not closed:
-            self._drain(deadline)
+            self._wait(deadline)
             self.outages.close(self.backlog.stop())
             self.hurry()
             self.sender.worker.join(deadline - time.monotonic())
         return self.flush(deadline)
 
-    def _drain(self, deadline: float) -> bool:
+    def drain(self, deadline: float) -> bool:
+        if self.backlog.closed or self._wait(deadline):
+            return True
+        self.outages.warn_of_delay(len(self.backlog))
+        return False
+
+    def _wait(self, deadline: float) -> bool:
         if not len(self.backlog):
             return True
         last = self.backlog.last_number()

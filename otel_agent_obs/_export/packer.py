@@ -14,6 +14,8 @@ from otel_agent_obs._export.schedule import Schedule, Urgency
 from otel_agent_obs._export.transport import Transport
 
 _REVIEW_SECONDS = 1.0
+_LULL_SECONDS = 0.002
+_LONGEST_BURST = 0.05
 
 
 class Packer:
@@ -24,6 +26,7 @@ class Packer:
     ) -> None:
         self.urgency = Urgency.NONE
         self.raw_bytes = 0
+        self._seen = 0
         self._backlog = backlog
         self._transport = transport
         self._schedule = schedule
@@ -35,7 +38,7 @@ class Packer:
 
     def call(self, urgency: Urgency) -> None:
         """Wake the thread. Callers spare it those that are no more urgent than `self.urgency`."""
-        self.urgency = urgency
+        self.urgency, self._seen = urgency, len(self._backlog.new)
         self._calls.put(urgency)
 
     def _run(self) -> None:
@@ -45,6 +48,8 @@ class Packer:
                 called = self._calls.get(timeout=self._patience(urgency, since))
                 urgency, since = max(urgency, called), min(since, time.monotonic())
             if time.monotonic() >= self._schedule.due(urgency, since):
+                if urgency is not Urgency.NOW:
+                    self._await_lull(since + _LONGEST_BURST)
                 self.urgency, self.raw_bytes = Urgency.NONE, 0
                 urgency, since = Urgency.NONE, math.inf
                 self._pack_all()
@@ -56,6 +61,14 @@ class Packer:
         if not (urgency or len(self._backlog) or self._outages.has_news):
             return None
         return min(max(self._schedule.due(urgency, since) - time.monotonic(), 0), _REVIEW_SECONDS)
+
+    def _await_lull(self, latest: float) -> None:
+        """A host that is still ending spans is not about to exit, and they can share a request."""
+        while self.urgency is not Urgency.NOW and time.monotonic() < latest:
+            seen, self._seen = self._seen, len(self._backlog.new)
+            if seen == self._seen:
+                return
+            time.sleep(_LULL_SECONDS)
 
     def _pack_all(self) -> None:
         entries, size = self._backlog.take_raw(), self._schedule.batch_size

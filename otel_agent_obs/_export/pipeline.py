@@ -11,7 +11,7 @@ from opentelemetry.trace import StatusCode, TraceFlags
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
-from otel_agent_obs._export.processes import Worker
+from otel_agent_obs._export.processes import Worker, server_is_stopping
 from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.projector import Ended, Projector
 from otel_agent_obs._export.rollup import Node
@@ -31,6 +31,7 @@ class Pipeline(Projecting):
     def __init__(self) -> None:
         super().__init__(Projector())
         self._deliveries: Sequence[Delivery] = ()
+        self._waited_for_exit = 0.0
 
     def redirect(
         self, projector: Projector, deliveries: Sequence[Delivery], timeout: float
@@ -53,6 +54,19 @@ class Pipeline(Projecting):
             urgency = _IDLE if len(nodes) == 1 or _all_closed(nodes) else _RUN
         for delivery in self._deliveries:
             delivery.submit(_Parcel(ended, self.projector), urgency)
+        if urgency is not _SPAN and server_is_stopping():
+            self._send_before_exit(may_be_last=urgency is _IDLE)
+
+    def _send_before_exit(self, may_be_last: bool) -> None:
+        """The time that `atexit` would have had is spent here. Half is kept for the last run."""
+        began = time.monotonic()
+        left = (EXIT_SECONDS if may_be_last else EXIT_SECONDS / 2) - self._waited_for_exit
+        if left > 0:
+            for delivery in self._deliveries:
+                delivery.hurry()
+            for delivery in self._deliveries:
+                delivery.drain(began + left)
+            self._waited_for_exit += time.monotonic() - began
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:
         return all_within(timeout_millis / 1000, [delivery.flush for delivery in self._deliveries])

@@ -4,6 +4,7 @@ import multiprocessing
 import multiprocessing.util
 import os
 import random
+import signal
 import sys
 import threading
 import weakref
@@ -78,6 +79,17 @@ class Ids(RandomIdGenerator):
         if (pid := os.getpid()) != self._pid:
             self._random, self._pid = random.Random(), pid
         return self._random.getrandbits(count) or 1
+
+
+def server_is_stopping() -> bool:
+    """Whether uvicorn has been told to stop. It will then kill itself, and skip `atexit`.
+
+    Its handler is only looked at: it is a method of the server.
+    """
+    if "uvicorn.server" not in sys.modules:
+        return False
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return getattr(server, "should_exit", False) is True
 
 
 def at_worker_exit(finish: Callable[[], None]) -> None:

@@ -1,6 +1,6 @@
 """When the spans that have ended are sent.
 
-A server that is told to stop may end within a tenth of a second of its last request, and run no
+A process that is told to stop may end within a tenth of a second of its last run, and call no
 exit handler. So a finished run does not wait for its batch, as far as the destination can bear it.
 """
 
