@@ -15,6 +15,13 @@ class ToolResult(str):
 
     It lets one `declined=`, `locate=` or `otherwise=` serve behind the proxy and under any
     framework. Besides being a string, it has `is_error` and `structured_content`.
+
+    Example:
+        >>> from otel_agent_obs.typing import ToolResult
+        >>> def said_no(result: ToolResult) -> bool:
+        ...     return result.is_error and "not allowed" in result
+        >>> said_no(ToolResult("Refunds are not allowed.", is_error=True))
+        True
     """
 
     is_error: bool

@@ -92,6 +92,10 @@ def http_shop(tmp_path_factory):
             server.kill()
 
 
+async def traced(message, call_next):
+    return await call_next(message.with_meta({"traceparent": f"00-{TRACE}-{CALLER}-01"}))
+
+
 async def agree(context, params):
     return ElicitResult(action="accept", content={"sure": True})
 
@@ -142,11 +146,12 @@ def test_a_whole_session(transport, mode, tmp_path, request):
         await asyncio.to_thread(until, (orders / f"slow-{mode}.cancelled").exists)
         assert (await refund("slow")).is_error
 
-        meta = {"traceparent": f"00-{TRACE}-{CALLER}-01"}
-        return (await host.call_tool("get_meta", meta=meta)).content[0].text
+        return (await host.call_tool("get_meta")).content[0].text
 
     async def run():
-        async with client(command, mode=mode, elicitation_callback=agree) as host:
+        async with client(
+            command, mode=mode, elicitation_callback=agree, middleware=[traced]
+        ) as host:
             return await session(host)
 
     seen_by_server = asyncio.run(run())
