@@ -131,7 +131,14 @@ def _failure(verdict: Verdict, span: ReadableSpan | None) -> str:
 
 @pytest.fixture
 def agent_trace() -> Iterator[AgentTrace]:
-    """The spans and verdicts of this test. `assert_observed()` fails on a false success."""
+    """The spans and verdicts of this test. `assert_observed()` fails on a false success.
+
+    Example:
+        >>> def test_the_reply(agent_trace):
+        ...     with obs.agent("support"):
+        ...         obs.check_reply("I have refunded your order.", actions=["refund"])
+        ...     assert [v.reason for v in agent_trace.verdicts] == ["claim_without_call"]
+    """
     from otel_agent_obs._export.installation import install
 
     spans: list[ReadableSpan] = []

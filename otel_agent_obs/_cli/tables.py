@@ -1,7 +1,7 @@
 """Tables on a terminal. No cell is wrapped or shortened, so that the lines can be searched."""
 
 from collections.abc import Sequence
-from itertools import repeat, starmap
+from itertools import starmap
 
 from otel_agent_obs._cli import terminal
 from otel_agent_obs._traces import wording
@@ -29,7 +29,8 @@ def print_table(
             return [(row, "quiet")]
         return [("  ".join(starmap(aligned, enumerate(row))).rstrip(), tone)]
 
-    terminal.write([[], line(heading, "strong"), *map(line, rows, tones or repeat("plain"))])
+    body = (line(row, tones[n] if tones else "plain") for n, row in enumerate(rows))
+    terminal.write([[], line(heading, "strong"), *body])
 
 
 def _width(cell: str) -> int:

@@ -7,6 +7,7 @@ import marshal
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from otel_agent_obs._traces.approvals import approvals_of, is_wait
 from otel_agent_obs._traces.conventions import outcome_of
@@ -45,7 +46,14 @@ class Shelf:
             self._starts[key] = min(span.start, self._starts.get(key, span.start))
         events = [(event.name, event.time, event.attributes) for event in span.events]
         head = (span.span_id, span.parent_id, span.name, span.service, span.start, span.end)
-        record = (*head, span.failed, span.status_message, span.attributes, events, span.size)
+        record: tuple[Any, ...] = (
+            *head,
+            span.failed,
+            span.status_message,
+            span.attributes,
+            events,
+            span.size,
+        )
         self._packed[key].append(marshal.dumps((fullness, *record)))
 
     def _unpack(self, trace_id: str) -> dict[str, Span]:
