@@ -7,16 +7,24 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from numbers import Number
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from otel_agent_obs._assessment.sources import Misuse, is_response, is_row, listed, opener_of
+from otel_agent_obs._assessment.sources import (
+    GONE,
+    Misuse,
+    is_response,
+    is_row,
+    listed,
+    opener_of,
+    require_answers,
+)
 from otel_agent_obs._assessment.states import same
 from otel_agent_obs._assessment.values import ATOMS, declared_fields, incomparable
 
 ABSENT: Any = object()
 
-_GONE = (404, 410)
 _ENVELOPE_KEYS = ("result", "results", "items", "data")
 
 
@@ -49,32 +57,41 @@ def _field_of_response(response: Any, name: str) -> Any:
 
 
 def body_of(response: Any) -> Any:
-    """An error's body says nothing of the state. It must not pass for one without the field."""
-    if response.status_code in _GONE:
-        return None
-    if response.status_code >= 400:
-        raise Misuse(f"read got a response with the status {response.status_code}")
-    return _opened(response)["body"]
+    require_answers(response)
+    return None if response.status_code in GONE else _opened(response)["body"]
 
 
-def items_of(state: Any) -> list[Any]:
+def items_of(state: Any, *, under_any_key: bool = True) -> list[Any]:
     """The items of a collection. None has none.
 
-    A mapping's are its values, unless it only wraps a list, as `{"items": [...], "total": 3}` does.
+    A mapping's are its values, unless it wraps a list, as `{"items": [...], "total": 3}` does.
     """
     collection = body_of(state) if is_response(state) else _opened(state)
     if collection is None:
         return []
     if isinstance(collection, Mapping):
-        lists = [key for key, value in collection.items() if isinstance(value, list)]
-        is_envelope = len(lists) == 1 and lists[0] in _ENVELOPE_KEYS
-        return list(collection[lists[0]] if is_envelope else collection.values())
+        if (wrapped := _wrapped_list(collection)) is not None:
+            return wrapped
+        lists = [value for value in collection.values() if isinstance(value, list)]
+        if len(lists) > 1 or (lists and not under_any_key):
+            raise Misuse(
+                "adds cannot tell which list in a mapping has the items; "
+                "have read return a list of records"
+            )
+        return lists[0] if lists else list(collection.values())
     if isinstance(collection, str | bytes) or not isinstance(collection, Iterable):
         raise Misuse(
             f"adds needs a collection, but the state is a {type(collection).__name__}; "
             "have read return a list of the items"
         )
     return list(collection) if isinstance(collection, list | tuple) else listed(collection)
+
+
+def _wrapped_list(page: Mapping[Any, Any]) -> list[Any] | None:
+    inner = [page[key] for key in _ENVELOPE_KEYS if key in page]
+    found = [_wrapped_list(part) if isinstance(part, Mapping) else part for part in inner]
+    lists = [part for part in found if isinstance(part, list)]
+    return lists[0] if len(lists) == 1 else None
 
 
 def matches(expected: Any, read: Any) -> bool:
@@ -136,7 +153,8 @@ def _same_scalar(one: Any, other: Any) -> bool:
         one, other = other, one
     if isinstance(one, Decimal) and isinstance(other, float):
         return one == Decimal(repr(other)) or (one.is_nan() and math.isnan(other))
-    if isinstance(one, date | time | UUID) and isinstance(other, str):
-        with contextlib.suppress(ValueError):
-            return one == (UUID(other) if isinstance(one, UUID) else one.fromisoformat(other))
+    if isinstance(one, date | time | UUID | Decimal | PurePath) and isinstance(other, str):
+        parse = getattr(one, "fromisoformat", type(one))
+        with contextlib.suppress(ValueError, ArithmeticError):
+            return bool(one == parse(other))
     return isinstance(one, str | bytes | Number) and same(one, other)

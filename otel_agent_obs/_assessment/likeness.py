@@ -21,11 +21,12 @@ _WIDEST_ZONE = timedelta(hours=14)
 
 class Likeness(IntEnum):
     SAME = 0
-    UNCLEAR = 1  # A right write may leave this, and so may a wrong one.
-    DIFFERENT = 2
+    TIDIED = 1  # but for case, surrounding space or order, which many tools put right
+    UNCLEAR = 2  # A right write may leave this, and so may a wrong one.
+    DIFFERENT = 3
 
 
-SAME, UNCLEAR, DIFFERENT = Likeness
+SAME, TIDIED, UNCLEAR, DIFFERENT = Likeness
 
 
 def likeness(argument: Any, field: Any) -> Likeness:
@@ -96,7 +97,9 @@ def _of_lists(argument: list[Any], field: list[Any]) -> Likeness:
         in_order = _worst(map(likeness, argument, field))
         if in_order != DIFFERENT:
             return in_order
-    # Further items, or another order, may be the tool's way. An item that is nowhere is not.
+        if sorted(map(encode, argument)) == sorted(map(encode, field)):
+            return TIDIED
+    # Further items may be the tool's way. An item that is nowhere is not.
     held = set(map(encode, field))
     sought = [item for item in argument if encode(item) not in held]
     if len(sought) * len(field) > _MAX_PAIRS:
@@ -112,14 +115,17 @@ def _of_values(argument: Any, field: Any) -> Likeness:
     if isinstance(argument, str) and isinstance(field, str):
         if argument == field:
             return SAME
-        # Many tools trim what they are given, or put an address or a status into one case.
-        return UNCLEAR if argument.strip().casefold() == field.strip().casefold() else DIFFERENT
+        return TIDIED if _is_tidied(argument.strip(), field.strip()) else DIFFERENT
     asked, read = _number(argument), _number(field)
     if asked is not None and read is not None:
         return SAME if asked == read else UNCLEAR if _is_close(asked, read, field) else DIFFERENT
     if type(argument) is type(field):
         return SAME if argument is field or argument == field else DIFFERENT  # NaN is itself.
     return UNCLEAR
+
+
+def _is_tidied(text: str, stored: str) -> bool:
+    return stored in (text, text.lower(), text.upper(), text.title(), text.capitalize())
 
 
 def _number(value: Any) -> Decimal | None:

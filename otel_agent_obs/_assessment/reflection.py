@@ -7,6 +7,7 @@ from typing import Any
 from otel_agent_obs._assessment.likeness import (
     DIFFERENT,
     SAME,
+    TIDIED,
     UNCLEAR,
     Likeness,
     is_applied,
@@ -35,13 +36,17 @@ def reflection(
     given = {**addressing, **arguments}
     found = Search(after, before, given)
     results = {name: _compare(value, found[name]) for name, value in arguments.items()}
+    # A tool may tidy what it writes. If it has written nothing, a new case or order was lost.
+    wrote = UNCLEAR in results.values() or any(f.value != f.old for n in results for f in found[n])
+    tidied = UNCLEAR if wrote else DIFFERENT
+    results = {name: tidied if result == TIDIED else result for name, result in results.items()}
     results |= _strays(addressing, found)
     wrong = {name: found[name][0] for name, result in results.items() if result == DIFFERENT}
     shows_all = bool(arguments) and all(result == SAME for result in results.values())
     return Reflection(
         mismatches=tuple(Mismatch(name, given[name], field.value) for name, field in wrong.items()),
         paths={name: tuple(map(str, field.path)) for name, field in wrong.items()},
-        uncompared=tuple(name for name, result in results.items() if result == UNCLEAR),
+        uncompared=tuple(name for name, result in results.items() if result in (TIDIED, UNCLEAR)),
         shows_all=shows_all,
         showed_all=shows_all and _shows(arguments, Search(before, after, given)),
     )

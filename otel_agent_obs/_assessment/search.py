@@ -35,6 +35,10 @@ def spelling(name: object) -> str:
     return name.replace("_", "").replace("-", "").casefold() if isinstance(name, str) else ""
 
 
+def is_id_name(name: str) -> bool:
+    return spelling(name).endswith(("id", "ids", "key", "number"))
+
+
 class Search:
     """The fields of `state` that are named as the arguments are.
 
@@ -47,7 +51,7 @@ class Search:
         self._keys = {
             str(value)
             for name, value in self._arguments.items()
-            if name.endswith(("id", "key", "number")) and isinstance(value, str | int | UUID)
+            if is_id_name(name) and isinstance(value, str | int | UUID)
         }
         self._by_id = "id" in self._arguments and state == other
         self._found: dict[str, list[Field]] = defaultdict(list)

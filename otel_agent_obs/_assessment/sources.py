@@ -10,6 +10,7 @@ from typing import Any
 from otel_agent_obs._payload.libraries import ByClass, Opener, data_opener, looked_up
 
 MAX_ITEMS = 250_000
+GONE = (404, 410)  # These answer the question: there is no such thing.
 
 
 class Misuse(TypeError):
@@ -129,3 +130,10 @@ def is_row(cls: type) -> bool:
 
 def is_response(value: Any) -> bool:
     return opener_of(value.__class__) is _response
+
+
+def require_answers(*states: Any) -> None:
+    """An HTTP error says nothing of the state: neither that it changed, nor that it did not."""
+    for state in filter(is_response, states):
+        if state.status_code >= 400 and state.status_code not in GONE:
+            raise Misuse(f"read got a response with the status {state.status_code}")

@@ -1,6 +1,6 @@
 """Takes masked and credential values out of mismatches, which reach the model and the log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_agent_obs import _faults
@@ -24,22 +24,23 @@ from otel_agent_obs._scopes.settings import settings
 
 
 def concealed(
-    answer: Answer, check: BoundCheck, arguments: Arguments, state: State
+    answer: Answer, check: BoundCheck, arguments: Arguments, states: Iterable[State]
 ) -> tuple[Mismatch, ...]:
     """By the `display=` of every enclosing call and of `configure`, whether or not it traces."""
     try:
-        return _concealed(answer, check, arguments, state)
+        return _concealed(answer, check, arguments, states)
     except Exception:
         _faults.report("masking a mismatch")
         return tuple(Mismatch(found.field, MASK, MASK) for found in answer.mismatches)
 
 
 def _concealed(
-    answer: Answer, check: BoundCheck, arguments: Arguments, state: State
+    answer: Answer, check: BoundCheck, arguments: Arguments, states: Iterable[State]
 ) -> tuple[Mismatch, ...]:
     masks, given = _Masks(), check.input(arguments)
     masks.learn(given)
-    masks.learn(state.value)
+    for state in states:
+        masks.learn(state.value)
 
     def is_private(found: Mismatch) -> bool:
         return (
@@ -55,6 +56,21 @@ def _concealed(
         else Mismatch(found.field, *masks.shown(found.field, found.expected, found.read))
         for found in answer.mismatches
     )
+
+
+def concealed_target(check: BoundCheck, arguments: Arguments, target: str) -> str:
+    """The target opens the sentence, so a masked argument must not show through it."""
+    if target == check.spec.name:
+        return target
+    try:
+        masks, given = _Masks(), check.input(arguments)
+        masks.learn(given)
+        named = (name for name in check.target_names if name in given)
+        shown = {n: masks.shown(n, given[n])[0] for n in named if masks.alters(n, given[n])}
+        return check.target(arguments | shown) if shown else target
+    except Exception:
+        _faults.report("masking a target")
+        return check.spec.name
 
 
 def enclosing_policies() -> list[Policy]:

@@ -35,6 +35,10 @@ class Unverified(Exception):
         super().__init__(verdict)
         self.verdict = verdict
 
+    def __repr__(self) -> str:
+        """Frameworks show this to the model, and a verdict's own has the whole state."""
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 def call(
     check: BoundCheck,

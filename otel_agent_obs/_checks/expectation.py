@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from otel_agent_obs._assessment.mismatches import Mismatch, shortened
-from otel_agent_obs._assessment.sources import Misuse, position_kept
+from otel_agent_obs._assessment.sources import Misuse, position_kept, require_answers
 from otel_agent_obs._assessment.states import same
 from otel_agent_obs._assessment.values import State
 from otel_agent_obs._scopes.parameters import Arguments, Filled, Parameters, name_of
@@ -126,6 +126,7 @@ class Predicate(Expectation):
         try:
             return self._holds(state.given, asked, before)
         except Exception:  # As on a row that is not there yet.
+            require_answers(state.live)
             return None
 
     def judge(self, state: State, asked: Asked, baseline: Baseline | None) -> Answer:

@@ -32,8 +32,8 @@ def has(*names: str, **fields: Any) -> Expectation:
 
     A field is a key or an attribute, and one that is missing is a mismatch. A mapping matches one
     that has at least its keys, lists match item by item, and numbers compare by value. An enum
-    member matches its value, and a date or a UUID its text. Of an HTTP response, the fields are
-    those of its JSON body, then its attributes.
+    member matches its value, and a date, Decimal, path or UUID its text. Of an HTTP response, the
+    fields are those of its JSON body, then its attributes.
 
     Example:
         >>> account = {"plan": "basic", "active": True}
@@ -65,7 +65,8 @@ def adds(*names: str, **fields: Any) -> Expectation:
 
     So a doubled create is `not_observed`, and parallel calls with different arguments do not
     disturb each other. With no fields, every item counts. None has no items. A mapping's are its
-    values, or the one list that it has under `items`, `result`, `results` or `data`.
+    values, or the one list that it wraps. With no fields, or among several lists, that one must be
+    under `items`, `result`, `results` or `data`; else the verdict is `needs_evidence`.
 
     Example:
         >>> outbox = []
@@ -170,7 +171,8 @@ class Adds(_Fields):
 
     def mark(self, state: State, asked: Asked, before: Any) -> Mark:
         wanted = self.wanted(asked, before)
-        items = items_of(state.live)
+        # A bare count could not tell a page from a mapping whose one item is a list.
+        items = items_of(state.live, under_any_key=bool(wanted))
         if wanted and any(type(item) in (list, tuple) for item in items):
             raise Misuse(
                 "adds looks for fields by name, but an item is a bare list or tuple; "

@@ -9,9 +9,10 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.copies import copy_of
 from otel_agent_obs._assessment.records import REASONS, Action, Contract, Finding, Snapshot, Verdict
 from otel_agent_obs._assessment.rule import assess, is_blank
+from otel_agent_obs._assessment.sources import require_answers
 from otel_agent_obs._assessment.values import State, incomparable
-from otel_agent_obs._checks.concealing import concealed
-from otel_agent_obs._checks.expectation import Answer, Asked, Baseline
+from otel_agent_obs._checks.concealing import concealed, concealed_target
+from otel_agent_obs._checks.expectation import Answer, Asked, Baseline, Expectation
 from otel_agent_obs._checks.publish import publish
 from otel_agent_obs._checks.reads import read_state
 from otel_agent_obs._checks.records import NO_ANSWER, OVERLAP, UNCONFIRMED, Conclusion, Reading
@@ -136,6 +137,8 @@ class Judge:
             return Reading(doubt.reason, taken, shown, snapshot, NO_ANSWER, None, error, missing)
         changed, unsound = self._changed(state, snapshot)
         if not judging:
+            was = self.baseline and self.baseline.state
+            require_answers(state.live, was and was.live)
             error = incomparable(unsound) if unsound else error
             return Reading(UNCONFIRMED, taken, state, snapshot, NO_ANSWER, changed, error)
 
@@ -217,12 +220,16 @@ class Judge:
             )
         mismatches = answer.mismatches
         if mismatches and state:
-            mismatches = concealed(answer, self.check, self.arguments, state)
+            states = [state, self.baseline and self.baseline.state]
+            mismatches = concealed(answer, self.check, self.arguments, filter(None, states))
+        target = self.target
+        if isinstance(self.check.spec.expect, Expectation):
+            target = concealed_target(self.check, self.arguments, target)
         return Verdict(
             status=REASONS[reason].status,
             reason=reason,
             correlation_id=self.correlation_id,
-            target=self.target,
+            target=target,
             missing_fields=reading.missing_fields,
             observed_state=state.live if state else reading.snapshot and reading.snapshot.state,
             already_met=answer.already_met and reason == "snapshot_not_advanced",

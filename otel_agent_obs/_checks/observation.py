@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._assessment.sources import require_answers
 from otel_agent_obs._assessment.values import State, incomparable
 from otel_agent_obs._checks.judge import Judge, unreadable
 from otel_agent_obs._checks.keeping import Keeper, with_key
@@ -155,9 +156,19 @@ class Observation:
 
     def _look(self) -> Steps[Reading]:
         reading = yield from self.judge.look()
-        if reading.changed and self.presence.has_rival() and reading.status != "blocked":
+        if self.presence.others and reading.changed and self._is_contested(reading):
             return reading._replace(reason=OVERLAP, answer=NO_ANSWER)
         return reading
+
+    def _is_contested(self, reading: Reading) -> bool:
+        if reading.status == "blocked":
+            return False
+        state, baseline = reading.state, self.judge.baseline
+        if self.presence.has_rival():
+            return True
+        if not (reading.status == "observed" and state and baseline):
+            return False
+        return self.presence.shares_proof(state, baseline.state)
 
     def _look_for_change(self) -> Steps[Reading]:
         reading = yield from self.judge.look(judging=False)
@@ -176,6 +187,7 @@ class Observation:
             if isinstance(was, Exception):
                 raise was
             now, _ = yield from read_state(unchanged, self.judge.filling)
+            require_answers(was.live, now.live)
             if (differs := now.differs_from(was)) is None:
                 raise incomparable(now.unsound or was.unsound)
         except Exception as error:

@@ -1,7 +1,7 @@
 """`observe` and `aobserve`: read a state with no action, and say what it shows."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.observation import Observation
@@ -9,9 +9,6 @@ from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec
 from otel_agent_obs._scopes.context import framework_span
 from otel_agent_obs._scopes.parameters import NO_PARAMETERS
 from otel_agent_obs._steps import Steps, arun, run
-
-if TYPE_CHECKING:
-    pass
 
 
 def observe(

@@ -4,29 +4,15 @@ import os
 import threading
 from collections.abc import Hashable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, cast
 
-from otel_agent_obs._assessment.fields import matches
-from otel_agent_obs._assessment.states import same
 from otel_agent_obs._assessment.values import ATOMS, State
-from otel_agent_obs._checks.expectation import Asked, Equals, Expectation
-from otel_agent_obs._checks.fields import Adds, Has
+from otel_agent_obs._checks.expectation import Asked
 from otel_agent_obs._checks.gated import current_try
+from otel_agent_obs._checks.rivalry import Aim, are_rivals, meets_another
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._scopes.parameters import Arguments
-
-if TYPE_CHECKING:
-    from otel_agent_obs._store.repeats import Try
-
-
-class _Aim(NamedTuple):
-    """What one call means to bring about."""
-
-    expectation: Expectation
-    asked: Asked
-    gated: "Try | None"
-
 
 # Re-entrant, because the collector may close an abandoned observation at any moment.
 _lock = threading.RLock()
@@ -53,9 +39,9 @@ class Presence:
 
     def __init__(self, check: BoundCheck, asked: Asked) -> None:
         self._check = check
-        self._aim = _Aim(check.expectation, asked, current_try.get())
+        self._aim = Aim(check.expectation, asked, current_try.get())
         self._keys: list[Hashable] = []
-        self.others: list[_Aim] = []  # of those that shared its state at some time
+        self.others: list[Aim] = []  # of those that shared its state at some time
         self.had_company = False  # Some other call had the same state, or the same `unchanged=`.
 
     def join(self, filling: Arguments, target: str) -> None:
@@ -93,8 +79,12 @@ class Presence:
         if not self.others:
             return False
         return self._aim.expectation.relative or any(
-            _are_rivals(self._aim, other) for other in list(self.others)
+            are_rivals(self._aim, other) for other in list(self.others)
         )
+
+    def shares_proof(self, state: State, baseline: State | None) -> bool:
+        """Whether a state that meets this call's expectation may do so by another call's write."""
+        return bool(self.others) and meets_another(self._aim, list(self.others), state, baseline)
 
     def __enter__(self) -> None:
         self._outer = _within.get()
@@ -131,38 +121,3 @@ def _by_value(value: Any) -> Hashable:
     except TypeError:
         return id(value)
     return cast(Hashable, value)
-
-
-def _are_rivals(one: _Aim, other: _Aim) -> bool:
-    if one.gated and other.gated and one.gated.is_one_act_with(other.gated):
-        return False
-    try:
-        if isinstance(one.expectation, Has) and isinstance(other.expectation, Has):
-            fields = one.expectation.fields(one.asked)
-            return not set(fields).isdisjoint(other.expectation.fields(other.asked))
-        return _one_write_could_meet(one, other)
-    except Exception:
-        return True
-
-
-def _one_write_could_meet(one: _Aim, other: _Aim) -> bool:
-    first, second = one.expectation, other.expectation
-    if isinstance(first, Adds) and isinstance(second, Adds):
-        ours, theirs = first.wanted(one.asked, None), second.wanted(other.asked, None)
-        return all(_agree(ours[name], theirs[name]) for name in ours.keys() & theirs.keys())
-    for value, (expectation, asked, _) in (first, other), (second, one):
-        if isinstance(value, Equals) and not expectation.needs_baseline:
-            return expectation.judge(State(value.value), asked, None).met
-    # There is no looking into a predicate. But calls that differ in an argument that both of them
-    # judge by are about different things, such as two orders in one table.
-    ours, theirs = one.asked.arguments, other.asked.arguments
-    return all(same(ours[name], theirs[name]) for name in ours.keys() & theirs.keys())
-
-
-def _agree(one: object, other: object) -> bool:
-    """Whether one field could match both."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return all(_agree(one[key], other[key]) for key in one.keys() & other.keys())
-    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_agree, one, other))
-    return matches(one, other)

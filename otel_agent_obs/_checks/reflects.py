@@ -23,8 +23,9 @@ def reflects() -> Expectation:
     Fields are looked for in nested records, and in the one item of a list that is new or differs.
     `first_name` finds `firstName`. ISO dates compare as times, and numeric text equals a number.
     These cannot be compared: a name that is found twice, a list against a mapping, a list with
-    further items or in another order, text that differs only in case or surrounding space, a time
-    with a zone against one without, and a field that grew or shrank by the argument.
+    further items, a time with a zone against one without, and a field that grew or shrank by the
+    argument. Nor can what the tool seems to have tidied: text that it trimmed or put into one case,
+    or a list that it reordered. If none of the named fields changed, those are mismatches.
 
     A name can mislead. A refund's `amount` is not the order's, and an append that overwrote the
     text shows its argument. Where you know what to expect, `has` and `adds` are surer.

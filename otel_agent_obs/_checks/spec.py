@@ -137,10 +137,10 @@ class BoundCheck:
         self.expectation = _expectation(spec, Site(offered, self.read.names, late))
         self.needs_before = "before" in self.expectation.names
         unnamed = offered.names - parameters.names
-        self._target_names = [
+        target_names = _fields_of(spec.target or "")
+        self.target_names = [*target_names] or [
             name for name in self.read.names if not is_credential(name) and name not in unnamed
         ]
-        target_names = _fields_of(spec.target or "")
         if not (late or parameters.takes_keywords) and (unknown := target_names - parameters.names):
             raise TypeError(
                 f"target has the field {{{min(unknown)}}}, which no argument fills. "
@@ -204,7 +204,7 @@ class BoundCheck:
         template = self.spec.target
         if template is None:
             given = self.input(arguments)
-            parts = [as_text(encode(given[name])) for name in self._target_names if name in given]
+            parts = [as_text(encode(given[name])) for name in self.target_names if name in given]
             return "/".join([self.spec.name, *parts])
         try:
             return template.format_map(arguments)

@@ -6,6 +6,8 @@ import functools
 import hashlib
 import hmac
 import json
+import math
+import pickle
 from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterator
 from datetime import date, time, timedelta
@@ -18,7 +20,7 @@ from uuid import UUID
 
 import orjson
 
-from otel_agent_obs._payload.libraries import Opener, data_opener, numbers_of
+from otel_agent_obs._payload.libraries import TABLES, Opener, data_opener, looked_up, numbers_of
 
 MAX_DEPTH = 100
 TOO_DEEP = "<too deep>"
@@ -85,10 +87,6 @@ def attributes_of(value: object) -> dict[str, Any]:
     return {name: item for part in parts if isinstance(part, dict) for name, item in part.items()}
 
 
-def is_row(cls: type) -> bool:
-    return any(base.__module__ == "sqlite3" and base.__name__ == "Row" for base in cls.__mro__)
-
-
 def _watched(opened: Opener, visits: dict[int, int], value: object) -> Any:
     """Open a value, unless it is in a cycle: orjson would go round a hundred times to find out."""
     visits[id(value)] = count = visits.get(id(value), 0) + 1
@@ -127,8 +125,19 @@ def _sorted_atoms(value: set[Any]) -> list[Any]:
 def _array(array: Any) -> Any:
     if array.size <= _MAX_ARRAY or array.dtype.hasobject:
         return numbers_of(array)
-    shape = "x".join(map(str, array.shape))
-    return f"<{shape} {array.dtype.name} {hashlib.sha256(array.tobytes()).hexdigest()[:16]}>"
+    return _stand_in(array.shape, array.dtype.name, array.tobytes())
+
+
+def _table(table: Any) -> str:
+    """Its rows are not shown, yet two calls with different tables must not pass for repeats."""
+    # Equal tables may be pickled differently, but opening a large one would take seconds.
+    is_small = math.prod(table.shape) <= _MAX_ARRAY
+    data = encode_state(table) if is_small else pickle.dumps(table)
+    return _stand_in(table.shape, type(table).__name__, data)
+
+
+def _stand_in(shape: tuple[int, ...], kind: str, data: bytes) -> str:
+    return f"<{'x'.join(map(str, shape))} {kind} {hashlib.sha256(data).hexdigest()[:16]}>"
 
 
 def _opaque(value: object) -> str:
@@ -146,10 +155,13 @@ def _opener(cls: type) -> Opener:
         return lambda value: {**value.__dict__, **(value.__pydantic_extra__ or {})}
     if data_opener(cls) is numbers_of:
         return _array
+    if looked_up(TABLES, cls):
+        return _table
     if issubclass(cls, tuple) and hasattr(cls, "_asdict"):
         return lambda value: value._asdict()
     # Only containers known to be in memory: reading another Mapping may load a file or a table.
-    if is_row(cls) or issubclass(cls, MappingProxyType | UserDict | ChainMap):
+    is_row = looked_up({("sqlite3", "Row"): True}, cls)
+    if is_row or issubclass(cls, MappingProxyType | UserDict | ChainMap):
         return dict
     if issubclass(cls, tuple | deque | UserList):
         return list

@@ -59,18 +59,21 @@ def _message(message: Any) -> dict[str, Any]:
     return fields
 
 
-_IN_MEMORY: ByClass[Opener] = {
-    ("numpy", "generic"): numbers_of,
-    ("numpy", "ndarray"): numbers_of,
+TABLES: ByClass[Opener] = {
     ("pandas", "DataFrame"): _pandas_frame,
     ("pandas", "Series"): _pandas_series,
+    ("polars", "DataFrame"): lambda frame: frame.to_dicts(),
+    ("polars", "Series"): lambda series: series.to_list(),
+    ("pyarrow", "Table"): lambda table: table.to_pylist(),
+}
+_IN_MEMORY: ByClass[Opener] = {
+    **TABLES,
+    ("numpy", "generic"): numbers_of,
+    ("numpy", "ndarray"): numbers_of,
     ("pandas", "Index"): list,
     ("pandas", "ExtensionArray"): list,
     ("pandas", "NAType"): lambda _: None,
     ("pandas", "NaTType"): lambda _: None,
-    ("polars", "DataFrame"): lambda frame: frame.to_dicts(),
-    ("polars", "Series"): lambda series: series.to_list(),
-    ("pyarrow", "Table"): lambda table: table.to_pylist(),
     ("torch", "Tensor"): lambda tensor: tensor.tolist(),
     ("google", "Message"): _message,
 }

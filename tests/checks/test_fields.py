@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from pathlib import PurePosixPath
 from types import SimpleNamespace
 from uuid import UUID
 
@@ -292,3 +293,32 @@ def test_a_predicate_is_shown_by_its_source_beside_the_state_before(transparent)
     assert attributes["agent_obs.action.expected_state"] == '<predicate lambda s: s["n"] == 2>'
     assert attributes["agent_obs.previous.state"] == '{"n":1}'
     assert str(check.verdict) == "The state of count is not the expected one."
+
+
+@pytest.mark.parametrize(
+    ("page", "status"),
+    [
+        (lambda items: {"data": {"items": items}}, "observed"),
+        (lambda items: {"data": items, "errors": []}, "observed"),
+        (lambda items: {"tickets": items, "total": 0}, "needs_evidence"),
+        (lambda items: {"tickets": items * 2} if items else {}, "needs_evidence"),
+    ],
+)
+def test_adds_counts_the_items_of_a_page_and_never_its_keys(page, status):
+    items = []
+    with obs.check("page", read=lambda: page(items), expect=obs.adds()) as check:
+        items.append({"id": 1})
+    assert check.verdict.status == status
+
+
+@pytest.mark.parametrize("value", [Decimal("19.90"), PurePosixPath("a/b")])
+def test_text_matches_the_value_that_json_spells_so(value):
+    assert seen({"field": value}, field=str(value)).status == "observed"
+    assert seen({"field": value}, field="other").status == "not_observed"
+
+
+def test_adds_finds_fields_in_the_only_list_of_a_page():
+    page = {"tickets": [], "total": 0}
+    with obs.check("page", read=lambda: page, expect=obs.adds(id=1)) as check:
+        page["tickets"].append({"id": 1})
+    assert check.verdict.status == "observed"

@@ -89,3 +89,24 @@ def test_the_policy_of_one_destination_reaches_into_the_mismatches():
     [span] = exporter.get_finished_spans()
     assert "iban" in span.attributes["agent_obs.mismatches"]
     assert "hush" not in span.to_json()
+
+
+@pytest.mark.parametrize("target", [None, "card/{card}/{login}"])
+def test_neither_the_target_nor_the_baseline_nor_a_repr_gives_a_value_away(target):
+    state = {"note": "", "password": OLD}
+
+    @obs.tool(display={"card": "mask"})
+    @obs.check(
+        "account",
+        read=lambda card, login: state,
+        expect=obs.has(note="ok"),
+        target=target,
+        otherwise="raise",
+    )
+    def save(card, login):
+        state.update(note=OLD, password="third-hush")
+
+    with pytest.raises(obs.Unverified) as raised:
+        save(NEW, {"user": "ann", "api_key": "key-hush"})
+    assert "ann" in str(raised.value)
+    assert "hush" not in f"{raised.value} {raised.value!r}"

@@ -208,3 +208,48 @@ def test_a_call_that_never_began_is_forgotten():
         check(lambda: act())()
         gc.collect()
     assert not overlap._present
+
+
+SHAPES = {
+    "count": (lambda rows: len(rows), lambda n, goal: n >= goal),
+    "record": (lambda rows: {"goal": len(rows)}, lambda s, goal: s["goal"] >= goal),
+    "rows": (lambda rows: [{"id": n} for n in rows], lambda s, goal: len(s) >= goal),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_one_write_that_reaches_two_minimums_proves_neither(shape):
+    rows, (view, expect) = [], SHAPES[shape]
+
+    @obs.check("rows", read=lambda: view(rows), expect=expect)
+    async def fill(goal, lost=False):
+        await asyncio.sleep(0)
+        rows.extend([] if lost else range(1, goal + 1))
+        await asyncio.sleep(0)
+
+    assert together(fill(5), fill(3, lost=True)) == [OVERLAP] * 2
+    rows.clear()
+    assert together(fill(3), fill(5, lost=True)) == [OK, "expected_state_not_observed"]
+
+
+@pytest.mark.parametrize(
+    ("view", "expect", "orders"),
+    [
+        (dict.fromkeys, lambda state, order: order in state, (1, 2)),
+        (list, lambda state, order: order in state, (1, 2)),
+        (iter, lambda state, order: order in state, ("A-1", "A-17")),
+        (" ".join, lambda text, order: order in text, ("one", "two")),
+        (lambda done: {1, 2} - set(done), lambda state, order: order not in state, (1, 2)),
+        (lambda done: [{"order": n} for n in done], lambda s, order: {"order": order} in s, (1, 2)),
+    ],
+)
+def test_arguments_that_name_two_parts_of_a_state_keep_their_verdicts(view, expect, orders):
+    done = []
+
+    @obs.check("orders", read=lambda: view(done), expect=expect)
+    async def ship(order):
+        await asyncio.sleep(0)
+        done.append(order)
+        await asyncio.sleep(0)
+
+    assert together(*map(ship, orders)) == [OK, OK]

@@ -1,0 +1,133 @@
+"""Whether one write could be taken for the work of both of two calls that share a state."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from otel_agent_obs._assessment.fields import matches
+from otel_agent_obs._assessment.search import is_id_name, spelling
+from otel_agent_obs._assessment.states import same
+from otel_agent_obs._assessment.values import State
+from otel_agent_obs._checks.expectation import Asked, Equals, Expectation, Predicate
+from otel_agent_obs._checks.fields import Adds, Has
+
+if TYPE_CHECKING:
+    from otel_agent_obs._store.repeats import Try
+
+
+class Aim(NamedTuple):
+    """What one call means to bring about."""
+
+    expectation: Expectation
+    asked: Asked
+    gated: "Try | None"
+
+    def is_one_act_with(self, other: "Aim") -> bool:
+        return bool(self.gated and other.gated and self.gated.is_one_act_with(other.gated))
+
+
+def are_rivals(one: Aim, other: Aim) -> bool:
+    """As far as their expectations tell, whatever the state turns out to be."""
+    if one.is_one_act_with(other):
+        return False
+    try:
+        return _one_write_could_meet(one, other)
+    except Exception:
+        return True
+
+
+def _one_write_could_meet(one: Aim, other: Aim) -> bool:
+    first, second = one.expectation, other.expectation
+    if isinstance(first, Has) and isinstance(second, Has):
+        return not set(first.fields(one.asked)).isdisjoint(second.fields(other.asked))
+    if isinstance(first, Adds) and isinstance(second, Adds):
+        return _agree(first.wanted(one.asked, None), second.wanted(other.asked, None))
+    for value, (expectation, asked, _) in (first, other), (second, one):
+        if isinstance(value, Equals) and not expectation.needs_baseline:
+            return expectation.judge(State(value.value), asked, None).met
+    return not _differing(one, other)  # If some do, `meets_another` decides.
+
+
+def _agree(one: object, other: object) -> bool:
+    """Whether one field could match both."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_agree(one[key], other[key]) for key in one.keys() & other.keys())
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_agree, one, other))
+    return matches(one, other)
+
+
+def _differing(one: Aim, other: Aim) -> list[str]:
+    """The arguments that both judge by, and in which they differ."""
+    ours, theirs = one.asked.arguments, other.asked.arguments
+    return [name for name in ours.keys() & theirs.keys() if not same(ours[name], theirs[name])]
+
+
+def meets_another(one: Aim, others: Sequence[Aim], state: State, baseline: State | None) -> bool:
+    """There is no looking into a predicate, but the state that met it can be looked into.
+
+    Two order ids name two parts of a table, and each takes a write of its own. Two minimums name
+    nothing in a count, and one write may reach both.
+    """
+    unclear = [
+        other
+        for other in others
+        if Predicate in (type(one.expectation), type(other.expectation))
+        and not one.is_one_act_with(other)
+    ]
+    if not unclear:
+        return False
+    parts = _Parts(state, baseline)
+    return any(not parts.tell_apart(one, other) and _may_meet(other, state) for other in unclear)
+
+
+def _may_meet(aim: Aim, state: State) -> bool:
+    if aim.expectation.needs_baseline or state.given is not state.live:  # A cursor is used up.
+        return True
+    try:
+        return aim.expectation.judge(state, aim.asked, None).met
+    except Exception:  # As on a row that is not there yet.
+        return False
+
+
+class _Parts:
+    """What an argument may name in a state: a key, an item, an item's field, or a piece of text."""
+
+    def __init__(self, *states: State | None) -> None:
+        leaves = [leaf for state in states if state for leaf in _leaves(state.value)]
+        self._texts = {value.casefold() for _, value in leaves if isinstance(value, str)}
+        self._fields: dict[str, set[str]] = {}
+        for field, value in leaves:
+            if field is not None:
+                self._fields.setdefault(str(value), set()).add(spelling(field))
+
+    def tell_apart(self, one: Aim, other: Aim) -> bool:
+        for name in _differing(one, other):
+            ours, theirs = (
+                [value for _, value in _leaves(State(aim.asked.arguments[name]).value)]
+                for aim in (one, other)
+            )
+            if any(value not in theirs and self._names(name, value, theirs) for value in ours):
+                return True
+        return False
+
+    def _names(self, name: str, value: object, theirs: list[Any]) -> bool:
+        if fields := self._fields.get(str(value)):
+            # A number may be anywhere by chance, so it must stand alone or under a fitting name.
+            is_number = isinstance(value, int | float)
+            return not is_number or is_id_name(name) or bool(fields & {"", spelling(name)})
+        if not isinstance(value, str) or any(value in str(text) for text in theirs):
+            return False  # Whoever writes "abc" has written "ab" too.
+        return any(value.casefold() in text for text in self._texts)
+
+
+def _leaves(value: Any, field: object = None, depth: int = 0) -> Iterator[tuple[object, Any]]:
+    """Each key and value, with the name of its field in an item. Outside any item, that is None."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield "", key
+            yield from _leaves(item, key if depth else None, depth + 1)
+    elif isinstance(value, list | set):
+        for item in value:
+            yield from _leaves(item, "", depth + 1)
+    else:
+        yield field, value
