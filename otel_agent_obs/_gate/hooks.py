@@ -33,12 +33,12 @@ class Request:
 
     Example:
         >>> def show(request):
-        ...     print(request.tool, request.arguments, request.phase)
+        ...     print(request.tool, request.arguments["cents"], request.phase)
         >>> @obs.Gate(guards=[show])
         ... def pay(invoice, cents=4200):
         ...     pass
         >>> pay("INV-7")
-        pay {'invoice': 'INV-7', 'cents': 4200} proposed
+        pay 4200 proposed
 
     Args:
         tool: The function's name.

@@ -16,6 +16,7 @@ from otel_agent_obs._store.database import Database, Row, Transaction
 from otel_agent_obs._store.repeats import Try
 
 _FIRST_PAUSE = 1.0
+_FEW = 100
 _GROWTH = 1.5
 _LAST_LOOK = 5.0  # Seconds that a worker has for the look at the deadline, before another may try.
 
@@ -115,12 +116,14 @@ def release(transaction: Transaction, call_id: str) -> None:
 
 def due(database: Database) -> list[Row]:
     """Which rows are due, longest first. This reads none that is not."""
+    query = (
+        "SELECT id, call_id, definition, check_name, tool, stage FROM agent_obs_awaited "
+        "WHERE due_at <= ? ORDER BY due_at"
+    )
     with database.transaction(write=False) as transaction:
-        return transaction.run(
-            "SELECT id, call_id, definition, check_name, tool, stage FROM agent_obs_awaited "
-            "WHERE due_at <= ? ORDER BY due_at",
-            transaction.now,
-        )
+        # With no limit, PostgreSQL guesses that many are due, and scans the table.
+        rows = transaction.run(f"{query} LIMIT {_FEW}", transaction.now)
+        return rows if len(rows) < _FEW else transaction.run(query, transaction.now)
 
 
 def take(database: Database, id: str, hold: float) -> Due | None:

@@ -1,7 +1,7 @@
 """The store in a PostgreSQL database. Importing this module needs psycopg."""
 
-import time
-from collections.abc import Generator, Iterator
+import socket
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import psycopg
 from otel_agent_obs._store import dialects
 from otel_agent_obs._store.forking import ForkAware
 from otel_agent_obs._store.pool import Pool
+from otel_agent_obs._store.watchdog import Watchdog
 
 # Seconds that a server may take to answer, beyond what it was allowed to spend on the statement.
 GRACE = 2.0
@@ -17,28 +18,38 @@ GRACE = 2.0
 _inherited: list[Pool] = []
 
 
-class _Connection(psycopg.Connection[Any]):
-    """Gives up on a server that has gone silent, as the old one does after a failover.
+class _Connection:
+    """A psycopg connection that waits only so long for each answer."""
 
-    The server's time limits cannot do that, nor can TCP's when a proxy is in between. psycopg's
-    pool has none of its own: it would hang in the very check that it makes of a connection.
-    """
+    def __init__(self, options: dict[str, Any], watchdog: Watchdog) -> None:
+        # Prepared statements would not survive a pooler such as PgBouncer.
+        self._real = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        # A duplicate, since libpq may close its own descriptor, and another file take the number.
+        self._line = socket.fromfd(self._real.fileno(), socket.AF_INET, socket.SOCK_STREAM)
+        self._watchdog = watchdog
 
-    patience = GRACE
+    def execute(self, sql: Any, values: Sequence[object] = (), patience: float = 0) -> Any:
+        with self._watchdog.watching(self._line, patience or dialects.TIMEOUT + GRACE):
+            return self._real.execute(sql, values or None)
 
-    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().wait(_within(self.patience, gen), *args, **kwargs)
+    def begin(self, patience: float = 0) -> "_Connection":
+        try:
+            # At a stricter isolation level, a transaction would not see what it had waited for.
+            # The idle limit frees the locks of a host that has vanished.
+            self.execute(
+                "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                f"SET LOCAL statement_timeout = {dialects.TIMEOUT * 1000:.0f};"
+                f"SET LOCAL idle_in_transaction_session_timeout = {dialects.TIMEOUT * 2000:.0f}",
+                patience=patience,
+            )
+        except BaseException:
+            self.close()
+            raise
+        return self
 
-
-def _within(seconds: float, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    deadline, ready = time.monotonic() + seconds, None
-    try:
-        while True:
-            ready = yield exchange.send(ready)
-            if not ready and time.monotonic() > deadline:
-                raise psycopg.OperationalError(f"the server was silent for {seconds:g} s")
-    except StopIteration as done:
-        return done.value
+    def close(self) -> None:
+        self._real.close()
+        self._line.close()
 
 
 class Postgres(ForkAware):
@@ -67,7 +78,7 @@ class Postgres(ForkAware):
         self.label = f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"
         timeout = max(2, round(dialects.TIMEOUT))
         self._options: dict[str, Any] = {"connect_timeout": timeout, **given}
-        self._pool = Pool(self.connections, self.label)
+        self._pool, self._watchdog = Pool(self.connections, self.label), Watchdog()
         super().__init__()
 
     @contextmanager
@@ -97,14 +108,13 @@ class Postgres(ForkAware):
         self._pool.close()
 
     def _begin(self) -> _Connection:
-        if (connection := self._pool.take()) is not None:
+        connection: _Connection | None = self._pool.take()
+        if connection:
             try:
-                return _begun(connection, GRACE)
+                return connection.begin(GRACE)
             except psycopg.Error:  # What ended this one has most likely ended the others too.
                 self._pool.close()
-        # Prepared statements would not survive a pooler such as PgBouncer.
-        connection = _Connection.connect(autocommit=True, prepare_threshold=None, **self._options)
-        return _begun(connection, dialects.TIMEOUT + GRACE)
+        return _Connection(self._options, self._watchdog).begin()
 
     def _commit(self, connection: _Connection) -> None:
         try:
@@ -118,21 +128,4 @@ class Postgres(ForkAware):
         if child:
             # Using or closing its connections would disturb the parent, which shares their sockets.
             _inherited.append(self._pool)
-            self._pool = Pool(self.connections, self.label)
-
-
-def _begun(connection: _Connection, patience: float) -> _Connection:
-    connection.patience = patience
-    try:
-        # At a stricter isolation level, a transaction would not see what it had waited for.
-        # The idle limit frees the locks of a host that has vanished.
-        connection.execute(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;"
-            f"SET LOCAL statement_timeout = {dialects.TIMEOUT * 1000:.0f};"
-            f"SET LOCAL idle_in_transaction_session_timeout = {dialects.TIMEOUT * 2000:.0f}"
-        )
-    except BaseException:
-        connection.close()
-        raise
-    connection.patience = dialects.TIMEOUT + GRACE
-    return connection
+            self._pool, self._watchdog = Pool(self.connections, self.label), Watchdog()

@@ -368,6 +368,14 @@ def test_only_final_verdicts_are_counted(payouts, monkeypatch):
     assert counted == ["not_observed"]
 
 
+def test_every_row_that_is_due_is_read_in_one_round(payouts, monkeypatch):
+    monkeypatch.setattr("otel_agent_obs._store.awaited._FEW", 2)
+    pay = payouts.check()(accept)
+    for invoice in "ABC":
+        pay(invoice)
+    assert payouts.after(3601) == [NOT_OBSERVED] * 3
+
+
 def test_the_backlog_has_the_number_and_age_of_what_is_open(payouts, store):
     assert backlog(store._database).awaited == (0, 0)
     payouts.gate()(payouts.check()(accept))("A")
