@@ -9,12 +9,17 @@ services:
   collector:
     image: otel/opentelemetry-collector-contrib:0.159.0
     working_dir: /config
-    command: [--config=collector.yaml, --config=sampling.yaml, --config=forward.yaml]
+    command:
+      - --config=collector.yaml
+      - --config=sampling.yaml
+      - --config=forward.yaml
+      - --config=metrics.yaml
     volumes:
       - ./otelcol/collector.yaml:/config/collector.yaml:ro
       # Compose merges mounts but not commands, so each option is a mount that a file replaces.
       - ./otelcol/off.yaml:/config/sampling.yaml:ro
       - ./otelcol/off.yaml:/config/forward.yaml:ro
+      - ./otelcol/off.yaml:/config/metrics.yaml:ro
     ports:
       - 127.0.0.1:4317:4317 # OTLP over gRPC
       - 127.0.0.1:4318:4318 # OTLP over HTTP

@@ -2,8 +2,7 @@
 receivers:
   kafka:
     brokers: ["${env:KAFKA_BROKER}"]
-    traces:
-      topic: jaeger-spans
+    # It reads the default topic, otlp_spans. Jaeger 2.12 and 2.20 share no key that names another.
     group_id: jaeger-ingester
     initial_offset: earliest
 

@@ -1,4 +1,4 @@
-# Jaeger that writes spans to Kafka and reads them from OpenSearch. It holds no state.
+# Jaeger that writes spans to Kafka's topic otlp_spans, and reads them from OpenSearch.
 receivers:
   otlp:
     protocols:
@@ -8,8 +8,6 @@ receivers:
 exporters:
   kafka:
     brokers: ["${env:KAFKA_BROKER}"]
-    traces:
-      topic: jaeger-spans
     partition_traces_by_id: true
     producer:
       required_acks: -1 # all replicas in sync
@@ -24,6 +22,10 @@ extensions:
       main:
         opensearch:
           server_urls: ["${env:OPENSEARCH_URL}"]
+          # An older trace is not found, even by its id: match this to your retention policy.
+          # A request names each day's index, so past 120 days raise OpenSearch's
+          # http.max_initial_line_length too, by 30 bytes a day.
+          max_span_age: 2880h
   jaeger_query:
     storage:
       traces: main
