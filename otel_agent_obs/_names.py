@@ -55,6 +55,12 @@ EXCEPTION_TYPE: Final = "exception.type"
 EXCEPTION_MESSAGE: Final = "exception.message"
 EXCEPTION_STACKTRACE: Final = "exception.stacktrace"
 
+EVALUATION_EVENT: Final = "gen_ai.evaluation.result"
+EVALUATION_NAME: Final = "gen_ai.evaluation.name"
+EVALUATION_LABEL: Final = "gen_ai.evaluation.score.label"
+EVALUATION_VALUE: Final = "gen_ai.evaluation.score.value"
+EVALUATION_EXPLANATION: Final = "gen_ai.evaluation.explanation"
+
 TOKEN_USAGE_METRIC: Final = "gen_ai.client.token.usage"
 DURATION_METRIC: Final = "gen_ai.client.operation.duration"
 TOKEN_TYPE: Final = "gen_ai.token.type"
@@ -136,7 +142,6 @@ UNCHECKED: Final = "unchecked"
 VERDICT_COUNTS: Final = {
     verdict: f"agent_obs.verdicts.{verdict}" for verdict in (*GLYPHS, *FINDINGS, UNCHECKED)
 }
-VERDICTS_METRIC: Final = "agent_obs.verdicts"
 
 # --- The gate ---
 
@@ -165,6 +170,16 @@ PAGE_BYTES: Final = "agent_obs.page.bytes"
 PAGE_SKIPPED_FRAMES: Final = "agent_obs.page.skipped_frames"
 PAGE_URL: Final = "agent_obs.page.url"
 PAGE_TEXT: Final = "agent_obs.page.text"
+
+# --- Our metrics, and the labels that no span has ---
+
+VERDICTS_METRIC: Final = "agent_obs.verdicts"
+DECISIONS_METRIC: Final = "agent_obs.gate.decisions"
+DROPPED_METRIC: Final = "agent_obs.spans.dropped"
+UNSETTLED_METRIC: Final = "agent_obs.unsettled_calls"
+AWAITED_METRIC: Final = "agent_obs.awaited_verdicts"
+CAUSE: Final = "agent_obs.cause"
+STORE: Final = "agent_obs.store"
 
 # --- Added by the projection ---
 

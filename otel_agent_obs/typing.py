@@ -2,6 +2,7 @@
 
 from otel_agent_obs._assessment.mismatches import Mismatch
 from otel_agent_obs._assessment.records import Status
+from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._checks.check import Check
 from otel_agent_obs._checks.expectation import Expectation
 from otel_agent_obs._payload.policy import Display
@@ -22,4 +23,5 @@ __all__ = [
     "Status",
     "StoreError",
     "ToolResult",
+    "TracedVerdict",
 ]

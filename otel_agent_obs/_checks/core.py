@@ -9,14 +9,14 @@ from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.observation import Observation
 from otel_agent_obs._checks.spec import BoundCheck, CheckSpec
 from otel_agent_obs._scopes.context import framework_span
-from otel_agent_obs._scopes.outcomes import Pause, asks_for_input
+from otel_agent_obs._scopes.outcomes import Pause, Unconfirmed, asks_for_input
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._steps import Steps, arun, run
 
 NeverBegan = Callable[[BaseException], bool]
 
 
-class Unverified(Exception):
+class Unverified(Unconfirmed):
     """The action returned, but its effect was not observed. Raised under `otherwise="raise"`.
 
     Example:

@@ -1,14 +1,15 @@
-"""Hands a verdict or a finding to its receivers: gates, the run, metrics, the log and the trace."""
+"""Hands a verdict or a finding to its receivers: gates, the run, metrics, log and trace."""
 
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-from opentelemetry import metrics, trace
+from opentelemetry import trace
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._assessment.records import Finding, Verdict
 from otel_agent_obs._assessment.sources import Misuse
+from otel_agent_obs._checks import reporting
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, Conclusion
 from otel_agent_obs._checks.span import write_claim_span, write_span
 from otel_agent_obs._checks.spec import BoundCheck
@@ -56,10 +57,6 @@ _witnesses: ContextVar[tuple[Witnessed, ...]] = ContextVar("agent_obs.witnesses"
 # A later verdict is reached in a context of its own, so those who wait for one are listed here.
 _awaiting: dict[int, Witnessed] = {}
 
-_verdict_count = metrics.get_meter(_names.LIBRARY).create_counter(
-    _names.VERDICTS_METRIC, "{verdict}", "Observations of state, by check and verdict."
-)
-
 
 @contextlib.contextmanager
 def witness(*, claims: bool = False, later: bool = False) -> Iterator[Witnessed]:
@@ -92,8 +89,9 @@ def publish_claim(verdict: Verdict) -> None:
                 seen.append(verdict)
         if run := current_run():
             run.add_verdict(verdict)
-        _count_verdict(verdict)
-        write_claim_span(verdict)
+        span = write_claim_span(verdict)
+        reporting.count(verdict)
+        reporting.score(verdict, span)
     except Exception:
         _faults.report("recording a verdict")
 
@@ -123,11 +121,16 @@ def _tell_run(conclusion: Conclusion) -> None:
 
 def _count(conclusion: Conclusion) -> None:
     if isinstance(conclusion.outcome, Verdict) and conclusion.outcome.final:
-        _count_verdict(conclusion.outcome)
+        reporting.count(conclusion.outcome, conclusion.raised, enclosing_tool())
 
 
-def _count_verdict(verdict: Verdict) -> None:
-    _verdict_count.add(1, {_names.CHECK: str(verdict.check), _names.VERDICT: verdict.status})
+def _write_and_score(conclusion: Conclusion) -> None:
+    span: trace.Span = trace.INVALID_SPAN
+    try:
+        span = write_span(conclusion)
+    finally:
+        if isinstance(conclusion.outcome, Verdict) and conclusion.outcome.final:
+            reporting.score(conclusion.outcome, span)
 
 
 def _warn_of_failed_read(conclusion: Conclusion) -> None:
@@ -137,7 +140,7 @@ def _warn_of_failed_read(conclusion: Conclusion) -> None:
         conclusion.check.warn("could not read or judge its state", why)
 
 
-_RECEIVERS = (_tell_witnesses, _tell_run, _count, _warn_of_failed_read, write_span)
+_RECEIVERS = (_tell_witnesses, _tell_run, _count, _warn_of_failed_read, _write_and_score)
 
 
 def note_pause() -> None:

@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from opentelemetry.trace import StatusCode
+from opentelemetry.trace import Span, StatusCode
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import PREDICATE, finding_attributes, verdict_attributes
@@ -33,7 +33,7 @@ _READ_TARGET = _names.SNAPSHOT + "target"
 _FINGERPRINT = _names.SNAPSHOT + "fingerprint"
 
 
-def write_span(conclusion: Conclusion) -> None:
+def write_span(conclusion: Conclusion) -> Span:
     name, outcome = conclusion.check.spec.name, conclusion.outcome
     if isinstance(outcome, Verdict):
         title, facts = _names.observation_name(outcome.status, name), verdict_attributes(outcome)
@@ -53,9 +53,10 @@ def write_span(conclusion: Conclusion) -> None:
         raise
     finally:
         call.end()
+    return call.span
 
 
-def write_claim_span(verdict: Verdict) -> None:
+def write_claim_span(verdict: Verdict) -> Span:
     facts = {_names.CHECK: verdict.check, _names.ACTION + "correlation_id": verdict.correlation_id}
     title = _names.observation_name(verdict.status, str(verdict.check))
     call = _ObservationCall(title, facts | verdict_attributes(verdict), enclosing_policy())
@@ -63,6 +64,7 @@ def write_claim_span(verdict: Verdict) -> None:
     with call:
         call.mark_error(verdict)
         call.capture(_names.CLAIM, verdict.observed_state)
+    return call.span
 
 
 class _ObservationCall(Call):

@@ -1,7 +1,9 @@
 """`configure`, `flush` and `shutdown`: the usual pipeline, in one line."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
@@ -11,15 +13,23 @@ from opentelemetry.trace import Span
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Status
+from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._export import destinations, environment
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._export.exporters import ExporterTransport
+from otel_agent_obs._export.extras import extras, open_metrics
 from otel_agent_obs._export.installation import Installation, install, installed, lock
 from otel_agent_obs._export.pipeline import all_within
 from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._payload.policy import Display
 from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.validation import Detail, require_detail, require_exceptions
+from otel_agent_obs._scopes.validation import (
+    Detail,
+    require_callback,
+    require_detail,
+    require_exceptions,
+)
+from otel_agent_obs._scopes.wrapping import is_async, is_generator
 
 DETAIL_VARIABLE = "OTEL_AGENT_OBS_DETAIL"
 
@@ -37,6 +47,8 @@ def configure(
     pauses: type[BaseException] | Iterable[type[BaseException]] = (),
     error_on: Status | Iterable[Status] = (),
     current_span: Callable[[], Span | None] | None = None,
+    metrics: bool = False,
+    on_verdict: Callable[[TracedVerdict], object] | None = None,
 ) -> None:
     """Turn tracing on. With no destination named, spans go where `OTEL_*` says, over OTLP/HTTP.
 
@@ -62,6 +74,11 @@ def configure(
         pauses: Exceptions that mean that a call is paused, not failed.
         error_on: Verdicts, besides `blocked`, that give an observation's span the status ERROR.
         current_span: Finds a framework's tool span, where the framework does not make it current.
+        metrics: Also export this library's metrics: to `endpoint` and `file`, or else where
+            `OTEL_*` says. A meter provider of the host's gets them in any case, and then only
+            a named destination gets them too.
+        on_verdict: Called with each final verdict, in order, on a thread of its own. What it
+            raises is logged. Up to 10,000 verdicts wait for it, and at exit it gets 1.5 seconds.
 
     Raises:
         ValueError: The endpoint is malformed, or a detail, protocol, exporter, verdict or display
@@ -87,13 +104,27 @@ def configure(
     if exporter is not None and (isinstance(exporter, type) or not hasattr(exporter, "export")):
         raise TypeError("exporter must be a SpanExporter, such as InMemorySpanExporter()")
     pauses = require_exceptions("pauses", pauses)
+    if not isinstance(metrics, bool):
+        raise TypeError("metrics must be True or False")
+    if on_verdict is not None:
+        if not callable(on_verdict) or is_async(on_verdict) or is_generator(on_verdict):
+            raise TypeError("on_verdict must be a plain function: it runs on a thread of its own")
+        require_callback("on_verdict", on_verdict, ("verdict",), can_await=False)
 
     with lock:
         ours = install(service_name)
         deliveries = [] if disabled else _deliveries(ours, endpoint, file, exporter)
         if ours.made_provider and service_name:
             projector.copier.resource = Resource({SERVICE_NAME: service_name})
+        resource = projector.copier.shown_resource(ours.provider.resource)
+        try:
+            measured = open_metrics(endpoint, file, resource) if metrics and not disabled else None
+        except Exception:
+            all_within(0, [delivery.shutdown for delivery in deliveries])
+            raise
         ours.pipeline.redirect(projector, deliveries, EXIT_SECONDS)
+        extras.use_metrics(measured, EXIT_SECONDS)
+        extras.use_on_verdict(on_verdict, EXIT_SECONDS)
         settings.digest_key = digest_key.encode() if isinstance(digest_key, str) else digest_key
         settings.display, settings.keep = dict(display or {}), keep
         settings.pauses = pauses
@@ -105,6 +136,8 @@ def configure(
 
 def flush(timeout: float = 5) -> bool:
     """Send the spans that have ended. True only if all since the last flush have arrived.
+
+    It also sends the metrics, and waits for `on_verdict` to catch up.
 
     Example:
         >>> obs.configure("support", file="traces.jsonl")
@@ -118,7 +151,7 @@ def flush(timeout: float = 5) -> bool:
     """
     ours = installed()
     jobs = [lambda seconds: ours.pipeline.force_flush(seconds * 1000)] if ours else []
-    return all_within(timeout, [*jobs, _flush_provider])
+    return all_within(timeout, [*jobs, *extras.flushes(), _flush_provider])
 
 
 def shutdown(timeout: float = 5) -> bool:
@@ -135,7 +168,10 @@ def shutdown(timeout: float = 5) -> bool:
     with lock:
         ours = installed()
         jobs = [lambda seconds: ours.pipeline.redirect(Projector(), (), seconds)] if ours else []
-        return all_within(timeout, [*jobs, _flush_provider])
+        deadline = time.monotonic() + timeout
+        done = all_within(timeout, [*jobs, partial(extras.use_on_verdict, None), _flush_provider])
+        # Last, so that they count the spans that were dropped just now.
+        return extras.use_metrics(None, deadline - time.monotonic()) and done
 
 
 def _flush_provider(timeout: float) -> bool:

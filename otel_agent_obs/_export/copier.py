@@ -68,11 +68,11 @@ class Copier:
         if known is None:
             if len(self._origins) >= _MAX_ORIGINS:
                 self._origins.clear()
-            shown = self._shown_resource(resource), scope and _shown_scope(scope)
+            shown = self.shown_resource(resource), scope and _shown_scope(scope)
             known = self._origins[key] = shown, (resource, scope)
         return known[0]
 
-    def _shown_resource(self, resource: Resource) -> Resource:
+    def shown_resource(self, resource: Resource) -> Resource:
         given = {**resource.attributes, **(self.resource.attributes if self.resource else {})}
         attributes = {
             well_formed(key): MASK if is_credential(key) else fitted(value)[0]

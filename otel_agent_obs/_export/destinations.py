@@ -38,10 +38,7 @@ def from_environment() -> list[Delivery]:
 
 def otlp(endpoint: str | None) -> Delivery:
     """Send to a base URL or a full traces URL; with None, to the one that `OTEL_*` names."""
-    source = environment.otlp("PROTOCOL")
-    protocol = environment.word(source)
-    if protocol not in ("", "http/protobuf", "grpc"):
-        raise ValueError(f"{source} is {protocol!r}. Set it to http/protobuf or grpc.")
+    protocol = protocol_in(environment.otlp("PROTOCOL"))
     source = "endpoint"
     if endpoint is None:
         source = environment.otlp("ENDPOINT")
@@ -49,6 +46,13 @@ def otlp(endpoint: str | None) -> Delivery:
     if protocol == "grpc":
         return _grpc("http://localhost:4317" if endpoint is None else endpoint.strip(), source)
     return _http("http://localhost:4318" if endpoint is None else endpoint.strip(), source)
+
+
+def protocol_in(variable: str) -> str:
+    protocol = environment.word(variable)
+    if protocol not in ("", "http/protobuf", "grpc"):
+        raise ValueError(f"{variable} is {protocol!r}. Set it to http/protobuf or grpc.")
+    return protocol
 
 
 def file(path: str | os.PathLike[str]) -> Delivery:
@@ -61,7 +65,7 @@ def file(path: str | os.PathLike[str]) -> Delivery:
 def _http(endpoint: str, source: str) -> Delivery:
     from otel_agent_obs._export.otlp_http import HttpTransport
 
-    url = _parse(endpoint, source, example="http://localhost:4318")
+    url = parse(endpoint, source, example="http://localhost:4318")
     path = url.path.rstrip("/")
     # OpenTelemetry takes this variable as it stands, which is the way to reach any other path.
     if not (path and source == OTEL_EXPORTER_OTLP_TRACES_ENDPOINT):
@@ -80,7 +84,7 @@ def _grpc(endpoint: str, source: str) -> Delivery:
         secure = insecure == "false" or (not insecure and settings.certificate is not None)
         return Delivery(GrpcTransport(f"{scheme.lower()}:{path}", secure, settings), endpoint)
     bare = "://" not in endpoint
-    url = _parse(f"https://{endpoint}" if bare else endpoint, source, "http://localhost:4317")
+    url = parse(f"https://{endpoint}" if bare else endpoint, source, "http://localhost:4317")
     if bare:
         return Delivery(GrpcTransport(_host(url), insecure != "true", settings), _host(url))
     # The specification lets the scheme decide alone. Python's SDK adds TLS where it is asked for.
@@ -88,7 +92,7 @@ def _grpc(endpoint: str, source: str) -> Delivery:
     return Delivery(GrpcTransport(_host(url), secure, settings), f"{url.scheme}://{_host(url)}")
 
 
-def _parse(endpoint: str, source: str, example: str) -> SplitResult:
+def parse(endpoint: str, source: str, example: str) -> SplitResult:
     # The message does not quote the URL, which may hold a password.
     problem = f"{source} must be an http or https URL with a valid host and port, like {example}."
     try:

@@ -33,7 +33,7 @@ class FileTransport(OtlpTransport):
 
     def send(self, spans: Sequence[Encoded]) -> Answer:
         try:
-            self._append(_json_line(spans))
+            self.append(_json_line(spans))
         except OSError as error:
             return Answer(Result.UNAVAILABLE, cause_of(error))
         with suppress(OSError):
@@ -45,7 +45,7 @@ class FileTransport(OtlpTransport):
         child._found_torn, child._scraps = self._found_torn or bool(self._scraps), []
         return child
 
-    def _append(self, line: bytes) -> None:
+    def append(self, line: bytes) -> None:
         after_tear = (self._found_torn or self._scraps) and _ends_mid_line(self._path)
         start = b"\n" if after_tear else b""
         # One write in append mode: the lines of several processes do not interleave.

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from enum import StrEnum
 
+from otel_agent_obs._export import losses
 from otel_agent_obs._export.transport import Answer
 from otel_agent_obs._faults import logger
 
@@ -30,6 +31,7 @@ class OutageLog:
     def __init__(self, name: str) -> None:
         self.dropped = 0
         self._name = name
+        self._totals = losses.totals()
         self._lock = threading.RLock()
         self._unreported: Counter[Loss] = Counter()
         self._dropping_since = 0.0
@@ -52,6 +54,7 @@ class OutageLog:
                 self._dropping_since = time.monotonic()
             self.dropped += spans
             self._unreported[loss] += spans
+        self._totals.add(spans, loss.name.lower())
 
     def trying(self) -> None:
         if self._trying_since is None:

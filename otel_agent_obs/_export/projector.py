@@ -20,12 +20,14 @@ from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_whole
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._payload.scan import scan
+from otel_agent_obs._scopes.evaluations import evaluation, host_logs
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import Content
 from otel_agent_obs._scopes.validation import require_detail
 
 PROJECTION_VERSION = "1"
 
+_EVALUATED = (_names.CHECK, _names.VERDICT, _names.REASON)
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 
@@ -189,10 +191,22 @@ class Projector:
         links: list[Link],
         description: str | None,
     ) -> ReadableSpan:
+        if _names.CHECK in attributes:
+            events = [*events, *_evaluation(ended)]
         status = ended.status
         if description != status.description:
             status = Status(status.status_code, description)
         return self.copier.copy(ended.span, ended.name, status, attributes, events, links)
+
+
+def _evaluation(ended: Ended) -> list[Event]:
+    """Made here, so that it costs the agent's thread nothing."""
+    own = ended.attributes
+    if own.get(_names.VERDICT) not in _names.GLYPHS or own.get(_names.FINAL) is False:
+        return []
+    facts = (fitted_name(str(own.get(key, ""))) for key in _EVALUATED)
+    event = Event(_names.EVALUATION_EVENT, evaluation(*facts), ended.span.end_time)
+    return [] if host_logs() else [event]
 
 
 def _evidence_summary(key: str, attributes: Mapping[str, Any]) -> Any:

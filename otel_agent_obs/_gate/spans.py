@@ -1,4 +1,4 @@
-"""How a gate's decisions show in the trace. Nothing here affects them."""
+"""How a gate's decisions show in the trace and in metrics. Nothing here affects them."""
 
 from typing import Any
 
@@ -10,11 +10,17 @@ from otel_agent_obs import _faults, _names
 from otel_agent_obs._gate.hooks import Denied
 from otel_agent_obs._scopes.engine import Call, child
 from otel_agent_obs._scopes.kinds import enclosing_tool
+from otel_agent_obs._scopes.meters import PerMeter
 from otel_agent_obs._scopes.outcomes import Outcome
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._store.records import ApprovalRecord
 
 _propagator = TraceContextTextMapPropagator()
+_counters = PerMeter(
+    lambda meter: meter.create_counter(
+        _names.DECISIONS_METRIC, "{decision}", "Gated calls, by tool and decision."
+    )
+)
 
 
 class Spans:
@@ -32,7 +38,7 @@ class Spans:
         self._mark(self._ids)
 
     def decided(self, decision: str) -> None:
-        self._mark({_names.GATE_DECISION: decision})
+        self._decide({_names.GATE_DECISION: decision})
 
     def degraded(self) -> None:
         self._mark({_names.GATE_AUDIT_DEGRADED: True})
@@ -45,7 +51,7 @@ class Spans:
 
     def denied(self, denial: Denied) -> None:
         decision = {_names.GATE_DECISION: "denied", _names.GATE_DECIDED_BY: denial.decided_by}
-        self._mark(decision)
+        self._decide(decision)
         call = child(f"{_names.DENIED} {self._tool}", self._ids | decision, self._arguments)
         call.capture(_names.GATE_REASON, denial.reason)
         call.end(denial)
@@ -78,6 +84,14 @@ class Spans:
                     self._span.add_link(first)
         except Exception:
             _faults.report("linking a call to its approval")
+
+    def _decide(self, decision: dict[str, str]) -> None:
+        self._mark(decision)
+        try:
+            for counter in _counters():
+                counter.add(1, {_names.TOOL_NAME: self._tool, **decision})
+        except Exception:
+            _faults.report("counting a gate's decision")
 
     def _mark(self, attributes: dict[str, Any]) -> None:
         try:

@@ -36,7 +36,7 @@ class ModelCall(Call):
 
     client: str | None = None  # the vendor whose client is called, if that is known
     _watched = False
-    _instruments: Instruments | None = None
+    _instruments: tuple[Instruments, ...] = ()
     _streaming_api: Api | None = None
     _transcript: Transcript | None = None
     _last_chunk: float | None = None
@@ -163,8 +163,9 @@ class ModelCall(Call):
         reply = facts.id or facts.usage  # Not every API gives its replies an id.
         if isinstance(self.outer, ModelCall):
             self.outer._inner_reply = reply
-        if self._instruments and not (reply and reply == self._inner_reply):
-            self._instruments.record(summary, seconds, self._context)
+        if not (reply and reply == self._inner_reply):
+            for each in self._instruments:
+                each.record(summary, seconds, self._context)
         if self.recording:
             self._price(summary)
 

@@ -7,6 +7,7 @@ from opentelemetry import metrics
 from opentelemetry.context import Context
 
 from otel_agent_obs import _names
+from otel_agent_obs._scopes.meters import PerMeter
 
 # Each has few values. An id or content here would make a series for every call.
 _DIMENSIONS = (_names.OPERATION, _names.PROVIDER, _names.REQUEST_MODEL, _names.RESPONSE_MODEL)
@@ -94,15 +95,4 @@ def _by_modality(summary: Mapping[str, Any], total: str) -> Iterator[tuple[dict[
         yield {} if total == _names.REASONING_TOKENS else {_MODALITY: "unknown"}, rest
 
 
-_current: tuple[object, Instruments | None] = (None, None)
-
-
-def instruments() -> Instruments | None:
-    """Those of the global meter provider, or None while no provider is installed."""
-    global _current
-    provider = metrics.get_meter_provider()
-    if provider is not _current[0]:
-        # The API's stand-in has no public name, but none of the API's own providers records.
-        absent = type(provider).__module__.startswith(metrics.__name__)
-        _current = provider, None if absent else Instruments(provider.get_meter(_names.LIBRARY))
-    return _current[1]
+instruments = PerMeter(Instruments)

@@ -114,6 +114,7 @@ class ToolCall(Call):
         self.function = function  # the name of the function that is the tool; none for a block
         self.read_only = read_only
         self.failed = failed  # the rule for an error that is returned, not raised
+        self.at_end: list[Callable[[BaseException | None], None]] = []  # once its outcome is known
         self.record: ToolRecord | None = None
         self._twin: ToolCall | None = None  # the enclosing call, if it is this very call
         outer = innermost()
@@ -163,6 +164,8 @@ class ToolCall(Call):
         if self._twin:
             self._twin.outcome = self.outcome
         super().ending(error)
+        while self.at_end:
+            self.at_end.pop(0)(error)
 
 
 def enclosing_tool() -> ToolCall | None:

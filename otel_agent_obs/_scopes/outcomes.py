@@ -18,6 +18,10 @@ class Refusal(Exception):
     """The call was not allowed to run."""
 
 
+class Unconfirmed(Exception):
+    """The action returned, and it is a check that fails the call."""
+
+
 def outcome_of(error: BaseException) -> Outcome:
     if is_one_of(type(error), HAND_OFFS):
         return "ok"

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+from opentelemetry.metrics import Meter
 from opentelemetry.trace import Span, TracerProvider
 
 from otel_agent_obs._payload.policy import Display
@@ -17,6 +19,8 @@ class Settings:
     error_on: frozenset[str] = frozenset({"blocked"})
     current_span: Callable[[], Span | None] | None = None
     provider: TracerProvider | None = None  # ours, where the global one is not the SDK's
+    meter: Callable[[], Meter] | None = None  # gives this process's, under metrics=True
+    on_verdict: Callable[[Any], None] | None = None  # queues a verdict for the user's function
 
 
 settings = Settings()

@@ -46,11 +46,12 @@ class Database:
     def __init__(self, url: str | os.PathLike[str]) -> None:
         self.dialect = _dialect_for(url)
         self.jobs = Queue(self.dialect.connections)
+        self.in_use = False  # Metrics must not reopen a store that was closed.
         self._has_tables = False
 
     @contextmanager
     def transaction(self, *, write: bool = True, lock: str | None = None) -> Iterator[Transaction]:
-        dialect = self.dialect
+        dialect, self.in_use = self.dialect, True
         with self._own_errors():
             if not self._has_tables:
                 self._make_tables()

@@ -8,6 +8,7 @@ from otel_agent_obs._faults import logger
 from otel_agent_obs._scopes.validation import require_answer
 from otel_agent_obs._scopes.wrapping import is_async, is_generator
 from otel_agent_obs._steps import not_awaitable
+from otel_agent_obs._store import gauges
 from otel_agent_obs._store.audit import audit, settle
 from otel_agent_obs._store.database import Database, Transaction
 from otel_agent_obs._store.dialects import StoreUnavailable
@@ -40,6 +41,7 @@ class Store:
 
     def __init__(self, url: str | os.PathLike[str]) -> None:
         self._database = Database(url)
+        gauges.watch(self._database)
         try:
             with self._database.transaction(write=False):
                 pass
@@ -189,6 +191,7 @@ class Store:
 
     def close(self) -> None:
         """Close idle connections. A later use opens one again."""
+        self._database.in_use = False
         self._database.dialect.close()
 
     def _undelivered(self) -> list[AuditRecord]:

@@ -112,7 +112,8 @@ def test_verdicts_are_counted_by_check_and_verdict(measured):
         refund(order)
 
     counts = points(measured()["agent_obs.verdicts"])
-    assert [(point.attributes, point.value) for point in counts] == [
+    labels = ("agent_obs.check", "agent_obs.verdict")
+    assert [({key: point.attributes[key] for key in labels}, point.value) for point in counts] == [
         ({"agent_obs.check": "order_status", "agent_obs.verdict": "observed"}, 1),
         ({"agent_obs.check": "order_status", "agent_obs.verdict": "needs_evidence"}, 2),
     ]

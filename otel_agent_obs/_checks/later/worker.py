@@ -22,6 +22,10 @@ from otel_agent_obs._store.database import Database, Row
 from otel_agent_obs._store.jobs import Job
 
 
+class _NeverReturned(Exception):
+    """Stands for what the action raised, or for the death of its process."""
+
+
 class Worker:
     """`report` is told, in a sentence with no content, of each check that cannot be read."""
 
@@ -91,7 +95,8 @@ class Worker:
             self._report(f"{_named(row)} could not read or judge its state: {why}.")
         if not (due.is_last or reading.status == "observed"):
             return None
-        announce = partial(_announce, saved, judge, reading._replace(final=True), started)
+        raised = None if due.stage == "returned" else _NeverReturned()
+        announce = partial(_announce, saved, judge, reading._replace(final=True), started, raised)
         return (yield from _if_won(self._finish(row, due.stage, reading.status), announce))
 
     def _finish(self, row: Row, stage: str, status: str) -> Job[bool]:
@@ -138,10 +143,12 @@ def _if_won(finish: Job[bool], announce: Callable[[], Verdict | None]) -> Steps[
     return announce() if won else None
 
 
-def _announce(saved: Saved, judge: Judge, reading: Reading, started: int) -> Verdict | None:
+def _announce(
+    saved: Saved, judge: Judge, reading: Reading, started: int, raised: Exception | None
+) -> Verdict | None:
     def conclude() -> Verdict | None:
         with saved.under_its_call():
-            return judge.conclude(reading, started)
+            return judge.conclude(reading, started, raised)
 
     # In a context of its own: it is no verdict on the tool or the gate that called `recheck`.
     return contextvars.Context().run(conclude)

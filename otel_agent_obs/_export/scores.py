@@ -1,0 +1,110 @@
+"""Hands verdicts to the function of `configure(on_verdict=)`, on a thread of its own."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from otel_agent_obs._assessment.traced import TracedVerdict
+from otel_agent_obs._export.processes import Worker
+from otel_agent_obs._faults import logger
+from otel_agent_obs._scopes.outcomes import type_name
+from otel_agent_obs._steps import not_awaitable
+
+MAX_WAITING = 10_000
+
+_is_receiving = ContextVar("agent_obs.on_verdict", default=False)
+
+
+class Scores:
+    def __init__(self, receive: Callable[[TracedVerdict], object]) -> None:
+        self._receive = receive
+        # By process id, so that a forked child does not hand on its parent's again.
+        self._queues: dict[int, _Queue] = {}
+        self._queue()
+
+    def submit(self, verdict: TracedVerdict) -> None:
+        if not _is_receiving.get():  # A function that observes would feed itself for ever.
+            self._queue().add(verdict)
+
+    def flush(self, timeout: float) -> bool:
+        queue = self._queues.get(os.getpid())
+        return queue is None or queue.flush(timeout)
+
+    def shutdown(self, timeout: float) -> bool:
+        queue = self._queues.get(os.getpid())
+        return queue is None or queue.close(timeout)
+
+    def _queue(self) -> "_Queue":
+        if (queue := self._queues.get(os.getpid())) is None:
+            new = _Queue(self._receive)
+            if (queue := self._queues.setdefault(os.getpid(), new)) is new:
+                new.worker.start()
+        return queue
+
+
+class _Queue:
+    def __init__(self, receive: Callable[[TracedVerdict], object]) -> None:
+        self._receive = receive
+        self._changed = threading.Condition()
+        self._waiting: deque[TracedVerdict] = deque()
+        self._added = self._handed = self._dropped = self._dropped_at_flush = 0
+        self._is_closed = False
+        self._failures: set[type[BaseException]] = set()
+        self.worker = Worker("on_verdict", self._run)
+
+    def add(self, verdict: TracedVerdict) -> None:
+        with self._changed:
+            if len(self._waiting) < MAX_WAITING:
+                self._waiting.append(verdict)
+                self._added += 1
+                self._changed.notify_all()
+                return
+            self._dropped += 1
+            is_first = self._dropped == 1
+        if is_first:
+            logger.warning(
+                "on_verdict is %d verdicts behind, so it will miss some. This is logged once.",
+                MAX_WAITING,
+            )
+
+    def flush(self, timeout: float) -> bool:
+        """Whether the function has had every verdict since the last flush."""
+        with self._changed:
+            last, limit = self._added, min(timeout, threading.TIMEOUT_MAX)
+            in_time = self._changed.wait_for(lambda: self._handed >= last, limit)
+            before, self._dropped_at_flush = self._dropped_at_flush, self._dropped
+            return in_time and before == self._dropped
+
+    def close(self, timeout: float) -> bool:
+        complete = self.flush(timeout)
+        with self._changed:
+            missed = self._dropped + self._added - self._handed
+            self._is_closed = True
+            self._changed.notify_all()
+        if missed:
+            logger.warning("on_verdict was too slow, and missed %d of the verdicts.", missed)
+        return complete
+
+    def _run(self) -> None:
+        _is_receiving.set(True)
+        while verdict := self._next():
+            self._hand_on(verdict)
+            with self._changed:
+                self._handed += 1
+                self._changed.notify_all()
+
+    def _next(self) -> TracedVerdict | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._is_closed)
+            return None if self._is_closed else self._waiting.popleft()
+
+    def _hand_on(self, verdict: TracedVerdict) -> None:
+        try:
+            not_awaitable(self._receive(verdict))
+        except BaseException as error:  # Even sys.exit() must not cost the later verdicts.
+            if type(error) not in self._failures:
+                self._failures.add(type(error))
+                # The type alone: the text may be content.
+                logger.warning("on_verdict raised %s. This is logged once.", type_name(error))
