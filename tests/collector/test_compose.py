@@ -64,6 +64,17 @@ def test_images_are_pinned(everything):
         assert re.fullmatch(r"[\w/-]+:\d+\.\d+\.\d+", service["image"])
 
 
+def test_prometheus_combines_with_the_rest_and_is_pinned_and_on_loopback():
+    stack = compose.services(*OPTIONS, "prometheus", **BACKEND)
+    collector, prometheus = stack["collector"], stack["prometheus"]
+
+    with compose.working_dir(collector) as folder:
+        command = [require("jaeger"), "validate", *collector["command"]]
+        subprocess.run(command, cwd=folder, env=collector["environment"], check=True)
+    assert re.fullmatch(r"prom/prometheus:v\d+\.\d+\.\d+", prometheus["image"])
+    assert [port["host_ip"] for port in prometheus["ports"]] == ["127.0.0.1"]
+
+
 def test_forwarding_without_an_endpoint_says_what_to_set():
     with pytest.raises(ValueError, match=r"FORWARD_ENDPOINT.*the backend's OTLP/HTTP URL"):
         compose.services("forward")

@@ -39,8 +39,9 @@ def working_dir(service):
     """A folder that holds what the service's container would find in its working directory."""
     with tempfile.TemporaryDirectory() as folder:
         for mount in service["volumes"]:
-            name = Path(mount["target"]).relative_to(service["working_dir"])
-            shutil.copy(mount["source"], folder / name)
+            if mount["type"] == "bind":
+                name = Path(mount["target"]).relative_to(service["working_dir"])
+                shutil.copy(mount["source"], folder / name)
         yield folder
 
 
