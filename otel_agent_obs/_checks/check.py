@@ -2,18 +2,19 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks import core
+from otel_agent_obs._checks.functions import checked
 from otel_agent_obs._checks.observation import Observation
 from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec, Otherwise
 from otel_agent_obs._scopes.context import framework_span
 from otel_agent_obs._scopes.naming import lasting_name
 from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Parameters
+from otel_agent_obs._scopes.unfinished import gives_async_block
 from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.wrapping import CHECKED, decorating, is_async, is_generator
 from otel_agent_obs._steps import Steps, arun, run
@@ -49,6 +50,7 @@ def check(
     """Read the state before and after an action, and record whether it had the expected effect.
 
     A decorator, or a block. It runs whether or not tracing is on, and never repeats the action.
+    Above `@contextmanager`, the action lasts until the caller's block is left.
 
     Example:
         >>> accounts = {"a1": {"plan": "basic"}}
@@ -152,24 +154,11 @@ class Check:
             )
         parameters = Parameters(fn, self._spec.ignore)
         tool = lasting_name(fn) if self._spec.store else ""
-        check = BoundCheck(self._spec, parameters, can_await=is_async(fn), tool=tool)
+        can_await = is_async(fn) or gives_async_block(fn)
+        check = BoundCheck(self._spec, parameters, can_await=can_await, tool=tool)
         if check.later:
             check.later.require_distinct(getattr(fn, CHECKED, ()))
-        never_began = functools.partial(_never_entered, fn)
-
-        @functools.wraps(fn)
-        def function(*args: Any, **kwargs: Any) -> Any:
-            action = functools.partial(fn, *args, **kwargs)
-            left_out = parameters.left_out(args, kwargs)
-            return core.call(check, parameters.bind(args, kwargs), action, never_began, left_out)
-
-        @functools.wraps(fn)
-        async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            action = functools.partial(fn, *args, **kwargs)
-            left_out = parameters.left_out(args, kwargs)
-            return await core.acall(check, parameters.bind(args, kwargs), action, left_out=left_out)
-
-        wrapper = coroutine if is_async(fn) else function
+        wrapper = functools.wraps(fn)(checked(fn, check))
         setattr(wrapper, CHECKED, (*getattr(fn, CHECKED, ()), check))
         return wrapper
 
@@ -217,10 +206,3 @@ class Check:
             else:
                 self.verdict = yield from observation.returned()
                 core.answer(self._spec, None, self.verdict)
-
-
-def _never_entered(fn: Callable[..., Any], error: BaseException) -> bool:
-    """Whether the arguments did not fit, as when a model misnames one. Then nothing has acted."""
-    is_python = inspect.isfunction(fn) or inspect.ismethod(fn)
-    trace = error.__traceback__
-    return is_python and isinstance(error, TypeError) and trace is not None and not trace.tb_next

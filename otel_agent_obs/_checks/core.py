@@ -1,8 +1,9 @@
 """The core of a check: it takes a call's arguments by name, and an action to run."""
 
+import contextlib
 import inspect
 import weakref
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from typing import Any
 
 from otel_agent_obs._assessment.records import Verdict
@@ -102,7 +103,43 @@ async def _awaited(
     if asks_for_input(result):
         await arun(observation.raised(Pause()))
         return result
-    given = answer(check.spec, result, await arun(observation.returned(result)))
+    return await _aanswer(check.spec, result, await arun(observation.returned(result)))
+
+
+@contextlib.contextmanager
+def around(
+    check: BoundCheck, arguments: Arguments, manager: Any, left_out: Collection[str]
+) -> Iterator[Any]:
+    """A context manager has acted only once it is left, as a transaction has."""
+    observation = Observation(check, arguments, left_out)
+    run(observation.before())
+    try:
+        with observation.presence, manager as result:
+            yield result
+    except BaseException as error:
+        run(observation.raised(error))
+        raise
+    answer(check.spec, result, run(observation.returned(result)))
+
+
+@contextlib.asynccontextmanager
+async def aaround(
+    check: BoundCheck, arguments: Arguments, manager: Any, left_out: Collection[str]
+) -> AsyncIterator[Any]:
+    observation = Observation(check, arguments, left_out)
+    await arun(observation.before())
+    try:
+        with observation.presence:
+            async with manager as result:
+                yield result
+    except BaseException as error:
+        await arun(observation.raised(error))
+        raise
+    await _aanswer(check.spec, result, await arun(observation.returned(result)))
+
+
+async def _aanswer(spec: CheckSpec, result: Any, verdict: Verdict | None) -> Any:
+    given = answer(spec, result, verdict)
     return await given if given is not result and inspect.iscoroutine(given) else given
 
 

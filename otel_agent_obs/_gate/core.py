@@ -9,6 +9,7 @@ from otel_agent_obs._checks.publish import witness
 from otel_agent_obs._gate import ending
 from otel_agent_obs._gate.admission import admit
 from otel_agent_obs._gate.attempt import Attempt, Proposal
+from otel_agent_obs._gate.blocks import OpenCall
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._gate.waiting import Awaiting, Blocking, run_now
@@ -36,6 +37,20 @@ def call(rules: Rules, proposal: Proposal, action: Callable[[Arguments], Any]) -
             return _awaited(attempt, lambda: result)
         run_now(ending.returned(attempt, result, verdicts))
         return result
+
+
+def enter(
+    rules: Rules, proposal: Proposal, action: Callable[[Arguments], Any], again: Callable[[], Any]
+) -> Any:
+    """As `call`, where `action` only makes a context manager. `again` makes the call anew."""
+    with framework_span():
+        attempt = Attempt(rules, proposal, Blocking())
+        allowed = run_now(admit(attempt))
+        if isinstance(allowed, Exception):
+            return _refuse(attempt, allowed)
+    manager = action(allowed)
+    opened = OpenCall(attempt, manager, again)
+    return opened.ablock() if hasattr(manager, "__aenter__") else opened.block()
 
 
 async def acall(

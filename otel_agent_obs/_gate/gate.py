@@ -8,6 +8,7 @@ from otel_agent_obs._gate import core
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied, Hook
 from otel_agent_obs._gate.rules import Rules, identity_names, in_order
 from otel_agent_obs._gate.signature import GatedSignature
+from otel_agent_obs._scopes.unfinished import gives_async_block, gives_block
 from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.wrapping import decorating, is_async, is_generator
 from otel_agent_obs._store.store import Store
@@ -19,6 +20,7 @@ class Gate:
     """A decorator: transform, freeze, guard, approve, audit, run once, and audit the end.
 
     It fails closed, and works whether or not tracing is on. One gate may serve many functions.
+    Above `@contextmanager`, it decides at the call, and records the end when the block is left.
 
     Example:
         >>> gate = obs.Gate(
@@ -112,4 +114,11 @@ class Gate:
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             return await core.acall(rules, *signature.split(args, kwargs))
 
+        @functools.wraps(fn)
+        def block(*args: Any, **kwargs: Any) -> Any:
+            again = functools.partial(block, *args, **kwargs)
+            return core.enter(rules, *signature.split(args, kwargs), again)
+
+        if gives_block(fn) or gives_async_block(fn):
+            return block
         return coroutine if is_async(fn) else function

@@ -151,6 +151,15 @@ _BLOCKS_BY_TYPE: dict[type, Any] = {
 _BLOCKS_BY_CODE: dict[object, Any] = {_within.__code__: _within, _awithin.__code__: _awithin}
 
 
+def gives_block(fn: object) -> bool:
+    """Whether it is under `@contextmanager`, and so acts only when its result is entered."""
+    return getattr(fn, "__code__", None) is _within.__code__
+
+
+def gives_async_block(fn: object) -> bool:
+    return getattr(fn, "__code__", None) is _awithin.__code__
+
+
 def _covering(fn: Callable[..., Any], begin: Begin, within: Any) -> Callable[..., Any]:
     """The call begins at each entry, since such a manager may also be used as a decorator."""
 
