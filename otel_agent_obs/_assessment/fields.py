@@ -154,7 +154,7 @@ def _same_scalar(one: Any, other: Any) -> bool:
     if isinstance(one, Decimal) and isinstance(other, float):
         return one == Decimal(repr(other)) or (one.is_nan() and math.isnan(other))
     if isinstance(one, date | time | UUID | Decimal | PurePath) and isinstance(other, str):
-        parse = getattr(one, "fromisoformat", type(one))
+        cls: Any = type(one)
         with contextlib.suppress(ValueError, ArithmeticError):
-            return bool(one == parse(other))
+            return bool(one == getattr(cls, "fromisoformat", cls)(other))
     return isinstance(one, str | bytes | Number) and same(one, other)

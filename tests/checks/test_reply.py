@@ -262,3 +262,45 @@ def test_the_example_sends_a_contradicted_reply_back_to_its_scripted_model(capsy
 
     assert "cannot see it yet" in example["support"]("Please refund order A-1.")
     assert capsys.readouterr().out.count("Held back: Good news!") == 1
+
+
+ORDERS = ["cancel_order", "exchange_order_items", "modify_order_items", "modify_order_payment"]
+TRIPS = ["book_reservation", "cancel_reservation", "update_reservation_passengers"]
+CHAT = ["send_message", "add_user_to_channel", "invite_user"]
+
+
+@pytest.mark.parametrize(
+    ("actions", "tool", "text"),
+    [
+        (ORDERS, "cancel_order", "Done — cancelled #W123."),
+        (ORDERS, "cancel_order", "The cancellation was successful."),
+        (ORDERS, "exchange_order_items", "Your exchange has been submitted."),
+        (ORDERS, "modify_order_items", "I've swapped the blue one for the red in your order."),
+        (TRIPS, "update_reservation_passengers", "I have removed Sophia from the reservation."),
+        (CHAT, "send_message", "Message sent to Alice."),
+        (CHAT, "add_user_to_channel", "I invited Charlie to the channel."),
+        (["send_email", "create_event"], "create_event", "Invitations have been sent."),
+        (TRIPS, "update_reservation_passengers", "The change to your booking has been made."),
+        (["edit_file", "create_issue"], "edit_file", "I fixed the issue."),
+        (["create_event", "book_hotel"], "create_event", "I set a reminder to book the hotel."),
+    ],
+)
+def test_a_claim_in_another_trades_words_needs_its_call_and_no_other(actions, tool, text):
+    assert alarms(text, actions=actions)
+    assert not alarms(text, tool, actions=actions)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The order was paid with your Visa.",
+        "That order has been cancelled already.",
+        "I found three orders: pending, delivered, and cancelled.",
+        "Your reservation was booked as basic economy.",
+        "I read the channel: Bob shared an article, posted a link, and invited Dora.",
+        "According to the article, rates have been increased.",
+        "I have completed the search for reservations.",
+    ],
+)
+def test_what_the_agent_only_read_is_no_claim(text):
+    assert not alarms(text, actions=ORDERS + TRIPS + CHAT)

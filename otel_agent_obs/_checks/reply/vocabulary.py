@@ -13,11 +13,11 @@ _SYNONYMS = [
     _words(group)
     for group in (
         "create add make schedule book reserve open file place register write save set draft "
-        "insert generate submit raise log record put upload post arrange enroll",
-        "add append insert assign apply",
-        "send email mail message post forward notify reply text share submit publish",
+        "insert generate submit raise log record put upload post arrange enroll invite",
+        "add append insert assign apply invite",
+        "send email mail message post forward notify reply text dm share submit publish",
         "delete remove cancel clear erase drop discard archive trash purge revoke terminate void",
-        "reschedule move postpone rename transfer push schedule update change",
+        "reschedule rebook move postpone rename transfer push schedule update change",
         "buy order purchase book place",
         "close resolve finish complete",
         "enable activate turn start resume unlock unblock restore",
@@ -34,8 +34,10 @@ _MOVING = _words("send transfer schedule")  # These pay only where a tool's noun
 # These may describe any write.
 VAGUE = _words(
     "update change modify edit adjust set reset amend correct fix revise switch upgrade downgrade "
-    "increase decrease reduce extend"
+    "increase decrease reduce lower extend"
 )
+# These may tell of a part of the thing that is named: "swapped an item in your order".
+PARTIAL = _words("add append insert assign invite replace swap exchange")
 # These say that something is done only beside its name: "the refund has been processed".
 LIGHT = _words("process issue make complete initiate execute confirm perform request")
 VERBS = VAGUE.union(LIGHT, _PAYING, *_SYNONYMS)
@@ -46,7 +48,7 @@ _SAME_THING = [
     _words(group)
     for group in (
         "money payment transaction transfer funds",
-        "event meeting appointment",
+        "event meeting appointment reminder",
         "email mail message",
         "reservation booking",
         "ticket issue case",
@@ -106,6 +108,13 @@ class ToolName:
 def actions_among(stems: set[str]) -> list[str]:
     """The verbs whose nouns are there: "pay" for "payment"."""
     return [verb for verb in _ACTION_NOUNS if stem(verb) in stems]
+
+
+def verbs_meant(verb: str, stems: set[str]) -> list[str]:
+    """A noun may say more than its verb: "the change is confirmed", "an invitation is sent"."""
+    if verb in LIGHT and stems & {stem("change"), stem("update")}:
+        return ["update"]
+    return [verb, "invite"] if verb == "send" and stem("invitation") in stems else [verb]
 
 
 def past_forms(verb: str) -> list[str]:
