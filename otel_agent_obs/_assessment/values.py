@@ -5,7 +5,7 @@ import functools
 import math
 import numbers
 import pickle
-from collections import UserString
+from collections import UserString, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set, ValuesView
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
@@ -71,6 +71,21 @@ class Record(dict[str, Any]):
 
     def __ne__(self, other: object) -> bool:
         return not self == other
+
+
+class Defaults(dict[Any, Any]):
+    """The entries of a defaultdict. Looking up a key adds an empty one, which is no change."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Defaults):
+            return dict.__eq__(self, other) is True
+        return self._filled() == other._filled()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def _filled(self) -> dict[Any, Any]:
+        return {key: item for key, item in self.items() if item and item != Defaults()}
 
 
 class Sealed(str):
@@ -160,7 +175,8 @@ class _Walk:
         if isinstance(value, bytearray | memoryview | UserString):
             return str(value) if isinstance(value, UserString) else bytes(value)
         if isinstance(value, Mapping):
-            return self._fields(dict(listed(value.items())))
+            fields = self._fields(dict(listed(value.items())))
+            return Defaults(fields) if isinstance(value, defaultdict) else fields
         if isinstance(value, Set):
             return _unordered(self._items(value))
         if isinstance(value, Sequence | ValuesView):

@@ -65,11 +65,14 @@ def check(
 
     Args:
         name: Names the check in spans, metrics and reports.
-        read: Returns the state. Its parameters are filled by name from the function's arguments.
+        read: Returns the state. Its parameters are filled by name from the function's arguments,
+            and `correlation_id`.
         expect: `has(...)`, `adds(...)` or `reflects()`; or the state itself; or a predicate of the
-            state, which may also take arguments and `before`.
+            state, which may also take arguments and `before`. The transparent detail level shows
+            its source, and the state before beside the state after.
         known: The states that make sense. Only these are shown in a summary; others block.
-        target: A template that names what is changed, such as `"order/{order_id}"`.
+        target: A template that names what is changed, such as `"order/{order_id}"`. By default
+            it is `name` and the arguments of `read`.
         locate: For an action that creates something: more arguments for `read`, from the result.
         source: Where `read` looks.
         wait: For how many seconds to keep reading, if the state is not yet as expected.

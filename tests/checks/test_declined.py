@@ -1,5 +1,6 @@
 """`declined=` and `unchanged=`: an honest no, and a write that did more than it should."""
 
+import collections
 import contextlib
 import json
 
@@ -212,3 +213,19 @@ def test_the_transparent_view_shows_what_else_changed(transparent):
     delta = json.loads(transparent.one("not_observed").attributes["agent_obs.state.delta"])
     assert delta["o2"]["status"] == {"before": "paid", "after": "refunded"}
     assert b"hush" not in transparent.wire
+
+
+@pytest.mark.parametrize(("taken", "reasons"), [(0, []), (1, ["declined_but_changed"])])
+def test_looking_up_a_key_of_a_defaultdict_is_no_change(taken, reasons):
+    stock = collections.defaultdict(lambda: collections.defaultdict(int))
+
+    @obs.check(
+        "stock", read=lambda: stock, expect=lambda s: s["oslo"]["pen"] > 0, declined=lambda r: r
+    )
+    def take():
+        stock["bergen"]["ink"] -= taken
+        return "no"
+
+    with obs.agent("run"):
+        take()
+        assert [verdict.reason for verdict in obs.verdicts()] == reasons
