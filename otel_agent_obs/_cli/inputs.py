@@ -43,11 +43,6 @@ def add_reading_command(subparsers: Subparsers, name: str, summary: str) -> argp
     return command
 
 
-def read(arguments: argparse.Namespace) -> list[Trace]:
-    """The traces that the arguments name, whole and all in memory."""
-    return list(scan(arguments, lambda span: span))
-
-
 def scan(
     arguments: argparse.Namespace,
     keep: Callable[[Span], Span],

@@ -4,9 +4,11 @@ import argparse
 from pathlib import Path
 
 from otel_agent_obs._cli import inputs, terminal
+from otel_agent_obs._traces import slim
 from otel_agent_obs._traces.report import full_page, user_page
 
 _PAGES = {"full": full_page, "user": user_page}
+_HEAVY_PAGE_BYTES = 100 * 2**20
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:
@@ -32,16 +34,19 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     output: Path = arguments.output
-    html = _PAGES[arguments.view](inputs.read(arguments))
+    pieces = _PAGES[arguments.view](inputs.scan(arguments, slim.for_report))
     try:
         sources = (Path(source) for source in arguments.sources)
         if output.exists() and any(path.exists() and output.samefile(path) for path in sources):
             terminal.complain("error", f"{output} is also an input. Choose another --output")
             return 2
-        # Half a surrogate pair becomes its JSON escape.
-        output.write_text(html, encoding="utf-8", errors="backslashreplace")
+        with output.open("wb") as file:
+            size = sum(map(file.write, pieces))
     except OSError as error:
         terminal.complain("error", f"cannot write {output}: {error.strerror}")
         return 2
     terminal.say(f"Wrote {output}")
+    if size > _HEAVY_PAGE_BYTES:
+        advice = "which a browser may not open. Narrow it with --since or --trace-id"
+        terminal.complain("warning", f"the page has {size // 2**20:,} MiB, {advice}")
     return 0

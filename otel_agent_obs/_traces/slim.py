@@ -4,8 +4,11 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from opentelemetry.sdk.resources import SERVICE_VERSION
+
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import conventions, differences
+from otel_agent_obs._traces.conventions import Kind
 from otel_agent_obs._traces.spans import Event, Span
 
 GROUP = "group"  # the key under which `for_figures` keeps the value that runs are split by
@@ -53,6 +56,14 @@ def for_tree(span: Span) -> Span:
     events = tuple(_error(event) for event in span.events if event.name == names.EXCEPTION_EVENT)
     name = conventions.name_of(span)
     return replace(span, name=name, attributes=attributes, events=events, status_message="")
+
+
+def for_report(span: Span) -> Span:
+    """All of it, and of its resource the release, which a reader will want to search for."""
+    version = (span.resource or {}).get(SERVICE_VERSION)
+    if version is None or (span.parent_id and conventions.kind_of(span) is not Kind.AGENT):
+        return span
+    return replace(span, attributes={SERVICE_VERSION: version, **span.attributes})
 
 
 def _attributes(span: Span, keys: frozenset[str]) -> dict[str, Any]:

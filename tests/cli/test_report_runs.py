@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.trace_files import AGENT, TOOL, checked_call, model, span
+from tests.support.trace_files import AGENT, TOOL, checked_call, model, otlp, span
 
 TIMEOUT = {"error.type": "TimeoutError"}
 
@@ -159,3 +159,21 @@ def test_a_span_is_found_among_rows_that_are_not_drawn(view):
         expect(page.locator("[aria-current] .name")).to_have_text(f"span {number}")
     expect(page.locator("[aria-current]")).to_be_in_viewport()
     expect(page.get_by_role("status")).to_have_text("3 of 3")
+
+
+def test_like_failures_are_shown_by_one_that_has_its_values(view):
+    summary = a_run(20)
+    del summary[3]["attributes"]["agent_obs.mismatches"]
+    summary[3]["attributes"]["agent_obs.mismatched_fields"] = ["plan"]
+    page = view([*a_run(10), *summary])
+    expect(page.locator(".like > summary")).to_have_text("2 times in 2 runs")
+    expect(page.locator(".problem .value")).to_have_text(['"pro"', '"basic10x"'])
+
+
+def test_a_run_names_its_release_and_is_found_by_it(view):
+    releases = [otlp(a_run(n), resource={"service.version": f"2.{n}.0-rc"}) for n in (1, 2)]
+    page = view(json.dumps(releases))
+    page.get_by_role("searchbox").fill("2.1.0-rc")
+    expect(page.locator("a.run")).to_have_count(1)
+    page.locator("a.run").click()
+    expect(page.locator("#run header")).to_contain_text("chat-1- · version 2.1.0-rc")

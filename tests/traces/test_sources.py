@@ -94,11 +94,15 @@ def test_what_is_left_behind_changes_no_tree_and_no_figure(path):
     assert figures(slim.for_figures) == figures(lambda span: span)
 
 
-@pytest.mark.parametrize("command", ["show", "check", "stats"])
-def test_content_is_not_held_in_memory(tmp_path, command):
+@pytest.mark.parametrize("command", ["show", "check", "stats", "report"])
+def test_content_is_not_held_in_memory(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
     content = TOOL | {"gen_ai.tool.call.result": "x" * 100_000}
     path = tmp_path / "large.jsonl"
-    path.write_text(lines([span(n, None, None, content) for n in range(1, 300)]))
+    traces = range(1, 300) if command == "report" else [1] * 299  # It holds one trace whole.
+    path.write_text(
+        lines([span(n, None, None, content, trace=trace) for n, trace in enumerate(traces, 1)])
+    )
     tracemalloc.start()
     try:
         assert run(command, path).code == 0

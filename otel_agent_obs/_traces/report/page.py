@@ -5,13 +5,17 @@ import dataclasses
 import hashlib
 import html
 import json
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
+from itertools import chain
 from string import Template
 from typing import Any
 
 from otel_agent_obs._traces.report import phases
-from otel_agent_obs._traces.report.contents import report_of
+from otel_agent_obs._traces.report.contents import run_of
+from otel_agent_obs._traces.report.records import Report, Run
+from otel_agent_obs._traces.report.totals import Totals
 from otel_agent_obs._traces.traces import Trace
 
 _STYLES = ["base", "chips", "overview", "problems", "diff", "timeline", "panel", "conversation"]
@@ -22,27 +26,54 @@ _SCRIPTS = [
 ]
 
 
-def full_page(traces: Sequence[Trace]) -> str:
-    report = report_of(traces)
+def full_page(traces: Iterable[Trace]) -> Iterator[bytes]:
+    """The page in pieces. The traces are all read first, since its head sums them up."""
+    totals, runs = Totals(), []
+    for trace in traces:
+        run = run_of(trace)
+        totals.add(trace, run)
+        runs.append(zlib.compress(_encoded(_json(run)), 1))
+    head, _, tail = _asset("report.html").partition("$runs")
+    values = _values(totals.report())
+    newest_first = (
+        (b"," if number else b"") + zlib.decompress(run)
+        for number, run in enumerate(reversed(runs))
+    )
+    return chain([_filled(head, values)], newest_first, [_filled(tail, values)])
+
+
+def user_page(traces: Iterable[Trace]) -> Iterator[bytes]:
+    style = _asset("base.css") + _asset("phases.css")
+    values = {"policy": _policy(style), "style": style, "runs": phases.markup(traces)}
+    return iter([_filled(_asset("phases.html"), values)])
+
+
+def _values(report: Report) -> dict[str, str]:
     style = "".join(_asset(f"{name}.css") for name in _STYLES)
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    data = json.dumps(report, default=_fields, separators=(",", ":"), ensure_ascii=False)
-    return Template(_asset("report.html")).substitute(
-        policy=f"{_policy(style)}; script-src '{_hash(script)}'",
-        title=html.escape(report.title),
-        subtitle=html.escape(report.subtitle),
-        style=style,
-        script=script,
-        # With "<" escaped, no text in a span can close the element that holds the data.
-        data=data.replace("<", "\\u003c"),
-    )
+    return {
+        "policy": f"{_policy(style)}; script-src '{_hash(script)}'",
+        "title": html.escape(report.title),
+        "subtitle": html.escape(report.subtitle),
+        "style": style,
+        "script": script,
+        "data": _json(report),
+    }
 
 
-def user_page(traces: Sequence[Trace]) -> str:
-    style = _asset("base.css") + _asset("phases.css")
-    return Template(_asset("phases.html")).substitute(
-        policy=_policy(style), style=style, runs=phases.markup(traces)
-    )
+def _filled(template: str, values: dict[str, str]) -> bytes:
+    return _encoded(Template(template).substitute(values))
+
+
+def _encoded(text: str) -> bytes:
+    """Half a surrogate pair becomes its JSON escape."""
+    return text.encode(errors="backslashreplace")
+
+
+def _json(record: Report | Run) -> str:
+    """With "<" escaped, no text in a span can close the element that holds the data."""
+    text = json.dumps(record, default=_fields, separators=(",", ":"), ensure_ascii=False)
+    return text.replace("<", "\\u003c")
 
 
 def _asset(name: str) -> str:

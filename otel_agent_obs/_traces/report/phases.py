@@ -1,7 +1,7 @@
 """The page for the person who waited. It is built from phases and progress alone."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -36,13 +36,16 @@ class _Line:
     inside: list["_Line"] = field(default_factory=list)
 
 
-def markup(traces: Sequence[Trace]) -> str:
-    sections = []
-    for number, trace in enumerate(traces, 1):
-        run = _run(trace, f"Run {number}" if len(traces) > 1 else "The whole run")
-        steps = _list(run.inside) or '<p class="empty">No steps were recorded.</p>'
-        sections.append(f'<section class="card">{_row(run, "h2")}{steps}</section>')
-    return "\n".join(sections)
+def markup(traces: Iterable[Trace]) -> str:
+    runs = [_run(trace, f"Run {number}") for number, trace in enumerate(traces, 1)]
+    if len(runs) == 1:
+        runs[0].name = "The whole run"
+    return "\n".join(map(_section, runs))
+
+
+def _section(run: _Line) -> str:
+    steps = _list(run.inside) or '<p class="empty">No steps were recorded.</p>'
+    return f'<section class="card">{_row(run, "h2")}{steps}</section>'
 
 
 def _run(trace: Trace, name: str) -> _Line:

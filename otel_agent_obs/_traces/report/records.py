@@ -95,6 +95,7 @@ class Run:
     rows: list[Row]
     parents: list[int | None]
     problems: list[Problem]
+    version: str = ""  # of the service
     last_turn: int | None = None  # the row with the newest messages
 
 
@@ -107,10 +108,11 @@ class Figure:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """What is said of all the runs together."""
+
     title: str
     subtitle: str
     figures: list[Figure]
-    runs: list[Run]  # the newest first
     labels: Pairs  # each label that a row may have, and the words for it
     first_minor_rank: int  # Problems of a lower rank are not put behind "Show more".
     hint: str = ""  # with code between backticks

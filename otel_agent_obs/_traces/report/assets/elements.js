@@ -1,6 +1,7 @@
 // The report's data, and small builders. Text from a trace only ever becomes a text node.
 
 const report = JSON.parse(document.getElementById("data").textContent);
+report.runs = JSON.parse(document.getElementById("runs").textContent); // the newest first
 const hasManyRuns = report.runs.length > 1;
 
 function element(tag, className, ...content) {

@@ -46,7 +46,7 @@ function runsThatFit(filters) {
 function firstRow(run, filters) {
   const { q, verdict, check, tool, like } = filters;
   const problems = problemsOf(run, filters).map((problem) => problem.row);
-  const namesTheRun = mentions([run.id, run.name, run.when, run.conversation], q);
+  const namesTheRun = mentions([run.id, run.name, run.when, run.conversation, run.version], q);
   const isSought = (row) => rowFits(row, filters) && (namesTheRun || mentions(row, q));
   const problem = problems.find((id) => isSought(run.rows[id]));
   if (problem !== undefined || like) return problem ?? problems[0];

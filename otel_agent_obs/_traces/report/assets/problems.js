@@ -22,10 +22,12 @@ function problemList(cases, placeFor) {
 }
 
 function problemGroup(group, placeFor) {
-  const { problem } = group[0];
+  // The newest stands for them all, unless only an older one has the values that differed.
+  const example = group.find(hasValues) ?? group[0];
+  const { problem } = example;
   const entry = link(
     "problem",
-    placeFor(group[0]),
+    placeFor(example),
     element("span", "status", chip(problem.chip)),
     element(
       "div",
@@ -39,10 +41,14 @@ function problemGroup(group, placeFor) {
       ),
       ...particulars(problem),
     ),
-    whence(problem.when, problem.where ?? shortId(group[0].run)),
+    whence(problem.when, problem.where ?? shortId(example.run)),
   );
   entry.dataset.row = problem.row;
   return element("div", "group", entry, group.length > 1 && likeCases(group, placeFor));
+}
+
+function hasValues({ problem }) {
+  return problem.quote || problem.diff?.some(({ values }) => values.length);
 }
 
 function particulars(problem) {

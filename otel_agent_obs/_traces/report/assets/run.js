@@ -51,11 +51,12 @@ class RunScreen {
   }
 
   heading() {
-    const { name, chips, when, conversation, time, cost } = this.run;
+    const { name, chips, when, conversation, version, time, cost } = this.run;
     const title = element("div", "title", element("h1", "", name), ...chips.map(chip));
     const facts = [
       when,
       conversation && `conversation ${conversation}`,
+      version && `version ${version}`,
       time,
       cost && `cost ${cost}`,
     ];
