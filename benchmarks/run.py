@@ -1,4 +1,10 @@
-"""Run the benchmarks, and print their figures as Markdown tables."""
+"""Run the benchmarks, and print their figures as the tables of docs/performance.md.
+
+Each library runs in a process of its own. A peer also has its own environment, with its newest
+release and the SDK that it allows; content capture is on, and nothing is sent to its vendor.
+opentelemetry-util-genai has no decorator, so a minimal one wraps it. A run fails unless content
+arrives from just those libraries that should capture it.
+"""
 
 import argparse
 import json
@@ -25,9 +31,9 @@ from subjects import CONTENT_MARK, PEERS  # noqa: E402
 from tests.support.receivers import HttpReceiver  # noqa: E402
 
 OURS = {
-    "floor": "Floor: a span, orjson and SHA-256",
-    "summary": "otel_agent_obs, summary",
-    "transparent": "otel_agent_obs, transparent",
+    "floor": "Floor",
+    "summary": "Summary",
+    "transparent": "Transparent",
 }
 SIZES = ["200 B", "10 KB", "1 MB"]
 PEER_ENVIRONMENTS = Path.home() / ".cache" / "otel-agent-obs" / "peers"
@@ -84,7 +90,9 @@ def measure(subject, scenario, python=sys.executable):
 
 def table(title, header, rows):
     print(f"\n### {title}\n")
-    for row in [header, ["---"] + ["---:"] * (len(header) - 1), *rows]:
+    print("| " + " | ".join(header) + " |")
+    print("|---|" + "---:|" * (len(header) - 1))
+    for row in rows:
         print("| " + " | ".join(row) + " |", flush=True)
 
 
@@ -124,7 +132,7 @@ def calls(with_peers):
         thread.append([label, *(figure(cases[size]["thread"]) for size in SIZES), off])
         process.append([label, *(figure(cases[size]["process"]) for size in SIZES)])
         bare.append(cases["200 B"])
-    table("The calling thread", ["", *SIZES, "No provider set"], thread)
+    table("The calling thread", ["", *SIZES, "Off"], thread)
     table("The whole process", ["", *SIZES], process)
     on_thread = statistics.median(case["bare_thread_us"] for case in bare)
     exported = statistics.median(case["bare_process_us"] for case in bare)
@@ -152,9 +160,9 @@ def both_views(title, *scenarios):
 
 def throughput():
     subjects = {
-        "stock": "Bare spans, the SDK's batch processor and exporter",
-        "bare": "Bare spans, `obs.configure`",
-        "tool": "Tool calls, 200 B, summary",
+        "stock": "Bare spans, stock pipeline",
+        "bare": "Bare spans, ours",
+        "tool": "Tool calls, summary",
     }
     rates, lost = {subject: [] for subject in subjects}, dict.fromkeys(subjects, 0)
     made = lost.copy()
@@ -169,7 +177,7 @@ def throughput():
         [label, figure(rate[s]), figure(rate[s] / rate["stock"]), f"{lost[s] / made[s]:.0%}"]
         for s, label in subjects.items()
     ]
-    table("Throughput", ["", "Delivered a second", "Times stock", "Lost"], rows)
+    table("Throughput", ["", "Delivered/s", "Ratio", "Lost"], rows)
     if lost["bare"] or lost["tool"]:
         sys.exit(f"We lost {lost['bare'] + lost['tool']} spans.")
 
@@ -185,7 +193,6 @@ def imports():
     statements = [
         "import opentelemetry.trace",
         "import otel_agent_obs",
-        "from otel_agent_obs import agent, tool",
         "from otel_agent_obs import agent, tool, model, check",
     ]
     with tempfile.TemporaryDirectory() as cache:
@@ -231,7 +238,7 @@ PARTS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
     parts = parser.parse_args().parts or [part for part in PARTS if part != "ours"]
     if unknown := [part for part in parts if part not in PARTS]:

@@ -109,7 +109,7 @@ def no_provider(bench):
 def unsampled(bench):
     for label in ("200 B", "1 MB"):
         lookup = lookup_tool(bench.tool, SIZES[label][0])
-        bench.case(f"A tool call that is not sampled, {label}", repeat(lookup, 400), 400, spans=0)
+        bench.case(f"Unsampled, {label}", repeat(lookup, 400), 400, spans=0)
 
 
 def features(bench):
@@ -122,14 +122,14 @@ def features(bench):
     def refund(order_id):
         orders[order_id] = "refunded"
 
-    bench.case("A tool call with its check (two spans)", repeat(refund, 200), 200, spans=400)
+    bench.case("Call and check", repeat(refund, 200), 200, spans=400)
 
     @obs.model("scripted")
     def reply(prompt):
         yield from itertools.repeat("word ", 1000)
 
     streams = repeat(lambda prompt: list(reply(prompt)), 10)
-    bench.case("One chunk of a stream of 1,000", streams, 10_000, spans=10)
+    bench.case("Stream chunk", streams, 10_000, spans=10)
 
 
 def scale(bench):
@@ -138,13 +138,13 @@ def scale(bench):
     lookup = lookup_tool(bench.tool, 1)
     for size in (1000, 10_000):
         run = obs.agent("support")(repeat(lookup, size))
-        bench.case(f"{size:,} spans in the trace", run, size, spans=size + 1)
-    for depth in (1, 100, 1000):
+        bench.case(f"{size:,} spans", run, size, spans=size + 1)
+    for depth in (1, 1000):
         with ExitStack() as scopes:
             scopes.enter_context(obs.agent("support"))
             for _ in range(depth - 1):
                 scopes.enter_context(obs.activity("reason", "step"))
-            bench.case(f"At depth {depth:,}", repeat(lookup, 400), 400, spans=400)
+            bench.case(f"Depth {depth:,}", repeat(lookup, 400), 400, spans=400)
         bench.flush()
         bench.spans += depth
 

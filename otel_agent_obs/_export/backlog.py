@@ -61,7 +61,7 @@ class Backlog:
         # A span can end in a finalizer or a signal handler that interrupts `add`: hence RLock.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._numbered = 0
+        self._numbered = self._packed_through = 0
         self._raw: list[Entry] = []
         self._packed: deque[Entry] = deque()
         self._ordinary: OrderedDict[int, Entry] = OrderedDict()
@@ -106,9 +106,13 @@ class Backlog:
             self._outages.drop(1, Loss.QUEUE_FULL)
         return True
 
-    def offer(self, packed: Iterable[tuple[Entry, tuple[Any, int]]]) -> None:
-        """Put each raw span's packed form and size in its place, for the sender to take."""
+    def offer(self, packed: Iterable[tuple[Entry, tuple[Any, int]]], through: int) -> None:
+        """Put each raw span's packed form and size in its place, for the sender to take.
+
+        No span up to the number `through` is raw any more.
+        """
         with self._changed:
+            self._packed_through = through
             for entry, (span, size) in packed:
                 if entry.span is not None:
                     size += ENTRY_BYTES
@@ -117,7 +121,7 @@ class Backlog:
                     self._packed.append(entry)
             self._changed.notify_all()
 
-    def wait_for_packed(self) -> None:
+    def wait_for_work(self) -> None:
         self._wait(lambda: bool(self._packed) or self.stopped, None)
 
     def take(self, most: int) -> list[Entry]:
@@ -159,6 +163,11 @@ class Backlog:
         with self._lock:
             self._enter_new()
             return self._numbered
+
+    def wait_until_packed(self, number: int, deadline: float) -> None:
+        self._wait(
+            lambda: self._packed_through >= number or self.stopped, deadline - time.monotonic()
+        )
 
     def wait_until_finished(self, number: int, deadline: float) -> bool:
         """Wait for every span up to this one."""

@@ -15,7 +15,7 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Status
 from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._export import destinations, environment
-from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
+from otel_agent_obs._export.delivery import Delivery
 from otel_agent_obs._export.exporters import ExporterTransport
 from otel_agent_obs._export.extras import extras, open_metrics
 from otel_agent_obs._export.installation import Installation, install, installed, lock
@@ -122,7 +122,7 @@ def configure(
         except Exception:
             all_within(0, [delivery.shutdown for delivery in deliveries])
             raise
-        ours.pipeline.redirect(projector, deliveries, EXIT_SECONDS)
+        ours.pipeline.replace(projector, deliveries)
         extras.use_metrics(measured, EXIT_SECONDS)
         extras.use_on_verdict(on_verdict, EXIT_SECONDS)
         settings.digest_key = digest_key.encode() if isinstance(digest_key, str) else digest_key

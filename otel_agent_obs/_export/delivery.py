@@ -9,6 +9,7 @@ import copy
 import os
 import time
 import weakref
+from collections.abc import Iterable
 
 from opentelemetry.sdk.trace.export import SpanExporter
 
@@ -23,6 +24,7 @@ from otel_agent_obs._export.sender import Sender
 from otel_agent_obs._export.transport import Transport
 
 EXIT_SECONDS = 1.5
+_PACKING_SECONDS = 20
 # Unprojected content may be far larger than what is sent, so it is not left to wait for a batch.
 _PROJECT_AFTER_BYTES = 4 * 2**20
 
@@ -76,9 +78,12 @@ class Delivery:
         line = self._lines.get(os.getpid())
         return line is None or line.shutdown(time.monotonic() + timeout)
 
-    def hurry(self) -> None:
-        if line := self._lines.get(os.getpid()):
+    def pack(self, deadline: float) -> None:
+        """Wait until what has been submitted is ready to send, and on its way."""
+        if (line := self._lines.get(os.getpid())) and len(line.backlog):
+            last = line.backlog.last_number()
             line.hurry()
+            line.backlog.wait_until_packed(last, deadline)
 
     def drain(self, deadline: float) -> None:
         """Wait as `flush` does, and leave it to the next one to tell of drops."""
@@ -151,12 +156,21 @@ class _Line:
 _running: weakref.WeakSet[Delivery] = weakref.WeakSet()
 
 
-def _shut_all_down() -> None:
-    deadline = time.monotonic() + EXIT_SECONDS
-    deliveries = list(_running)
-    # All begin at once, so that a dead destination does not use up the time of a healthy one.
+def prepare_for_exit(deliveries: Iterable[Delivery]) -> None:
+    """Do our own part first: `EXIT_SECONDS` is for a destination that may never answer.
+
+    A short script's first span may have to load the price table, which alone can take that long.
+    """
+    deadline = time.monotonic() + _PACKING_SECONDS
     for delivery in deliveries:
-        delivery.hurry()
+        delivery.pack(deadline)
+
+
+def _shut_all_down() -> None:
+    deliveries = list(_running)
+    # All are sending by then, so a dead destination does not use up the time of a healthy one.
+    prepare_for_exit(deliveries)
+    deadline = time.monotonic() + EXIT_SECONDS
     for delivery in deliveries:
         delivery.shutdown(deadline - time.monotonic())
 

@@ -76,7 +76,8 @@ class Packer:
             self._schedule.sent()
         for start in range(0, len(entries), size):
             batch = entries[start : start + size]
-            self._backlog.offer([(e, packed) for e in batch if (packed := self._pack(e))])
+            packed = [(entry, form) for entry in batch if (form := self._pack(entry))]
+            self._backlog.offer(packed, through=batch[-1].number)
 
     def _pack(self, entry: Entry) -> tuple[Any, int] | None:
         if (parcel := entry.span) is None:

@@ -10,7 +10,7 @@ from opentelemetry.trace import StatusCode, TraceFlags
 
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
-from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
+from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery, prepare_for_exit
 from otel_agent_obs._export.processes import Worker, server_is_stopping
 from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.projector import Ended, Projector
@@ -59,11 +59,10 @@ class Pipeline(Projecting):
 
     def _send_before_exit(self, may_be_last: bool) -> None:
         """The time that `atexit` would have had is spent here. Half is kept for the last run."""
-        began = time.monotonic()
         left = (EXIT_SECONDS if may_be_last else EXIT_SECONDS / 2) - self._waited_for_exit
         if left > 0:
-            for delivery in self._deliveries:
-                delivery.hurry()
+            prepare_for_exit(self._deliveries)
+            began = time.monotonic()
             for delivery in self._deliveries:
                 delivery.drain(began + left)
             self._waited_for_exit += time.monotonic() - began
@@ -72,7 +71,12 @@ class Pipeline(Projecting):
         return all_within(timeout_millis / 1000, [delivery.flush for delivery in self._deliveries])
 
     def shutdown(self) -> None:
-        self.redirect(Projector(), (), EXIT_SECONDS)
+        self.replace(Projector(), ())
+
+    def replace(self, projector: Projector, deliveries: Sequence[Delivery]) -> None:
+        """As `redirect`, and the earlier destinations get the time that they would at exit."""
+        prepare_for_exit(self._deliveries)
+        self.redirect(projector, deliveries, EXIT_SECONDS)
 
 
 def _all_closed(nodes: Mapping[int, Node]) -> bool:

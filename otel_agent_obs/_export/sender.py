@@ -76,7 +76,7 @@ class Sender:
     def _next(self) -> _Batch:
         """New spans go before suspects, so that a run of bad ones does not hold up the rest."""
         if not self._suspects:
-            self._backlog.wait_for_packed()
+            self._backlog.wait_for_work()
         first, self._suspect_first = self._suspect_first, False
         fresh = [] if first else self._backlog.take(self._schedule.batch_size)
         return _Batch(fresh) if fresh or not self._suspects else self._suspects.popleft()

@@ -244,7 +244,7 @@ class ModelCall(Call):
 
 
 def _only_we_export() -> bool:
-    return sidepath.is_unshared(trace.get_tracer_provider())
+    return sidepath.is_unshared(settings.provider or trace.get_tracer_provider())
 
 
 def _shaped_under(policy: Policy, key: str, shape: Shape, value: Any) -> Mapping[str, Any]:

@@ -162,3 +162,17 @@ def test_children_forked_from_c_send_their_own_spans_under_ids_of_their_own(tmp_
     expected = [*names("queued", 2), *names("x", 2), *names("y", 2), "execute_tool parent"]
     assert sorted(receiver.names) == sorted(expected)
     assert len({span.span_id for span in receiver.spans}) == 7
+
+
+def test_a_slow_price_table_costs_a_short_script_no_span(tmp_path):
+    code = """
+        from otel_agent_obs._models import prices
+
+        prices.cost = lambda *_, **__: time.sleep(2) or 0.25
+        obs.configure('s', file='t.jsonl')
+        with obs.agent('support'), obs.model('scripted') as call:
+            call.set_usage(input_tokens=7)
+    """
+    host = hosts.run(tmp_path, code)
+    written = (tmp_path / "t.jsonl").read_text()
+    assert (written.count('"spanId"'), "0.25" in written, host.log) == (2, True, [])
