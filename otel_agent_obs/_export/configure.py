@@ -15,7 +15,7 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Status
 from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._export import destinations, environment
-from otel_agent_obs._export.delivery import Delivery
+from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._export.exporters import ExporterTransport
 from otel_agent_obs._export.extras import extras, open_metrics
 from otel_agent_obs._export.installation import Installation, install, installed, lock
