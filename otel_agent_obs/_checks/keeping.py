@@ -8,7 +8,7 @@ from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._checks.gated import KEY, current_try
 from otel_agent_obs._checks.judge import Judge
 from otel_agent_obs._checks.overlap import Presence
-from otel_agent_obs._checks.records import Reading
+from otel_agent_obs._checks.records import OVERLAP, Reading
 from otel_agent_obs._checks.repeating import GatedCheck
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._scopes.parameters import Arguments
@@ -75,7 +75,7 @@ class Keeper:
         if self._closed is not None:
             return self._closed
         if self._deferral and self._deferral.is_open:
-            rivalled = self._presence.has_rival()
+            rivalled = reading.reason == OVERLAP or self._presence.has_rival()
             reading = self._deferral.close(reading, self._stage, self._ended, rivalled)
         elif self._gated:
             self._gated.end(reading.status)

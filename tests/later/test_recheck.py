@@ -384,3 +384,19 @@ def test_the_backlog_has_the_number_and_age_of_what_is_open(payouts, store):
     found = backlog(store._database)
     assert (found.unsettled.size, found.awaited.size) == (1, 2)
     assert found.awaited.oldest_age >= 100
+
+
+@sqlite_only
+def test_a_write_that_reached_two_minimums_earns_no_later_tick(payouts):
+    paid = []
+
+    @payouts.check(read=lambda: sum(paid), expect=lambda total, goal: total >= goal)
+    async def pay(goal, lost=False):
+        await asyncio.sleep(0)
+        paid.extend([] if lost else [goal])
+
+    async def main():
+        await asyncio.gather(pay(5), pay(3, lost=True))
+
+    asyncio.run(main())
+    assert payouts.after(3601) == ["overlapping_action"] * 2
