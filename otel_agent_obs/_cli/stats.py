@@ -80,6 +80,8 @@ def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
     cost = wording.cost(figures.cost_usd)
     if cost and figures.unpriced_model_calls:
         cost += f", and {wording.count(figures.unpriced_model_calls, 'call')} with no known price"
+    elif figures.unpriced_model_calls:
+        cost = "not known: the agent's process needs the prices extra, and a model that it lists"
     yield "Cost", cost or "not known"
     if size := figures.bytes_per_run:
         yield "Bytes per run", f"median {size.median:,}, p95 {size.p95:,}, max {size.max:,}"

@@ -6,6 +6,7 @@ and calls count for less the more they vary together (the design effect of Rao a
 
 import math
 import statistics
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -67,14 +68,23 @@ def of_higher_share(before: Sample, after: Sample, *, mid_p: bool = False) -> fl
 
 
 def of_higher_values(before: Sample, after: Sample) -> float:
-    """The same for amounts, by the share above the median of both (Mood's test)."""
+    """The same for amounts, by the share above a rank of both (Mood's test).
+
+    The median misses a few runs that loop and cost far more, so the top tenth is tried too.
+    """
     ranked = sorted(value for run in (*before, *after) for value in run)
-    cut = ranked[len(ranked) // 2]
-    # Many values may equal the median. They go to the side that has fewer.
-    below = [value for value in ranked if value < cut]
-    if len(below) > sum(value > cut for value in ranked):
-        cut = below[-1]
-    return of_higher_share(_above(before, cut), _above(after, cut))
+    cuts = {_cut(ranked, share) for share in (0.5, 0.1)}
+    least = min(of_higher_share(_above(before, cut), _above(after, cut)) for cut in cuts)
+    return min(least * len(cuts), 1)
+
+
+def _cut(ranked: list[float], share: float) -> float:
+    """The value above which lies the nearest to this share of them. Many may equal it."""
+    wanted = len(ranked) * (1 - share)
+    at = ranked[int(wanted)]
+    next_lower = ranked[max(bisect_left(ranked, at) - 1, 0)]
+    cuts = [cut for cut in (at, next_lower) if cut < ranked[-1]]
+    return min(cuts, key=lambda cut: abs(bisect_right(ranked, cut) - wanted), default=at)
 
 
 def _totals(sample: Sample) -> tuple[float, int]:

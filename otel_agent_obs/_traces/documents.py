@@ -77,7 +77,9 @@ def documents(
                 end = 0
                 continue
             end = _end_of_cut_line(window, error, is_first, strict)
-            warn(f"line {window.line} is cut off and was left out")
+            lost = window.text.count('"spanId"', window.start, end)
+            held = f", with about {lost:,} spans" if lost > 1 else ""
+            warn(f"line {window.line} is cut off and was left out{held}")
         except RecursionError:
             raise Unreadable(
                 f"line {window.line}: the JSON is nested too deeply to be a trace"
@@ -99,8 +101,10 @@ def _end_of_cut_line(
     cut = _cut_off_line(window.text, window.start) or ""
     end = window.start + len(cut)
     is_last = not _NOT_BLANK.search(window.text, end)
-    if not cut or (is_first and is_last):
+    if not cut:
         raise Unreadable(_describe(error, window)) from None
+    if is_first and is_last:
+        raise Empty(_describe(error, window)) from None
     if strict and not is_last:
         raise Unreadable(
             f"line {window.line} is cut off, and may have held a failure. "

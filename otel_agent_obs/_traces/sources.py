@@ -46,7 +46,9 @@ def read(
                 found = True
                 yield span
     if not found:
-        raise Unreadable(f"the input has no trace {wanted}. Leave out --trace-id to see them all")
+        raise Unreadable(
+            f"the input has no trace {wanted}. Give its whole id, or leave out --trace-id"
+        )
 
 
 def _valid_trace_id(text: str) -> str:
@@ -65,8 +67,8 @@ def _spans_in_folder(folder: str, trace_id: str | None, warn: Warn, strict: bool
         try:
             yield from _spans_of(str(path), trace_id, warn, strict)
             found = True
-        except Empty:  # A file that has just been rotated, say.
-            warn(f"{path}: it holds no spans")
+        except Empty as error:  # A file that has just been rotated, say.
+            warn(str(error))
     if not found:
         raise Unreadable(f"{folder}: it has no .json, .jsonl, .ndjson or .gz file with spans")
 

@@ -12,7 +12,7 @@ class Unreadable(Exception):
 
 
 class Empty(Unreadable):
-    """A source holds no spans, and nothing in it is damaged."""
+    """A source holds no spans yet: it has nothing, or half of its first line."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -182,3 +182,19 @@ def test_a_rise_from_2_to_10_percent_in_300_calls_is_found_9_times_in_10():
         )
         >= 0.9
     )
+
+
+def test_a_few_runs_that_loop_are_a_rise_in_tokens(tmp_path):
+    usual = [one_run(tokens=1000 + number) for number in range(60)]
+    looping = [one_run(tokens=20_000) if n % 5 == 0 else same for n, same in enumerate(usual)]
+    assert regressions(tmp_path, usual, looping) == {"model small: tokens", "run : tokens"}
+
+
+@pytest.mark.parametrize("kinds", [2, 5, 1000])
+def test_amounts_of_one_agent_seldom_differ_however_many_are_equal(kinds):
+    dice = random.Random(1)
+
+    def sample(runs):
+        return [[dice.randrange(kinds) ** 3] for _ in range(runs)]
+
+    assert sum(chance.of_higher_values(sample(60), sample(20)) <= 0.05 for _ in range(300)) <= 15

@@ -102,3 +102,7 @@ def test_runs_are_split_by_an_attribute_of_any_of_their_spans(tmp_path):
     spans = [span(1, None, None, AGENT), span(2, 1, None, {"tier": 3}), span(1, trace=2)]
     found = groups(tmp_path, spans, "tier")
     assert {value: each["spans"] for value, each in found.items()} == {"3": 2, "(none)": 1}
+
+
+def test_a_cost_that_is_not_known_names_the_extra(tmp_path):
+    assert "the prices extra" in run_on(tmp_path, [span(1, None, None, model(5, 1))], "stats").out

@@ -169,3 +169,16 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path):
     result = run("show", tmp_path / "huge")
     assert result.code == 2
     assert "limit of 512 MiB" in result.err
+
+
+def test_a_cut_line_says_how_many_spans_went_with_it(tmp_path):
+    batch = json.dumps(otlp([span(number) for number in range(10, 40)]))
+    assert "left out, with about 30 spans" in run_on(tmp_path, LINES + batch[:-9], "show").err
+
+
+def test_a_new_file_with_half_a_line_does_not_spoil_its_folder(tmp_path):
+    (tmp_path / "run.jsonl.1").write_text(LINES)
+    (tmp_path / "run.jsonl").write_text(LINES[:80])
+    result = run("show", tmp_path)
+    assert (result.code, result.out) == (0, TREE)
+    assert "run.jsonl: the JSON that starts on line 1 is damaged or cut off" in result.err

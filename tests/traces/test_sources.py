@@ -32,7 +32,7 @@ def test_a_folder_is_read_at_any_depth_with_its_rotated_and_packed_files(tmp_pat
         (folder / name).write_text(text)
     result = run("show", folder)
     assert (result.code, result.out) == (0, whole)
-    assert result.err.endswith("run.jsonl: it holds no spans\n")
+    assert "run.jsonl: it is empty" in result.err
 
 
 @pytest.mark.parametrize(
