@@ -43,7 +43,7 @@ def count(
 
     if call is None or raised is not None:
         add(_outcome(raised, "ok"))
-    elif call.ended:
+    elif call.ended or call.outcome != "ok":
         add(call.outcome)
     else:
         call.at_end.append(lambda error: add(_outcome(error, call.outcome)))

@@ -72,7 +72,7 @@ def test_a_verdict_is_counted_with_its_reason_and_its_calls_outcome(points, rece
     [
         ({}, {"otherwise": "raise"}, lambda: "done", ["ok"]),
         ({"failed": lambda result: result == "no"}, {}, lambda: "no", ["error"]),
-        ({}, {}, lambda: obs.current().fail("too_late"), ["error"]),
+        ({}, {"otherwise": "raise"}, lambda: obs.current().fail("too_late"), ["error"]),
         ({}, {"no_effect": PermissionError}, refuse, ["error"]),
         ({}, {}, time_out, ["error"]),
         ({}, {"declined": PermissionError}, refuse, []),
