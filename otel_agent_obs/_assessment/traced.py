@@ -9,6 +9,8 @@ from otel_agent_obs._assessment.records import Verdict
 class TracedVerdict(Verdict):
     """What `configure(on_verdict=)` gets: a final `Verdict`, and the ids that find it.
 
+    Its `status`, `reason`, `correlation_id`, `missing_fields`, `already_met`, `check`, `tool` and
+    `final` are the verdict's. So are `target` and `mismatches`, which may hold content.
     It is read on another thread, so `observed_state` is None unless it is a word or a number.
     An id is in hex, or None where there is no such span.
 

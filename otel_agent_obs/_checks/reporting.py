@@ -9,7 +9,7 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Verdict, is_label
 from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._scopes.context import surroundings
-from otel_agent_obs._scopes.evaluations import evaluation, host_logs
+from otel_agent_obs._scopes.evaluations import evaluation, host_logger
 from otel_agent_obs._scopes.kinds import ToolCall
 from otel_agent_obs._scopes.meters import PerMeter
 from otel_agent_obs._scopes.outcomes import Outcome, Unconfirmed, outcome_of
@@ -60,8 +60,8 @@ def score(verdict: Verdict, span: Span) -> None:
     """Call it where the verdict's span was made, since the current span is taken for its parent."""
     if settings.on_verdict:
         settings.on_verdict(_traced(verdict, span))
-    if logs := host_logs():
-        logs.get_logger(_names.LIBRARY).emit(
+    if logger := host_logger():
+        logger.emit(
             event_name=_names.EVALUATION_EVENT,
             attributes=evaluation(str(verdict.check), verdict.status, verdict.reason),
             context=surroundings(),

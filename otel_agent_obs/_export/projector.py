@@ -20,7 +20,7 @@ from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_whole
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._payload.scan import scan
-from otel_agent_obs._scopes.evaluations import evaluation, host_logs
+from otel_agent_obs._scopes.evaluations import evaluation, host_logger
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import Content
 from otel_agent_obs._scopes.validation import require_detail
@@ -66,6 +66,7 @@ class Projector:
             raise TypeError("keep takes globs of attribute keys, such as keep=['app.tenant.*']")
         self._keep = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
         self.copier = Copier()
+        self.adds_evaluations = False  # Encoding the event adds a twentieth to a checked call.
         self._value_bytes = min(self.copier.limits.span_length or ATTRIBUTE_BYTES, ATTRIBUTE_BYTES)
 
     @property
@@ -191,7 +192,7 @@ class Projector:
         links: list[Link],
         description: str | None,
     ) -> ReadableSpan:
-        if _names.CHECK in attributes:
+        if self.adds_evaluations and _names.CHECK in attributes:
             events = [*events, *_evaluation(ended)]
         status = ended.status
         if description != status.description:
@@ -206,7 +207,7 @@ def _evaluation(ended: Ended) -> list[Event]:
         return []
     facts = (fitted_name(str(own.get(key, ""))) for key in _EVALUATED)
     event = Event(_names.EVALUATION_EVENT, evaluation(*facts), ended.span.end_time)
-    return [] if host_logs() else [event]
+    return [] if host_logger() else [event]
 
 
 def _evidence_summary(key: str, attributes: Mapping[str, Any]) -> Any:

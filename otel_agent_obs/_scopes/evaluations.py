@@ -5,13 +5,15 @@ verdict's span as that is exported. It is never a span's attributes: Jaeger woul
 """
 
 import inspect
-
-from opentelemetry import _logs
+import sys
+from typing import Any
 
 from otel_agent_obs import _names
 
-# Older versions of OpenTelemetry take only a record of the SDK's own class.
-_CAN_EMIT = "event_name" in inspect.signature(_logs.Logger.emit).parameters
+# Renamed in OpenTelemetry 1.46. A host that has a logger provider has imported one of them.
+_LOGS, _FORMER_LOGS = _APIS = ("opentelemetry.logs", "opentelemetry._logs")
+
+_found: tuple[object, Any] = (None, None)
 
 
 def evaluation(check: str, verdict: str, reason: str) -> dict[str, str | float]:
@@ -26,7 +28,20 @@ def evaluation(check: str, verdict: str, reason: str) -> dict[str, str | float]:
     return attributes
 
 
-def host_logs() -> _logs.LoggerProvider | None:
-    provider = _logs.get_logger_provider()
-    is_stand_in = type(provider).__module__.startswith(_logs.__name__)
-    return provider if _CAN_EMIT and not is_stand_in else None
+def host_logger() -> Any:
+    """Our logger of the host's provider, or None."""
+    global _found
+    api = sys.modules.get(_LOGS) or sys.modules.get(_FORMER_LOGS)
+    # Another thread may be half-way through importing it.
+    find = getattr(api, "get_logger_provider", None)
+    if find and (provider := find()) is not _found[0]:
+        _found = provider, _logger_of(provider)
+    return _found[1]
+
+
+def _logger_of(provider: Any) -> Any:
+    if type(provider).__module__.startswith(_APIS):  # a stand-in
+        return None
+    logger = provider.get_logger(_names.LIBRARY)
+    # Older versions take only a record of the SDK's own class.
+    return logger if "event_name" in inspect.signature(logger.emit).parameters else None

@@ -61,7 +61,7 @@ def test_each_final_verdict_is_handed_on_with_its_ids_and_is_an_event(tmp_path):
 
 @pytest.mark.parametrize("detail", ["summary", "transparent"])
 def test_the_event_has_no_content_and_the_span_no_key_that_hides_ours(detail):
-    spans = configured(None, detail=detail)
+    spans = configured([].append, detail=detail)
     obs.observe("plan", read=lambda: {"plan": "basic"}, expect=obs.has(plan="pro"), target="dana")
     obs.observe("plan", read=lambda: 1 / 0, expect="pro")
 
