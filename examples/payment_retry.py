@@ -19,7 +19,13 @@ store = obs.Store(folder / "agent.db")
 payments = []  # The bank's books.
 
 # `otherwise=str` hands the denial to the model as the tool's result.
-gate = obs.Gate(guards=[obs.no_blind_retry], store=store, otherwise=str)
+gate = obs.Gate(
+    guards=[obs.no_blind_retry],
+    store=store,
+    identity=["invoice"],
+    remember_for=86400,
+    otherwise=str,
+)
 
 
 @obs.tool

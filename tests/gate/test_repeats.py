@@ -75,16 +75,19 @@ def test_of_reworded_calls_that_race_one_runs(store):
 
 
 def test_a_caller_that_gave_up_on_a_thread_does_not_pay_twice(store):
-    paid, go = [], threading.Event()
+    paid, began, go = [], threading.Event(), threading.Event()
 
     @careful(store, remember_for=60, otherwise=str)
     def slow(invoice):
+        began.set()
         go.wait(60)
         paid.append(invoice)
 
     async def main():
+        call = asyncio.create_task(asyncio.to_thread(slow, "A"))
+        await asyncio.to_thread(began.wait, 60)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(asyncio.to_thread(slow, "A"), 0.2)
+            await asyncio.wait_for(call, 0.01)
         go.set()
 
     asyncio.run(main())
