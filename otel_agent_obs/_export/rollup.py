@@ -114,13 +114,14 @@ class RollUp:
         node.worst = node.counts = node.holders = node.secrets_above = node.secrets_below = None
         above = span.parent
         node.parent = parent = None if above is None else self.nodes.get(above.span_id)
-        unfollowed = parent is None and above is not None
 
         current = otel.get_current()
         if context is None:
             context = current
         run: Any = context.get(RUN)
         node.run = parent.run if run is None and parent is not None else run
+        # A context that has a run says itself whether that is summary-only.
+        unfollowed = parent is None and above is not None and run is None
         # An explicit context does not let a span out of the summary-only run that it starts in.
         node.summary_only = (
             (parent is not None and parent.summary_only)

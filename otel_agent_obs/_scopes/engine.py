@@ -27,7 +27,13 @@ from otel_agent_obs._scopes.sidepath import Content, Note, Piece, Shape, sidepat
 
 
 class Handle(Protocol):
-    """What `with obs.tool(...) as handle` and `obs.current()` give."""
+    """What `with obs.tool(...) as handle` and `obs.current()` give.
+
+    Example:
+        >>> with obs.tool("search", input={"query": "teapot"}) as handle:
+        ...     handle.set_output([])
+        ...     handle.fail("nothing_found")
+    """
 
     @property
     def span(self) -> Span:
@@ -355,5 +361,12 @@ def child(name: str, attributes: dict[str, Any], arguments: object = None) -> Ca
 
 
 def current() -> Handle:
-    """The innermost scope's handle. Outside any scope, a handle that records nothing."""
+    """The innermost scope's handle. Outside any scope, a handle that records nothing.
+
+    Example:
+        >>> @obs.model("local-model")
+        ... def complete(prompt):
+        ...     obs.current().set_usage(input_tokens=12, output_tokens=3)
+        ...     return "Hello"
+    """
     return innermost() or Call("", {})
