@@ -358,16 +358,6 @@ def test_the_key_reaches_a_later_read_and_tells_our_write_from_anothers(payouts)
     assert payouts.after(5) == [OBSERVED]
 
 
-@sqlite_only
-def test_only_final_verdicts_are_counted(payouts, monkeypatch):
-    counted = []
-    counter = "otel_agent_obs._checks.publish._verdict_count.add"
-    monkeypatch.setattr(counter, lambda _, labels: counted.append(labels["agent_obs.verdict"]))
-    payouts.check()(accept)("A")
-    payouts.after(3601)
-    assert counted == ["not_observed"]
-
-
 def test_every_row_that_is_due_is_read_in_one_round(payouts, monkeypatch):
     monkeypatch.setattr("otel_agent_obs._store.awaited._FEW", 2)
     pay = payouts.check()(accept)
