@@ -21,7 +21,7 @@ from otel_agent_obs._scopes import meters
 
 Opener = Callable[[], MetricExporter]
 
-_DEFAULT_INTERVAL_MILLIS = 60_000
+_DEFAULT_INTERVAL_MILLIS = 15_000  # Not the usual minute: a killed process loses this much.
 _COLLECT_MILLIS = 120_000  # The SDK discards a collection that overruns, as on a stalled store.
 
 

@@ -11,6 +11,7 @@ from opentelemetry.trace import StatusCode, TraceFlags
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery, prepare_for_exit
+from otel_agent_obs._export.extras import extras
 from otel_agent_obs._export.processes import Worker, server_is_stopping
 from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.projector import Ended, Projector
@@ -65,6 +66,8 @@ class Pipeline(Projecting):
             began = time.monotonic()
             for delivery in self._deliveries:
                 delivery.drain(began + left)
+            for flush in extras.flushes():
+                flush(began + left - time.monotonic())
             self._waited_for_exit += time.monotonic() - began
 
     def force_flush(self, timeout_millis: float = 30_000) -> bool:

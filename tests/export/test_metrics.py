@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.util._once import Once
 
 import otel_agent_obs as obs
+from otel_agent_obs._export import pipeline
 from tests.support.metrics import MetricsReceiver
 from tests.support.receivers import HttpReceiver, Reply
 
@@ -243,6 +244,15 @@ worker.start(), worker.join(), observe()
 
     assert sorted(count for _, count in receiver.points(VERDICTS)) == [1, 3], done.stderr
     assert len(done.stdout.splitlines()) == 4
+
+
+def test_a_stopping_server_sends_them_as_its_last_run_ends(points, receiver, monkeypatch):
+    monkeypatch.setattr(pipeline, "server_is_stopping", lambda: True)
+    monkeypatch.setattr(pipeline, "EXIT_SECONDS", 60)
+    with obs.agent("support"):
+        observe()
+
+    assert len(receiver.points(VERDICTS)) == 1
 
 
 def test_bad_settings_are_refused(monkeypatch):
