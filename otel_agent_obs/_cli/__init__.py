@@ -1,7 +1,6 @@
 """The `otel-agent-obs` command. Each subcommand is a module with an `add_parser` function."""
 
 import argparse
-import gc
 import io
 import os
 import sys
@@ -47,8 +46,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     argv = list(sys.argv[1:] if argv is None else argv)
     arguments = parser().parse_args(argv, argparse.Namespace(argv=argv))
-    # Spans form no reference cycles, and looking for some nearly doubles the time to read them.
-    gc.disable()
     try:
         code: int = arguments.run(arguments)
         sys.stdout.flush()
@@ -65,6 +62,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    finally:
-        gc.enable()
     return code

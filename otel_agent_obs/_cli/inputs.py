@@ -1,6 +1,7 @@
 """The arguments that say where traces come from, shared by the commands that read them."""
 
 import argparse
+import gc
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,7 +62,12 @@ def scan(
         strict=strict,
         warn=warnings.append,
     )
-    shelf = Shelf(_with_progress(spans) if sys.stderr.isatty() else spans, keep)
+    # Parsed JSON has no reference cycles, and looking for some nearly doubles the time to read it.
+    gc.disable()
+    try:
+        shelf = Shelf(_with_progress(spans) if sys.stderr.isatty() else spans, keep)
+    finally:
+        gc.enable()
     for warning in warnings:
         terminal.complain("warning", warning)
     if arguments.since > shelf.latest_start:

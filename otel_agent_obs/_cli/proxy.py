@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import os
 import sys
 from typing import BinaryIO
@@ -37,7 +36,6 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    gc.enable()  # Unlike the other commands, this one runs for long.
     command = servers.command_of(arguments) or arguments.command or []
     if bool(arguments.url) == bool(command):
         terminal.complain("error", "name the server: either --url URL, or -- COMMAND")

@@ -1,7 +1,6 @@
 """`otel-agent-obs recheck`: finish the verdicts that a store is waiting for."""
 
 import argparse
-import gc
 import os
 import signal
 import sys
@@ -45,7 +44,6 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    gc.enable()  # This command runs the user's code, and may run for long.
     problems = _Problems()
     try:
         for module in arguments.app:

@@ -97,7 +97,7 @@ def test_what_is_left_behind_changes_no_tree_and_no_figure(path):
 @pytest.mark.parametrize("command", ["show", "check", "stats", "report"])
 def test_content_is_not_held_in_memory(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    content = TOOL | {"gen_ai.tool.call.result": "x" * 100_000}
+    content = TOOL | {"gen_ai.tool.call.result": json.dumps({"rows": "x" * 100_000})}
     path = tmp_path / "large.jsonl"
     traces = range(1, 300) if command == "report" else [1] * 299  # It holds one trace whole.
     path.write_text(
