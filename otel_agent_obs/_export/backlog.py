@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from opentelemetry.sdk.trace import ReadableSpan
 
+from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.outage_log import Loss, OutageLog
 from otel_agent_obs._export.sizes import MAX_REQUEST_BYTES
 
@@ -61,6 +62,7 @@ class Backlog:
         # A span can end in a finalizer or a signal handler that interrupts `add`: hence RLock.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
+        self._work = bell()
         self._numbered = self._packed_through = 0
         self._raw: list[Entry] = []
         self._packed: deque[Entry] = deque()
@@ -120,9 +122,11 @@ class Backlog:
                     entry.span, entry.size = span, size
                     self._packed.append(entry)
             self._changed.notify_all()
+        self._work.ring()
 
     def wait_for_work(self) -> None:
-        self._wait(lambda: bool(self._packed) or self.stopped, None)
+        while not (self._packed or self.stopped):
+            self._work.wait(None)
 
     def take(self, most: int) -> list[Entry]:
         """The oldest packed spans, as many as one request holds."""
@@ -186,6 +190,7 @@ class Backlog:
             left = [*self._ordinary.values(), *self._vital.values()]
             self.finish(left)
             self._packed.clear()
+        self._work.ring()
         return len(left)
 
     def _remove(self, entry: Entry) -> None:
@@ -193,8 +198,6 @@ class Backlog:
         self.size -= entry.size
         entry.span = None
 
-    def _wait(self, condition: Callable[[], bool], seconds: float | None) -> bool:
+    def _wait(self, condition: Callable[[], bool], seconds: float) -> bool:
         with self._changed:
-            return self._changed.wait_for(
-                condition, seconds and min(seconds, threading.TIMEOUT_MAX)
-            )
+            return self._changed.wait_for(condition, min(seconds, threading.TIMEOUT_MAX))

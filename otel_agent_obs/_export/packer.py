@@ -1,13 +1,13 @@
 """The thread that projects and encodes ended spans, when their time has come."""
 
 import math
-import queue
 import time
-from contextlib import suppress
+from collections import deque
 from typing import Any
 
 from otel_agent_obs import _faults
 from otel_agent_obs._export.backlog import Backlog, Entry
+from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.outage_log import Loss, OutageLog
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._export.schedule import Schedule, Urgency
@@ -31,22 +31,22 @@ class Packer:
         self._transport = transport
         self._schedule = schedule
         self._outages = outages
-        # Unlike an Event, it can be used by a finalizer that interrupts its use. It is looked up
-        # only here, since a gevent worker replaces it after the application has been imported.
-        self._calls: queue.SimpleQueue[Urgency] = queue.SimpleQueue()
+        self._calls: deque[Urgency] = deque()
+        self._bell = bell()
         self.worker = Worker("packer", self._run)
 
     def call(self, urgency: Urgency) -> None:
         """Wake the thread. Callers spare it those that are no more urgent than `self.urgency`."""
         self.urgency, self._seen = urgency, len(self._backlog.new)
-        self._calls.put(urgency)
+        self._calls.append(urgency)
+        self._bell.ring()
 
     def _run(self) -> None:
         urgency, since = Urgency.NONE, math.inf
         while not self._backlog.stopped:
-            with suppress(queue.Empty):
-                called = self._calls.get(timeout=self._patience(urgency, since))
-                urgency, since = max(urgency, called), min(since, time.monotonic())
+            self._bell.wait(self._patience(urgency, since))
+            while self._calls:
+                urgency, since = max(urgency, self._calls.popleft()), min(since, time.monotonic())
             if time.monotonic() >= self._schedule.due(urgency, since):
                 if urgency is not Urgency.NOW:
                     self._await_lull(since + _LONGEST_BURST)

@@ -7,7 +7,6 @@ only once the destination has accepted others since it first failed.
 """
 
 import random
-import threading
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from opentelemetry import context
 
 from otel_agent_obs import _faults
 from otel_agent_obs._export.backlog import Backlog, Entry
+from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.outage_log import OutageLog
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._export.schedule import Schedule
@@ -51,7 +51,7 @@ class Sender:
         self._transport = transport
         self._schedule = schedule
         self._outages = outages
-        self._hurry = threading.Event()
+        self._hurry = bell()
         self._suspects: deque[_Batch] = deque()
         self._suspect_first = False
         self._accepted = 0
@@ -60,7 +60,7 @@ class Sender:
 
     def hurry(self) -> None:
         """End a pause of our own choosing. One that the destination asked for goes on."""
-        self._hurry.set()
+        self._hurry.ring()
 
     def _run(self) -> None:
         # Instrumentation libraries honour this plain key as well as the API's private one. Without
@@ -86,7 +86,7 @@ class Sender:
         spans = [entry.span for entry in batch.entries]
         if not spans or self._backlog.stopped:
             return
-        self._hurry.clear()
+        self._hurry.wait(0)  # This attempt answers any flush so far.
         self._outages.trying()
         try:
             answer = self._transport.send(spans)
@@ -143,5 +143,4 @@ class Sender:
             hurried = self._hurry.wait(began + max(seconds, asked) - time.monotonic())
             if not hurried:
                 return
-            self._hurry.clear()
             seconds = min(seconds, first)
