@@ -4,7 +4,7 @@ import os
 import threading
 from collections import Counter
 
-from opentelemetry.metrics import CallbackOptions, Observation
+from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
 from otel_agent_obs import _names
 from otel_agent_obs._scopes import meters
@@ -25,9 +25,9 @@ class Totals:
         with self._lock:
             self._spans[cause] += spans
 
-    def read(self) -> list[Observation]:
-        spans = dict(self._spans)
-        return [Observation(count, {_names.CAUSE: cause}) for cause, count in spans.items()]
+    def read(self) -> Counter[str]:
+        with self._lock:
+            return self._spans.copy()
 
 
 def totals() -> Totals:
@@ -36,13 +36,18 @@ def totals() -> Totals:
     return _totals.setdefault(os.getpid(), Totals())
 
 
-def _read(_: CallbackOptions) -> list[Observation]:
-    ours = _totals.get(os.getpid())
-    return ours.read() if ours else []
+def _register(meter: Meter) -> None:
+    # A meter from a later `configure` must not report an earlier one's losses as news.
+    earlier = {pid: each.read() for pid, each in dict(_totals).items()}
 
+    def read(_: CallbackOptions) -> list[Observation]:
+        pid = os.getpid()
+        new = _totals.get(pid, Totals()).read() - earlier.get(pid, Counter())
+        return [Observation(spans, {_names.CAUSE: cause}) for cause, spans in new.items()]
 
-meters.observe(
-    lambda meter: meter.create_observable_counter(
-        _names.DROPPED_METRIC, [_read], "{span}", "Spans that a destination never got."
+    meter.create_observable_counter(
+        _names.DROPPED_METRIC, [read], "{span}", "Spans that a destination never got."
     )
-)
+
+
+meters.observe(_register)

@@ -157,21 +157,16 @@ def test_a_broken_store_costs_no_other_metric(points, tmp_path, caplog):
     store.close()
 
 
-def test_dropped_spans_are_counted_by_cause(receiver, monkeypatch):
-    def rejected():
-        obs.flush(30)
-        obs.flush(30)  # The first may have sent the metrics before the spans.
-        found = receiver.points("agent_obs.spans.dropped")
-        return sum(count for labels, count in found if labels == {"cause": "rejected"})
-
+def test_dropped_spans_are_counted_by_cause_and_only_once(receiver, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", receiver.endpoint + "/v1/metrics")
     with HttpReceiver() as traces:
-        traces.replies.append(Reply(rejected=1))
-        obs.configure("shop", endpoint=traces.endpoint, metrics=True)
-        before = rejected()
-        observe()
+        for _ in range(2):
+            traces.replies.append(Reply(rejected=1))
+            obs.configure("shop", endpoint=traces.endpoint, metrics=True)
+            observe()
+            obs.shutdown(30)
 
-        assert rejected() == before + 1
+    assert receiver.points("agent_obs.spans.dropped") == [({"cause": "rejected"}, 1)] * 2
 
 
 def test_metrics_follow_the_traces_url_and_headers(monkeypatch):
