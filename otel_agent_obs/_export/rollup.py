@@ -4,6 +4,7 @@ It keeps one small node for each live span, whoever made the span.
 """
 
 import os
+import sys
 import threading
 import time
 import weakref
@@ -99,6 +100,7 @@ class RollUp:
         # its span. After that, a span without a node may be a summary-only one.
         self.lost_summary_only = False
         self._on_collected = self._forget
+        self._is_finalizing = sys.is_finalizing  # By then this module's own names may be gone.
         # Nobody followed the spans that began earlier, so any may belong to a summary-only run.
         self._since = time.time_ns()
         self._doubt_from = sidepath.first_summary_only or self._since
@@ -161,6 +163,8 @@ class RollUp:
                 _count_tool(node.tool, checked, parent, above)
 
     def _forget(self, node: Any) -> None:
+        if self._is_finalizing():
+            return
         self.nodes.pop(node.key, None)
         sidepath.forget(node.key, ended=node.closed)
         if not node.closed:
