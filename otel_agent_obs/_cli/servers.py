@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import string
 
 
 def add_url_options(command: argparse.ArgumentParser) -> None:
@@ -25,4 +26,9 @@ def _header(text: str) -> tuple[str, str]:
     name, colon, value = text.partition(":")
     if not (colon and name.strip()):
         raise argparse.ArgumentTypeError("write it as 'Authorization: Bearer $TOKEN'")
-    return name.strip(), os.path.expandvars(value.strip())
+    try:
+        return name.strip(), string.Template(value.strip()).substitute(os.environ)
+    except KeyError as unset:  # A host passes few variables on, and the server would only say 401.
+        raise argparse.ArgumentTypeError(f"the variable {unset} is not set") from None
+    except ValueError:
+        raise argparse.ArgumentTypeError("write $$ for a dollar sign") from None

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -83,6 +84,8 @@ def _saved(path: str) -> list[listing.Tool]:
         return listing.parse(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
     except OSError as error:
         hint = ". For a server, use --url" if "://" in path else ""
+        if shutil.which(path):
+            hint = ". For a server's command, put -- before it"
         raise listing.BadListing(f"{name}: {error.strerror}{hint}") from None
     except listing.BadListing as error:
         raise listing.BadListing(f"{name}: {error}") from None

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from otel_agent_obs._cli import main
 from tests.support.command import run, run_on, spawn
 from tests.support.tool_lists import Draft, tool, tools
 
@@ -20,7 +21,7 @@ CHAT = [{"type": "function", "function": each} for each in PLAIN]
 ANTHROPIC = [{"name": t["name"], "input_schema": t["inputSchema"]} for t in TOOLS]
 
 SAVED = {
-    "a bare list": json.dumps(TOOLS),
+    "a bare list": TOOLS,
     "a JSON-RPC reply": {"jsonrpc": "2.0", "id": 1, "result": {"tools": TOOLS, "nextCursor": None}},
     "a Chat Completions request": {"model": "m", "messages": [], "tools": CHAT},
     "a line of a batch": {"custom_id": "1", "body": {"tools": CHAT}},
@@ -31,6 +32,14 @@ SAVED = {
     "an Anthropic request": {
         "tools": [*ANTHROPIC, {"type": "web_search_20250305", "name": "web_search"}]
     },
+    "a namespace": [{"type": "namespace", "name": "shop", "tools": PLAIN}],
+    "another word for the schema": [
+        {"name": t["name"], "parameters_json_schema": t["parameters"]} for t in PLAIN
+    ],
+    "a schema by reference": [
+        t | {"parameters": {"$ref": "#/$defs/In", "$defs": {"In": t["parameters"]}}} for t in PLAIN
+    ],
+    "a schema in parts": [t | {"parameters": {"allOf": [t["parameters"]]}} for t in PLAIN],
     "a tool listed twice": {"tools": [*TOOLS, TOOLS[0]]},
     "from Notepad": json.dumps(TOOLS, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
     "from PowerShell": json.dumps(TOOLS).encode("utf-16"),
@@ -39,7 +48,8 @@ SAVED = {
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_a_list_gives_the_same_draft_however_it_was_saved(tmp_path, content):
-    assert run_on(tmp_path, content, "suggest").out == Draft(tmp_path, TOOLS).source
+    saved = json.dumps(content) if isinstance(content, list) else content
+    assert run_on(tmp_path, saved, "suggest").out == Draft(tmp_path, TOOLS).source
 
 
 def test_a_list_may_be_piped_in(tmp_path):
@@ -57,6 +67,7 @@ def test_a_list_may_be_piped_in(tmp_path):
         ({"messages": []}, "expected a list of tools"),
         ({"jsonrpc": "2.0", "error": {"code": -1}}, "error reply"),
         ({"result": {"tools": TOOLS, "nextCursor": "2"}}, "first page"),
+        ({"mcpServers": {"shop": {"command": "shop"}}}, "a host's configuration"),
         ({"tools": ["get_order"]}, "tool 1 is not an object"),
         ({"tools": [TOOLS[0], {"inputSchema": {}}]}, "tool 2 has no name"),
         ({"tools": [{"name": "a", "parameters": ["b"]}]}, "parameters of 'a'"),
@@ -78,6 +89,7 @@ def test_bad_input_is_an_error_that_names_the_file_and_the_cause(tmp_path, conte
         (["a.json", "b.json"], "name one of"),
         (["a.json", "--", "server"], "name one of"),
         (["absent.json"], "absent.json: No such file"),
+        (["sh"], "put -- before it"),
         (["--", "no-such-server"], "Could not list the tools of no-such-server"),
     ],
 )
@@ -91,6 +103,14 @@ def test_the_source_must_be_one_that_exists(arguments, cause):
 def test_a_pattern_that_is_broken_or_matches_everything_is_refused(pattern):
     with pytest.raises(SystemExit, match="2"):
         run("suggest", "--declined", pattern, "tools.json")
+
+
+@pytest.mark.parametrize(("value", "fix"), [("$UNSET", "'UNSET' is not set"), ("5$", "write $$")])
+def test_a_header_whose_variable_is_missing_is_not_sent(value, fix, monkeypatch, capsys):
+    monkeypatch.delenv("UNSET", raising=False)
+    with pytest.raises(SystemExit, match="2"):
+        main(["suggest", "--header", f"Authorization: {value}", "tools.json"])
+    assert fix in capsys.readouterr().err
 
 
 ODD = ['"', "'", "\"'\\", '"""', "\n", "\r", "\f", "\0", "\u2028", "\ud800", "[*]", "=1),("]

@@ -9,7 +9,7 @@ from otel_agent_obs._toolsets.suggest.filling import Fill, is_origin
 from otel_agent_obs._toolsets.suggest.listing import Tool
 from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, meanings
 from otel_agent_obs._toolsets.suggest.pairing import Fit, Pair, pair_up
-from otel_agent_obs._toolsets.suggest.vocabulary import Act, words
+from otel_agent_obs._toolsets.suggest.vocabulary import Act, is_plural, words
 
 _WIDTH = 88  # the default of ruff and black
 _STEP = "    "
@@ -19,12 +19,15 @@ _OPENING = '''\
 """Checks drafted by `otel-agent-obs suggest`. Each is a guess: read it, then edit."""
 '''
 _IMPORT = "import otel_agent_obs as obs\n"
-_MISSING = '''
+_MISSING = r'''
 def missing(error):
     """Whether a read failed because the thing is not there. Fit it to your tools."""
-    text = f"{type(error).__name__} {error}"
-    phrases = r"not.?found|no such|(not|n't).?exist|no \\w+ found|ENOENT|KeyError"
-    return bool(re.search(phrases, text, re.IGNORECASE))
+    text = f"{type(error).__name__} {error}".lower()
+    if re.search(r"\benotfound|such host|(host|session|method|tool) not found", text):
+        return False  # The read did not get through.
+    phrases = r"not.?found|no such|(not|n't).?exist|no \w+ found|enoent|keyerror"
+    named = rf"\b(no|unknown) ({'|'.join(THINGS)})(:|\.?$| with | named | \S*[\d'])"
+    return bool(re.search(f"{phrases}|{named}", text))
 '''
 _DECLINED = '''
 def declined(result):
@@ -34,8 +37,9 @@ def declined(result):
 _GONE = '''
 def gone(state):
     """Whether the read raised, or answered, that the thing is not there."""
-    return state is None or (declined(state) and missing(state))
+    return state in (None, {"result": None})%s
 '''
+_OR_SAID_SO = " or (declined(state) and missing(state))"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,17 +75,30 @@ def draft(tools: Sequence[Tool], declined: str | None = None) -> str:
 
 def _preamble(pairs: Sequence[Pair], declined: str | None) -> str:
     """Only what the checks use, since a linter objects to an idle import."""
-    constants, helpers = [], [_MISSING] if any(pair.sources for pair in pairs) else []
+    constants, helpers = [], []
+    if keyed := [pair for pair in pairs if pair.sources]:
+        things = sorted({_literal(_thing(pair)) for pair in keyed})
+        constants.append('# What your tools call a thing, in an error such as "No order A-7".')
+        constants += _wrapped("THINGS = [", things, "]", _WIDTH, indent="")
+        helpers.append(_MISSING)
     if declined is not None:
-        constants.append(f"DECLINED = {_literal(declined)}\n")
-        helpers += [_DECLINED, _GONE] if any(map(_deletes, pairs)) else [_DECLINED]
+        constants.append(f"DECLINED = {_literal(declined)}")
+        helpers.append(_DECLINED)
+    if any(map(_deletes, pairs)):
+        helpers.append(_GONE % ("" if declined is None else _OR_SAID_SO))
     if not helpers:
         return "\n".join([_OPENING, _IMPORT])
-    return "\n".join([_OPENING, "import re\n", _IMPORT, *constants, *helpers, ""])
+    return "\n".join([_OPENING, "import re\n", _IMPORT, *constants, "", *helpers, ""])
+
+
+def _thing(pair: Pair) -> str:
+    """What an error would call the thing that is read. It has only letters and digits."""
+    noun = (pair.read.label or pair.write.label or "item").split()[-1]
+    return noun[:-1] if is_plural(noun) else noun
 
 
 def _entry(pair: Pair, fit: Fit, can_decline: bool) -> Iterator[str]:
-    expectation = _expectation(pair, can_decline)
+    expectation = _expectation(pair)
     is_sure = fit >= Fit.WHOLE
     remarks = [_guess(pair, fit), *([expectation.remark, *_cautions(pair)] if is_sure else [])]
     yield from _comment(" ".join(filter(None, remarks)))
@@ -124,10 +141,10 @@ def _cautions(pair: Pair) -> Iterator[str]:
         yield "A dry run will raise an alarm."
 
 
-def _expectation(pair: Pair, can_decline: bool) -> _Expectation:
+def _expectation(pair: Pair) -> _Expectation:
     if _deletes(pair):
         remark = "If it still returns what was deleted, expect obs.reflects()."
-        return _Expectation("gone" if can_decline else "None", remark)
+        return _Expectation("gone", remark)
     if pair.rest and _arguments_mislead(pair):
         remark = "The arguments are not new values, so this only looks for a change."
         return _Expectation("obs.reflects()", remark, pair.rest)
@@ -176,12 +193,14 @@ def _unpaired(writes: Sequence[Meaning]) -> Iterator[str]:
             yield from _comment(f"{opening} {', '.join(names)}.")
 
 
-def _wrapped(opening: str, items: Sequence[str], closing: str, room: int) -> list[str]:
+def _wrapped(
+    opening: str, items: Sequence[str], closing: str, room: int, indent: str = _STEP
+) -> list[str]:
     """An argument on one line if that fits, and else an item to a line, as formatters leave it."""
-    line = f"{_STEP}{opening}{', '.join(items)}{closing}"
+    line = f"{indent}{opening}{', '.join(items)}{closing}"
     if len(line) <= room:
         return [line]
-    return [_STEP + opening, *(f"{_STEP * 2}{item}," for item in items), _STEP + closing]
+    return [indent + opening, *(f"{indent}{_STEP}{item}," for item in items), indent + closing]
 
 
 def _comment(text: str) -> list[str]:

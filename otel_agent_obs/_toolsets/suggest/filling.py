@@ -45,6 +45,10 @@ def is_origin(name: str) -> bool:
     return words(name)[:1] in (["from"], ["source"])
 
 
+def is_destination(name: str) -> bool:
+    return not _DESTINATIONS.isdisjoint(words(name)[:1])
+
+
 def _narrows(optional: Parameter, write: Meaning) -> bool:
     """An optional `project_id` says where to look. An optional `status` would hide the change."""
     is_shared = any(p.name == optional.name and _fits(p, optional) for p in write.tool.parameters)
@@ -76,7 +80,7 @@ def _is_alias(wanted: str, given: str, read: Meaning, write: Meaning) -> bool:
     if one == other or (wanted in _PEOPLE and given in _RECIPIENTS):
         return True
     if write.act is Act.MOVE and one[-1] == "path":
-        return other[0] in _DESTINATIONS and other[1:] in ([], ["path"])
+        return is_destination(given) and other[1:] in ([], ["path"])
     if write.act is Act.ISSUE and is_origin(given):
         return one in (other[1:], [*other[1:], "id"])
     # `get_order(id)` beside `cancel(order_id)`, and `get(order_id)` beside `cancel_order(id)`.

@@ -1,11 +1,13 @@
 """Reads tools in OpenAI's, Anthropic's or MCP's form, alone or inside a request or reply."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
+# `inputSchema`, `input_schema` and `parameters`, or a library's own word for them.
+_SCHEMA_KEY = re.compile(r"(input|args)_?schema|parameters(_?json_?schema)?", re.IGNORECASE)
 _WRAPPER_KEYS = ("tools", "functions", "result", "body")
 
 
@@ -53,14 +55,18 @@ def tools_of(document: Any) -> list[Tool]:
 
 
 def _entries(document: Any) -> list[Any]:
-    if isinstance(document, list):
-        return document
+    if isinstance(document, list):  # OpenAI's namespaces hold tools of their own.
+        return [
+            tool for entry in document for tool in _array(_object(entry).get("tools")) or [entry]
+        ]
     if isinstance(document, dict):
         if document.get("nextCursor"):
             raise BadListing("it is only the first page of the tools; name the server instead")
         for key in _WRAPPER_KEYS:
             if isinstance(document.get(key), list | dict):
                 return _entries(document[key])
+        if "mcpServers" in document:
+            raise BadListing("it is a host's configuration; give one server's command after --")
         if "error" in document:
             raise BadListing("it is a server's error reply, and lists no tools")
     raise BadListing('expected a list of tools, or an object with one under "tools"')
@@ -70,7 +76,8 @@ def _tool(entry: Any, number: int) -> Tool | None:
     if not isinstance(entry, dict):
         raise BadListing(f"tool {number} is not an object with a name and parameters")
     described = _object(entry.get("function")) or entry
-    schema = next((described[key] for key in _SCHEMA_KEYS if described.get(key) is not None), None)
+    schemas = (value for key, value in described.items() if _SCHEMA_KEY.fullmatch(key))
+    schema = next((schema for schema in schemas if schema is not None), None)
     if schema is None and entry.get("type") not in (None, "function", "custom"):
         return None  # The model's provider runs it, as with web search: no call comes this way.
     name = described.get("name")
@@ -94,14 +101,25 @@ def _read_only(annotations: Mapping[str, Any]) -> bool | None:
 
 
 def _parameters(schema: Mapping[str, Any]) -> tuple[Parameter, ...]:
-    required = [name for name in _array(schema.get("required")) if isinstance(name, str)]
-    properties = dict(_object(schema.get("properties")))
+    parts = [schema, *map(_object, _array(schema.get("allOf")))]
+    parts += [_referred(part.get("$ref"), schema) for part in parts]
+    required = [n for part in parts for n in _array(part.get("required")) if isinstance(n, str)]
+    properties = {n: p for part in parts for n, p in _object(part.get("properties")).items()}
     properties |= {name: {} for name in required if name not in properties}
     return tuple(
         Parameter(name, (types := _types(part)) - {"null"}, name in required, "null" in types)
         for name, part in properties.items()
         if name.strip()
     )
+
+
+def _referred(reference: Any, schema: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What `#/$defs/Order` points to. Generators put a named model's fields there."""
+    if not (isinstance(reference, str) and reference.startswith("#/")):
+        return {}
+    for key in reference.split("/")[1:]:
+        schema = _object(schema.get(key))
+    return schema
 
 
 def _types(schema: Any) -> frozenset[str]:

@@ -72,7 +72,7 @@ def _verb_of(name: list[str], verb_last: bool, openings: Counter[str]) -> int | 
     if not verbs:
         return None
     # As in `get_or_create_user`, and `search_and_replace`.
-    joined = (at for at in verbs if at and name[at - 1] in ("and", "or"))
+    joined = (at for at in verbs if at and name[at - 1] in english.CONJUNCTIONS)
     if VERBS[name[verbs[0]]] in READS:
         if second := next((at for at in joined if VERBS[name[at]] not in READS), None):
             return second
@@ -139,6 +139,8 @@ def _act(tool: Tool, verb: str, name: list[str]) -> Act:
 
 
 def _named_act(tool: Tool, verb: str, name: list[str]) -> Act:
+    if VERBS.get(verb) in READS and _does_more(name[name.index(verb) + 1 :]):
+        return Act.UNKNOWN
     if verb not in english.PLAIN_VERBS and english.DESCRIBES_A_READ.match(tool.description):
         return VERBS[verb] if VERBS.get(verb) in READS else Act.GET
     if not verb:  # "Terminates a lease."
@@ -155,3 +157,8 @@ def _named_act(tool: Tool, verb: str, name: list[str]) -> Act:
         or (verb == "query" and any(p.name in english.CODE for p in tool.parameters))
     )
     return Act.UNKNOWN if is_unclear else VERBS[verb]
+
+
+def _does_more(rest: list[str]) -> bool:
+    """Whether a second verb follows, which we lack: `read_and_ack` must not pass for a read."""
+    return len(rest) > 1 and rest[0] in english.CONJUNCTIONS and rest[1] not in VERBS

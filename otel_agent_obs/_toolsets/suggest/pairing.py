@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from otel_agent_obs._toolsets.suggest import vocabulary as english
-from otel_agent_obs._toolsets.suggest.filling import Fill, fills
+from otel_agent_obs._toolsets.suggest.filling import Fill, fills, is_destination
 from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, nouns_of
 from otel_agent_obs._toolsets.suggest.vocabulary import Act, stem, words
 
@@ -120,7 +120,7 @@ def _fit(pair: Pair, reads: Sequence[Meaning]) -> Fit:
         return Fit.NONE
     if not read.prefix <= _named(write) | _nouns_in(pair.sources):
         return Fit.NONE  # It belongs to another server.
-    if write.act not in (Act.RUN, Act.UNKNOWN):
+    if write.act not in (Act.RUN, Act.UNKNOWN) and not _reads_the_original(pair):
         if not _unexplained(pair):
             if _shows_thing(pair):
                 return Fit.THING
@@ -128,9 +128,15 @@ def _fit(pair: Pair, reads: Sequence[Meaning]) -> Fit:
                 return Fit.OWNER
         if _shows_all(pair, reads):
             return Fit.WHOLE
-    has_key = pair.is_single and (_nouns_in(pair.keys) or not read.nouns)
+    has_key = pair.is_single and (_nouns_in(pair.sources) or not read.nouns)
     is_related = has_key or read.head in _named(write) - write.prefix
     return Fit.RELATED if is_related else Fit.NONE
+
+
+def _reads_the_original(pair: Pair) -> bool:
+    """To copy a thing leaves it as it was."""
+    copies = pair.write.act is Act.MOVE and pair.write.verb != stem("move")
+    return copies and pair.is_single and not any(map(is_destination, pair.sources))
 
 
 def _named(write: Meaning) -> frozenset[str]:

@@ -35,7 +35,7 @@ _VERBS = {
     Act.COMPUTE: """calculate compute estimate preview simulate diff compare analyze summarize
         explain translate think is has can""",
     Act.CREATE: """create insert new make post submit upload place register record log schedule
-        open draft commit mkdir import hire prescribe""",
+        open draft commit mkdir import install hire prescribe""",
     Act.ISSUE: """send book reserve buy purchase order rent reply comment forward notify transfer
         request""",
     Act.CHANGE: """update set edit modify change patch put write save store replace overwrite upsert
@@ -47,13 +47,13 @@ _VERBS = {
         snooze extend renew ship fulfill finalize configure scale resize stage revert borrow
         lend discontinue retire expire rotate hold sign dispatch deliver admit discharge
         prioritize postpone waive withhold correct amend""",
-    Act.MOVE: "move copy",
+    Act.MOVE: "move copy duplicate clone fork",
     Act.ADJUST: """refund deposit withdraw increment decrement increase decrease adjust charge
         credit debit restock redeem""",
     Act.ADD: "add append attach apply link grant invite subscribe follow join enroll",
     Act.REMOVE: """remove detach revoke leave kick unlink unassign unshare unsubscribe unfollow
         unenroll unlabel untag""",
-    Act.DELETE: "delete destroy drop erase purge",
+    Act.DELETE: "delete destroy drop erase purge uninstall",
     Act.RUN: """run execute exec invoke trigger restart resend deploy sync push pull export
         download print generate click navigate""",
 }
@@ -86,6 +86,7 @@ CONSUMES = re.compile(
 )
 
 HTTP_METHODS = _listed("get post put patch delete")
+CONJUNCTIONS = _listed("and or then")
 PREPOSITIONS = _listed("to from in into on for of at with by as")
 
 

@@ -8,7 +8,6 @@ from mcp import Client, StdioServerParameters
 
 import otel_agent_obs as obs
 from otel_agent_obs._checks.publish import witness
-from otel_agent_obs.integrations.mcp import middleware
 from tests.support import mcp_servers
 from tests.support.command import run
 from tests.support.tool_lists import Draft, checks_in, tools
@@ -86,6 +85,14 @@ def test_a_draft_judges_a_write_and_notices_when_it_is_dropped(tmp_path, name, a
         (KeyError("A"), True),
         (FileNotFoundError(2, "No such file or directory"), True),
         (ValueError("Order A doesn't exist"), True),
+        (ValueError("Error executing tool get_order: No order A-7"), True),
+        (ValueError("Unknown order: A"), True),
+        (ValueError("No order with that id"), True),
+        ({"result": None}, True),
+        (OSError("No order service is running"), False),
+        (OSError("getaddrinfo ENOTFOUND api.shop.example"), False),
+        (OSError("lookup api.shop.example: no such host"), False),
+        (OSError("Session not found"), False),
         (TimeoutError("order 404 took too long"), False),
         ("Error: rate limit", False),
         ("The parcel was not found.", False),
@@ -105,16 +112,17 @@ def test_only_a_read_that_says_not_found_shows_a_deletion(tmp_path, answer, is_g
         assert (obs.verdicts()[0].status == "observed") == is_gone
 
 
-def replay(command, calls):
+def replay(folder, command, calls):
     """Draft checks for a server, then make each call under them, and expect its outcome."""
-    checks = checks_in(run("suggest", "--", *command).out)
     server = StdioServerParameters(command=command[0], args=command[1:])
 
     async def outcomes():
-        async with Client(server, middleware=[middleware(checks)]) as client:
+        async with Client(server) as client:
+            listed = (await client.list_tools()).model_dump(mode="json", by_alias=True)
+            checks = Draft(folder, listed["tools"]).checks
             for name, arguments, _ in calls:
                 with witness() as seen:
-                    await client.call_tool(name, arguments)
+                    await checks.acall(name, arguments, client.call_tool)
                 found.append((name, concluded(seen)))
 
     found = []
@@ -131,7 +139,7 @@ def test_the_filesystem_server(tmp_path):
         ("create_directory", {"path": folder}, "changed"),
         ("move_file", {"source": folder, "destination": folder + "2"}, "changed"),
     ]
-    replay(mcp_servers.filesystem(tmp_path), calls)
+    replay(tmp_path, mcp_servers.filesystem(tmp_path), calls)
 
 
 def test_the_memory_server(tmp_path):
@@ -147,7 +155,7 @@ def test_the_memory_server(tmp_path):
         ("delete_relations", knows, "changed"),
         ("delete_entities", {"entityNames": ["Eve"]}, "needs_evidence"),
     ]
-    replay(mcp_servers.memory(tmp_path), calls)
+    replay(tmp_path, mcp_servers.memory(tmp_path), calls)
 
 
 def test_the_git_server(tmp_path):
@@ -158,4 +166,11 @@ def test_the_git_server(tmp_path):
         ("git_commit", repository | {"message": "Add a note"}, "changed"),
         ("git_reset", repository, "needs_evidence"),
     ]
-    replay(command, calls)
+    replay(tmp_path, command, calls)
+
+
+def test_a_server_may_be_named_by_its_command(tmp_path):
+    checks = checks_in(run("suggest", "--", *mcp_servers.memory(tmp_path)).out)
+    with witness() as seen:
+        checks.call("create_entities", {"entities": []}, lambda *call: "{}")
+    assert seen[0].check == "graph"

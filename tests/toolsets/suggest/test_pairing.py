@@ -122,6 +122,11 @@ SETS = {
         "get_pod(name, namespace?, verbose?) delete_pod(name, namespace?, verbose?)",
         {"delete_pod": "get_pod(name, namespace)"},
     ),
+    "a copy leaves the original alone": (
+        """get_page(page_id) list_pages() duplicate_page(page_id) get_file_info(path)
+        copy_file(path, destination)""",
+        {"duplicate_page": "list_pages()"},
+    ),
     "an optional key": ("get_note(note_id) list_tags() save_note(note_id?, text)", {}),
     "another type": ("get_notes(id:array) list_tags() update_note(id, text)", {}),
     "the only read": ("get_room() set_brightness(level)", {"set_brightness": "get_room()"}),
@@ -149,6 +154,9 @@ def test_a_write_is_paired_with_the_read_of_what_it_names(tmp_path, signatures, 
         ("get_token", "", False, False),
         ("get_or_create_user", "", None, False),
         ("search_and_replace", "", None, False),
+        ("view_then_delete", "", None, False),
+        ("read_and_ack", "Reads a message.", None, False),
+        ("get_terms_and_conditions", "", None, True),
         ("check_in", "", None, False),
         ("share_list", "", None, False),
         ("return_items", "Return some items of an order.", None, False),
@@ -171,6 +179,12 @@ def test_what_is_unsure_is_a_comment_that_works_once_uncommented(tmp_path):
     assert "changes nothing: frobnicate." in draft.source
     draft.load(draft.source.replace('# "', '"').replace("#  ", "").replace("# )", ")"))
     assert draft.reads() == dict.fromkeys(["order_status", "send_receipt"], "get_order(order_id)")
+
+
+def test_an_id_that_nearly_all_tools_take_still_hints_at_a_read(tmp_path):
+    writes = (f"{verb}_ticket(ticket_id)" for verb in ("close", "reopen", "lock", "pin"))
+    listed = tools(f"get_ticket(ticket_id) add_comment(ticket_id, body) {' '.join(writes)}")
+    assert "Unsure: get_ticket may not show what add_comment" in Draft(tmp_path, listed).source
 
 
 def test_a_strict_schemas_nullable_parameter_is_optional(tmp_path):
