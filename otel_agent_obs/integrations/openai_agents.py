@@ -18,7 +18,14 @@ from otel_agent_obs.integrations._needs import needs
 with needs("openai-agents"):
     import agents
     from agents import FunctionTool, ToolGuardrailFunctionOutput
-    from agents import tool as sdk
+
+    # The SDK has no public way past its handler, which turns a tool's exception into text.
+    # Imported by name, so that a release without these fails here and not in a tool call.
+    from agents.tool import (
+        maybe_invoke_function_tool_failure_error_function,
+        set_function_tool_failure_error_function,
+        with_function_tool_failure_error_handler,
+    )
     from agents.tool_context import ToolContext
 
 __all__ = ["wrap"]
@@ -61,7 +68,7 @@ def wrap(tools: Iterable[T], checks: ToolChecks) -> list[T]:
 
 def _raising(tool: FunctionTool) -> FunctionTool:
     """The SDK turns a tool's exception into text, which would pass for an answer or a state."""
-    return sdk.set_function_tool_failure_error_function(copy.copy(tool), None)
+    return set_function_tool_failure_error_function(copy.copy(tool), None)
 
 
 def _checked(
@@ -90,7 +97,7 @@ def _checked(
         except Exception as error:
             if not dispatch.note:
                 raise
-            output = await sdk.maybe_invoke_function_tool_failure_error_function(
+            output = await maybe_invoke_function_tool_failure_error_function(
                 function_tool=tool, context=context, error=error
             )
             if output is None:
@@ -103,7 +110,7 @@ def _checked(
         inner.on_invoke_tool, "prepare_arguments", None
     )
     checked = copy.copy(tool)
-    checked.on_invoke_tool = sdk.with_function_tool_failure_error_handler(invoke, _mark_failed)
+    checked.on_invoke_tool = with_function_tool_failure_error_handler(invoke, _mark_failed)
     if tool.output_json_schema is not None:
         checked.tool_output_guardrails = [*(tool.tool_output_guardrails or ()), _past_the_schema]
     return copy.copy(checked)  # which ties the handler to the tool's own `failure_error_function`
