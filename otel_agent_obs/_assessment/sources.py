@@ -17,6 +17,12 @@ class Misuse(TypeError):
     """A mistake that shows only when the check runs. Its text holds no content."""
 
 
+class Advised(Exception):
+    """A failed read whose text may be content. Its `advice` holds none, and is for the log."""
+
+    advice: str
+
+
 def too_long(source: object) -> Misuse:
     return Misuse(
         f"a {type(source).__name__} gave more than {MAX_ITEMS:,} items; "

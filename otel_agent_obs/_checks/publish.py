@@ -8,7 +8,7 @@ from opentelemetry import trace
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._assessment.records import Finding, Verdict
-from otel_agent_obs._assessment.sources import Misuse
+from otel_agent_obs._assessment.sources import Advised, Misuse
 from otel_agent_obs._checks import reporting
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, Conclusion
 from otel_agent_obs._checks.span import write_claim_span, write_span
@@ -139,6 +139,7 @@ def _warn_of_failed_read(conclusion: Conclusion) -> None:
     if error := conclusion.reading.error:
         # The type alone: the text may be content. The transparent view has all of it.
         why = error if isinstance(error, Misuse) else type_name(error)
+        why = error.advice if isinstance(error, Advised) else why
         conclusion.check.warn("could not read or judge its state", why)
 
 

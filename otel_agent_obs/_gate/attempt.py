@@ -35,6 +35,7 @@ class Proposal:
     arguments: dict[str, Any]
     passed: dict[str, Any]  # not input: passed on as they are
     sentinels: Sequence[object] = ()  # values that mean something only as the very same object
+    never_began: Callable[[BaseException], bool] = lambda error: False
 
     def copies(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return private_copies(arguments, self.sentinels)

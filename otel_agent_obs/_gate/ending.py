@@ -44,7 +44,8 @@ async def raised(attempt: Attempt, error: BaseException, verdicts: Witnessed) ->
     _sum_up(attempt, verdicts)
     attempt.learn(error_type=type_name(error))
     declined = verdicts.did_nothing(None if isinstance(error, Unverified) else error)
-    if declined or isinstance(error, attempt.rules.no_effect) or attempt.read_only:
+    is_harmless = attempt.read_only or attempt.proposal.never_began(error)
+    if declined or is_harmless or isinstance(error, attempt.rules.no_effect):
         await attempt.report("no_effect")
     elif asks_for_input(error):
         await attempt.report(_asked(verdicts))

@@ -64,12 +64,14 @@ class Dispatch:
         self._read = read
         self._span = span or _framework_span_of(plan.tool)
         self._call_id = call_id
-        self._never_began = never_began
+        self._is_rejection = never_began
+        self._has_begun = False
         self.refused = False  # True if the result is what the gate's `otherwise` gave
         self._verdicts: list[Verdict] = []
 
     def call(self, act: Act) -> Any:
         def action(arguments: Arguments) -> Any:
+            self._has_begun = True
             return _noted(call, not_awaitable(act(dict(arguments))))
 
         with self._traced() as call:
@@ -77,6 +79,7 @@ class Dispatch:
 
     async def acall(self, act: Act) -> Any:
         async def action(arguments: Arguments) -> Any:
+            self._has_begun = True
             result = act(dict(arguments))
             return _noted(call, await result if inspect.isawaitable(result) else result)
 
@@ -110,7 +113,12 @@ class Dispatch:
             return action(self._arguments)
         tool, given = self._plan.tool, self._input()
         passed = {name: value for name, value in self._arguments.items() if name not in given}
-        return gate(self._plan.rules, Proposal(tool, tool, given, passed), action)
+        proposal = Proposal(tool, tool, given, passed, never_began=self._never_began)
+        return gate(self._plan.rules, proposal, action)
+
+    def _never_began(self, error: BaseException) -> bool:
+        """Whether the call ended during a first read, or the framework rejected its arguments."""
+        return not self._has_begun or self._is_rejection(error)
 
     def _input(self) -> Arguments:
         ignored = self._plan.rules.ignore if self._plan.rules else ()

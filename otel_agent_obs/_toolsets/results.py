@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, Self
 
-from otel_agent_obs._assessment.sources import Misuse
+from otel_agent_obs._assessment.sources import Advised, Misuse
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._scopes.foreign import MCP_RESULTS, is_one_of
 from otel_agent_obs._scopes.outcomes import asks_for_input
@@ -44,8 +44,10 @@ class ToolResult(str):
         return getattr(self.original, name)
 
 
-class ToolFailed(Exception):
+class ToolFailed(Advised):
     """A tool answered a read with an error result. Its text is the result's."""
+
+    advice = 'read_tool got an error result; if that means "not there", make absent= true of it'
 
 
 def from_mcp(wire: Mapping[str, Any], original: object) -> ToolResult:

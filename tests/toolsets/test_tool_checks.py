@@ -281,3 +281,11 @@ async def nothing(name=None, arguments=None):
 def test_misuse_is_refused_before_any_tool_runs(misuse, complaint):
     with pytest.raises(TypeError, match=complaint):
         misuse()
+
+
+def test_a_read_that_gets_an_error_result_logs_the_fix_and_not_the_text(caplog):
+    error = CallToolResult(content=[TextContent(type="text", text="Ada has left")], is_error=True)
+    checks = obs.ToolChecks({"change": PLAN})
+    checks.call("change", {"account": "A", "plan": "pro"}, lambda name, arguments: error)
+    assert "absent=" in caplog.text
+    assert "Ada" not in caplog.text

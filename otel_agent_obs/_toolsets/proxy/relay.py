@@ -29,8 +29,9 @@ from mcp_types import (
 
 from otel_agent_obs import _faults
 from otel_agent_obs._scopes.context import resume
-from otel_agent_obs._toolsets.mcp_calls import Json, checked_call, meta_of
+from otel_agent_obs._toolsets.mcp_calls import Json, Send, checked_call, meta_of
 from otel_agent_obs._toolsets.proxy.headers import Headers
+from otel_agent_obs._toolsets.results import text_of
 from otel_agent_obs._toolsets.tool_checks import ToolChecks
 
 _OUR_IDS = f"otel-agent-obs-{os.urandom(4).hex()}-"  # Unlike a host's, or another proxy's.
@@ -118,30 +119,53 @@ class Relay:
         return call.add_done_callback(lambda _: self._calls.pop(request.id))
 
     async def _call(self, id: RequestId, params: Json) -> None:
+        was_sent = has_handle = False
+
+        async def send(params: Json) -> Json:
+            nonlocal was_sent, has_handle
+            was_sent = True
+            match await self._ask(id, "tools/call", params):
+                case {"task": {"taskId": str() as task}} as handle:
+                    # The host goes on, but there is nothing to read back until the task ends.
+                    has_handle = True
+                    self._to_host(JSONRPCResponse(jsonrpc="2.0", id=id, result=handle))
+                    return await self._ask_for_us("tasks/result", {"taskId": task})
+                case result:
+                    return result
+
+        outcome = await self._checked(params, send)
+        if has_handle:
+            return
+        if isinstance(outcome, ErrorData):
+            self._to_host(JSONRPCError(jsonrpc="2.0", id=id, error=outcome))
+        elif params.get("task") is not None and not was_sent:
+            # A host that asked for a handle cannot take the gate's refusal as a result.
+            self._fail(id, INVALID_REQUEST, text_of(outcome["content"]))
+        else:
+            self._to_host(JSONRPCResponse(jsonrpc="2.0", id=id, result=outcome))
+
+    async def _checked(self, params: Json, send: Send) -> Json | ErrorData:
+        read = partial(self._ask_for_us, "tools/call")
         try:
             with resume(meta_of(params)):
-                result = await checked_call(
-                    self._checks, params, partial(self._ask, id), self._read
-                )
+                return await checked_call(self._checks, params, send, read)
         except MCPError as error:
             message = "\n\n".join([error.message, *getattr(error, "__notes__", ())])
-            told = error.error.model_copy(update={"message": message})
-            self._to_host(JSONRPCError(jsonrpc="2.0", id=id, error=told))
+            return error.error.model_copy(update={"message": message})
         except Exception as error:  # as from a check's `otherwise` function
             _faults.report("checking a tool call")
-            self._fail(id, INTERNAL_ERROR, f"The checks raised {type(error).__name__}.")
-        else:
-            self._to_host(JSONRPCResponse(jsonrpc="2.0", id=id, result=result))
+            reason = f"The checks raised {type(error).__name__}."
+            return ErrorData(code=INTERNAL_ERROR, message=reason)
 
-    async def _read(self, params: Json) -> Json:
-        return await self._ask(f"{_OUR_IDS}{next(self._numbers)}", params)
+    async def _ask_for_us(self, method: str, params: Json) -> Json:
+        return await self._ask(f"{_OUR_IDS}{next(self._numbers)}", method, params)
 
-    async def _ask(self, id: RequestId, params: Json) -> Json:
+    async def _ask(self, id: RequestId, method: str, params: Json) -> Json:
         if self._server_is_gone:
             raise _connection_closed()
         waiting = self._awaited[id] = asyncio.Future[Json]()
         try:
-            request = JSONRPCRequest(jsonrpc="2.0", id=id, method="tools/call", params=params)
+            request = JSONRPCRequest(jsonrpc="2.0", id=id, method=method, params=params)
             await self._to_server(request)
             return await waiting
         finally:
