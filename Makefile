@@ -4,7 +4,7 @@ VENV ?= .venv
 
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
-EXTRAS = browser,postgres,prices
+EXTRAS = browser,mcp,postgres,prices
 CORE = tests/payload tests/assessment tests/scopes tests/checks
 
 .PHONY: demo test test-core format lint bench
@@ -51,7 +51,7 @@ $(VENV)/.test: pyproject.toml $(VENV)/.created
 	$(INSTALL) --editable '.[$(EXTRAS)]' --group test
 	@touch $@
 
-# mypy reads the types of the extras, and of pytest for the plugin.
-$(VENV)/.lint: pyproject.toml $(VENV)/.created
-	$(INSTALL) --editable '.[$(EXTRAS)]' --group core --group lint
+# mypy reads the types of the extras, of pytest, and of the frameworks that we integrate with.
+$(VENV)/.lint: $(VENV)/.test
+	$(INSTALL) --group lint
 	@touch $@

@@ -110,7 +110,6 @@ def configure(
         if not callable(on_verdict) or is_async(on_verdict) or is_generator(on_verdict):
             raise TypeError("on_verdict must be a plain function: it runs on a thread of its own")
         require_callback("on_verdict", on_verdict, ("verdict",), can_await=False)
-    projector.adds_evaluations = metrics or on_verdict is not None
 
     with lock:
         ours = install(service_name)

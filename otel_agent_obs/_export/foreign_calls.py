@@ -11,25 +11,22 @@ from otel_agent_obs._export.projector import Ended
 from otel_agent_obs._export.rollup import Node
 from otel_agent_obs._payload.canonical import decode
 from otel_agent_obs._scopes.outcomes import Outcome
+from otel_agent_obs._scopes.run import Run
 
 _ARGUMENT_KEYS = (_names.TOOL_ARGUMENTS, "tool_arguments", "input.value", "traceloop.entity.input")
 _LONGEST_ARGUMENTS = 4096  # They are parsed on the agent's thread.
 
 
-def note_call(node: Node, ended: Ended) -> None:
-    """`node` is closed, and so knows whether it is a tool's."""
-    if node.run is None or node.tool is None:
-        return
-    if (scope := ended.span.instrumentation_scope) and scope.name == _names.LIBRARY:
-        return
+def note_call(run: Run, node: Node, ended: Ended) -> None:
+    assert node.tool
     # Two libraries traced this call. The inner span has its verdicts.
     if any(inner.name == node.tool.name for inner in node.inner_tools):
         return
-    record = node.run.call_traced_as(node.key)
+    record = run.call_traced_as(node.key)
     if not record.tool:  # Or another of our processors has been here.
         record.tool, record.outcome = str(node.tool.name or ended.name), _outcome(ended)
         record.keep_arguments(_arguments(ended.attributes))
-        node.run.add_call(record)
+        run.add_call(record)
 
 
 def _outcome(ended: Ended) -> Outcome:

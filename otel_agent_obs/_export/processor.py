@@ -84,7 +84,8 @@ class Projecting(SpanProcessor):
             )
             return
         ended.summary_only = node.summary_only
-        if node.run and _names.RUN_ID not in attributes:  # Our own spans start with the ids.
+        is_ours = _names.RUN_ID in attributes  # Our own spans start with the ids.
+        if node.run and not is_ours:
             for key, value in node.ids.items():
                 if not (observation and key == _names.CONVERSATION_ID):
                     attributes.setdefault(key, value)
@@ -93,7 +94,8 @@ class Projecting(SpanProcessor):
             ended.secrets = self._secrets_crossing(node, ended)
         self._rollup.end(node, attributes, observation)
         ended.is_outermost = node.parent is None
-        note_call(node, ended)
+        if node.run and node.tool and not is_ours:
+            note_call(node.run, node, ended)
 
     def _secrets_crossing(self, node: Node, ended: Ended) -> Secrets:
         """What is masked on any span that this one's exception has crossed, or will cross."""

@@ -66,7 +66,6 @@ class Projector:
             raise TypeError("keep takes globs of attribute keys, such as keep=['app.tenant.*']")
         self._keep = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
         self.copier = Copier()
-        self.adds_evaluations = False  # Encoding the event adds a twentieth to a checked call.
         self._value_bytes = min(self.copier.limits.span_length or ATTRIBUTE_BYTES, ATTRIBUTE_BYTES)
 
     @property
@@ -192,7 +191,7 @@ class Projector:
         links: list[Link],
         description: str | None,
     ) -> ReadableSpan:
-        if self.adds_evaluations and _names.CHECK in attributes:
+        if _names.CHECK in attributes:
             events = [*events, *_evaluation(ended)]
         status = ended.status
         if description != status.description:

@@ -21,7 +21,7 @@ from otel_agent_obs._payload.masking import conceal
 from otel_agent_obs._payload.policy import NO_POLICY, Policy
 from otel_agent_obs._scopes.context import RUN, surroundings
 from otel_agent_obs._scopes.outcomes import Outcome, outcome_of, type_name
-from otel_agent_obs._scopes.run import Run
+from otel_agent_obs._scopes.run import Run, ToolRecord
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import Content, Note, Piece, Shape, sidepath
 
@@ -107,6 +107,7 @@ class Call:
         self.outer: Call | None = None  # the call that it was made in
         self.content: Content | None = None
         self.end_time: int | None = None  # if not the moment at which `end` is called
+        self.record: ToolRecord | None = None  # of a tool call in a run
         self._context = context
         self._items: Items | None = None
         try:

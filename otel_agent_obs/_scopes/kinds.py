@@ -115,7 +115,6 @@ class ToolCall(Call):
         self.read_only = read_only
         self.failed = failed  # the rule for an error that is returned, not raised
         self.at_end: list[Callable[[BaseException | None], None]] = []  # once its outcome is known
-        self.record: ToolRecord | None = None
         self._twin: ToolCall | None = None  # the enclosing call, if it is this very call
         outer = innermost()
         if (
@@ -146,8 +145,8 @@ class ToolCall(Call):
             self.attributes[_names.ATTEMPT] = self.run.attempt((self.tool, same))
 
     def set_output(self, value: object) -> None:
-        super().set_output(value)
         self.has_output = True
+        self.capture(self.output_key, value, _names.OUTPUT_DIGEST, _names.OUTPUT_BYTES)
         if asks_for_input(value):
             self.outcome = "paused"
         # What a gate's `otherwise` returns is not the tool's own result.

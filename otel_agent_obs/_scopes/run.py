@@ -2,14 +2,16 @@
 
 import itertools
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, cast
 from weakref import ref
 
 from otel_agent_obs._assessment.records import Verdict, is_label
 from otel_agent_obs._scopes.outcomes import Outcome
 
 _MAX_REMEMBERED = 10_000  # verdicts, tool calls and distinct calls, each in one run
+_CONTAINERS = (dict, list, tuple)
 _MAX_ARGUMENTS = 8  # of a call, and of a list or a dict among them
 _MAX_STATES = 32  # A state may be a whole page or table, so only the newest verdicts keep theirs.
 
@@ -86,13 +88,17 @@ class Run:
         )
 
 
-def _labels_in(value: object, depth: int) -> Iterator[str | int]:
-    if isinstance(value, dict | list | tuple):
-        items = value.values() if isinstance(value, dict) else value
-        for item in itertools.islice(items, _MAX_ARGUMENTS if depth else 0):
-            yield from _labels_in(item, depth - 1)
-    elif isinstance(value, str | int) and not isinstance(value, bool) and is_label(value):
-        yield value
+def _labels_in(value: object, depth: int) -> list[str | int]:
+    items = value.values() if isinstance(value, dict) else value
+    if not isinstance(value, _CONTAINERS):
+        items = [value]
+    labels: list[str | int] = []
+    for item in itertools.islice(cast("Iterable[Any]", items), _MAX_ARGUMENTS):
+        if is_label(item) and type(item) is not bool:
+            labels.append(item)
+        elif depth > 1 and isinstance(item, _CONTAINERS):
+            labels += _labels_in(item, depth - 1)
+    return labels
 
 
 def _without_large_state(verdict: Verdict) -> Verdict:

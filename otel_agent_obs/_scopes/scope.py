@@ -5,7 +5,6 @@ from types import TracebackType
 from typing import Any, TypeVar
 
 from otel_agent_obs import _faults
-from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.engine import Call, Handle, innermost
 from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Filled, Parameters
 from otel_agent_obs._scopes.unfinished import wrap_to_the_end
@@ -54,7 +53,7 @@ class Scope:
 
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
             call = start(args, kwargs)
-            if call.recording or (self._layer == "tool" and current_run()):
+            if call.recording or call.record:
                 call.set_input(parameters.input(parameters.bind(args, kwargs)))
             return call
 

@@ -124,7 +124,8 @@ def test_nothing_public_has_changed_gone_or_crept_in(tmp_path):
 
 
 def test_the_reference_covers_every_public_name_and_key():
-    page = (PINNED.parents[2] / "docs" / "reference.md").read_text("utf-8")
+    pages = (PINNED.parents[2] / "docs" / name for name in ("reference.md", "alerts.md"))
+    page = "".join(path.read_text("utf-8") for path in pages)  # The second lists the metrics.
     public = [name for module in (obs, browser, live, testing, typing) for name in module.__all__]
     keys = [v for k, v in vars(_names).items() if k.isupper() and str(v).startswith("agent_obs.")]
     wanted = public + [key.removeprefix("agent_obs.") for key in keys]

@@ -56,20 +56,15 @@ _SAME_THING = [
     )
 ]
 
-_IRREGULAR = {
-    "buy": "bought",
-    "freeze": "froze frozen",
-    "make": "made",
-    "pay": "paid",
-    "put": "put",
-    "reset": "reset",
-    "run": "ran",
-    "sell": "sold",
-    "send": "sent",
-    "set": "set",
-    "withdraw": "withdrew withdrawn",
-    "write": "wrote written",
-}
+_PAST_FORMS = (
+    "bid bid, build built, buy bought, choose chose chosen, cut cut, draw drew drawn, "
+    "freeze froze frozen, give gave given, hide hid hidden, hold held, leave left, lend lent, "
+    "make made, pay paid, put put, rebuild rebuilt, repay repaid, resend resent, reset reset, "
+    "run ran run, sell sold, send sent, set set, shut shut, spend spent, split split, "
+    "take took taken, undo undid undone, withdraw withdrew withdrawn, "
+    "write wrote written"
+)
+_IRREGULAR = {verb: forms for verb, *forms in map(str.split, _PAST_FORMS.split(","))}
 _FILLERS = _words("a an the to from for of in on by with and or my new mcp api tool")
 _NOUN_ENDING = re.compile(
     r"(?:(?<=l)lations?|ations?|ments?|ings?|ions?|als?|ies|es|(?<!s)s|e|(?<![aeo])y)$"
@@ -120,7 +115,7 @@ def verbs_meant(verb: str, stems: set[str]) -> list[str]:
 def past_forms(verb: str) -> list[str]:
     """Every spelling that the rules allow. Those that are not English never turn up."""
     if verb in _IRREGULAR:
-        return _IRREGULAR[verb].split()
+        return _IRREGULAR[verb]
     return [verb.removesuffix("e") + "ed", verb + verb[-1] + "ed", verb[:-1] + "ied"]
 
 
