@@ -37,9 +37,10 @@ def declined(result):
 _GONE = '''
 def gone(state):
     """Whether the read raised, or answered, that the thing is not there."""
-    return state in (None, {"result": None})%s
+    is_error = %s
+    return state in (None, {"result": None}) or (is_error and missing(state))
 '''
-_OR_SAID_SO = " or (declined(state) and missing(state))"
+_LOOKS_LIKE_AN_ERROR = 'str(state).lower().startswith("error")'
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,7 @@ def _preamble(pairs: Sequence[Pair], declined: str | None) -> str:
         constants.append(f"DECLINED = {_literal(declined)}")
         helpers.append(_DECLINED)
     if any(map(_deletes, pairs)):
-        helpers.append(_GONE % ("" if declined is None else _OR_SAID_SO))
+        helpers.append(_GONE % (_LOOKS_LIKE_AN_ERROR if declined is None else "declined(state)"))
     if not helpers:
         return "\n".join([_OPENING, _IMPORT])
     return "\n".join([_OPENING, "import re\n", _IMPORT, *constants, "", *helpers, ""])

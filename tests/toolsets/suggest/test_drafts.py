@@ -89,6 +89,7 @@ def test_a_draft_judges_a_write_and_notices_when_it_is_dropped(tmp_path, name, a
         (ValueError("Unknown order: A"), True),
         (ValueError("No order with that id"), True),
         ({"result": None}, True),
+        ("Error: order not found", True),
         (OSError("No order service is running"), False),
         (OSError("getaddrinfo ENOTFOUND api.shop.example"), False),
         (OSError("lookup api.shop.example: no such host"), False),
@@ -98,7 +99,8 @@ def test_a_draft_judges_a_write_and_notices_when_it_is_dropped(tmp_path, name, a
         ("The parcel was not found.", False),
     ],
 )
-def test_only_a_read_that_says_not_found_shows_a_deletion(tmp_path, answer, is_gone):
+@pytest.mark.parametrize("options", [[], ["--declined", "^Error"]], ids=["plain", "declined"])
+def test_only_a_read_that_says_not_found_shows_a_deletion(tmp_path, options, answer, is_gone):
     answers = [{"city": "Oslo"}, "Done.", answer]
 
     def run_tool(name, arguments):
@@ -107,7 +109,7 @@ def test_only_a_read_that_says_not_found_shows_a_deletion(tmp_path, answer, is_g
         return next_answer
 
     with obs.agent("support"):
-        checks = Draft(tmp_path, SHOP, "--declined", "^Error").checks
+        checks = Draft(tmp_path, SHOP, *options).checks
         checks.call("delete_order", {"order_id": "A"}, run_tool)
         assert (obs.verdicts()[0].status == "observed") == is_gone
 
