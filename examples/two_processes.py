@@ -3,7 +3,7 @@
     python examples/two_processes.py
 
 `obs.inject()` makes the request's headers, and `obs.resume` continues from them. The agent's run
-id, conversation id and summary ceiling go along. The model is scripted, so no key is needed.
+id, conversation id and detail="summary" go along. The model is scripted, so no key is needed.
 """
 
 import subprocess
