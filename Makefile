@@ -47,7 +47,9 @@ $(VENV)/.core: pyproject.toml $(VENV)/.created
 	$(INSTALL) --editable . --group core
 	@touch $@
 
+# In two steps: given everything at once, pip searches for many minutes for an SDK that suits all.
 $(VENV)/.test: pyproject.toml $(VENV)/.created
+	$(INSTALL) --editable . --group instrumentation
 	$(INSTALL) --editable '.[$(EXTRAS)]' --group test
 	@touch $@
 
