@@ -70,7 +70,8 @@ class Backlog:
         self._vital: OrderedDict[int, Entry] = OrderedDict()
 
     def __len__(self) -> int:
-        return len(self.new) + len(self._ordinary) + len(self._vital)
+        with self._lock:  # Or a span on its way out of `new` is missed, and a flush ends early.
+            return len(self.new) + len(self._ordinary) + len(self._vital)
 
     def add(self, parcel: Parcel) -> None:
         size = parcel.size

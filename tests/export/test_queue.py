@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import otel_agent_obs as obs
 from otel_agent_obs._export import outage_log
 from otel_agent_obs._export.delivery import Delivery
+from otel_agent_obs._export.schedule import Urgency
 from tests.support.receivers import HttpReceiver, attributes
 
 LIMIT = 400_000
@@ -118,6 +119,24 @@ def test_an_outage_is_logged_once_without_a_flush(receiver, delivery, caplog, mo
     assert delivery.flush(30)
     assert [record.levelname for record in caplog.records] == ["WARNING", "INFO"]
     assert caplog.messages[1] == "Spans are reaching the receiver again."
+
+
+def test_a_flush_waits_for_a_span_that_the_packer_is_just_taking(receiver, delivery):
+    taking, go_on = threading.Event(), threading.Event()
+
+    class Slow(Parcel):
+        def __getattribute__(self, name):
+            if name == "vital":
+                taking.set()
+                go_on.wait(30)
+            return super().__getattribute__(name)
+
+    delivery.submit(Slow(), Urgency.NOW)
+    assert taking.wait(30)
+    threading.Timer(0.1, go_on.set).start()
+
+    assert delivery.flush(30)
+    assert len(receiver.names) == 1
 
 
 def test_threads_that_submit_and_flush_at_once_lose_nothing(receiver, delivery):

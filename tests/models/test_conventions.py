@@ -20,7 +20,7 @@ def values(enum):
 
 
 def test_every_gen_ai_name_is_a_published_one():
-    ours = gen_ai_names(_names)
+    ours = gen_ai_names(_names) - {_names.EVALUATION_EVENT}  # The package names no events.
     assert len(ours) > 20
     assert ours - gen_ai_names(gen_ai_attributes) - gen_ai_names(gen_ai_metrics) == set()
 
