@@ -232,6 +232,8 @@ PARTS = {
     "soak": partial(script, "soak"),
     "reading": partial(script, "reading"),
     "gate": partial(script, "gate"),
+    "recheck": partial(script, "recheck"),
+    "replies": partial(script, "replies"),
     "states": partial(script, "states"),
     "pages": partial(script, "pages", needs=("playwright", "tokenizers")),
 }

@@ -16,6 +16,7 @@ from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._export import environment
+from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._scopes import meters
 
@@ -67,6 +68,7 @@ class _Reporter:
         self.meter = self._provider.get_meter(_names.LIBRARY)
         meters.equip(self.meter)
         self._changed = threading.Condition()
+        self._bell = bell()
         self._asked = self._answered = 0
         self._is_last = False
         self.worker = Worker("metrics", self._run)
@@ -76,7 +78,7 @@ class _Reporter:
         with self._changed:
             if not self._is_last:
                 self._asked, self._is_last = self._asked + 1, last
-                self._changed.notify_all()
+                self._bell.ring()
             ours = self._asked
             limit = min(timeout, threading.TIMEOUT_MAX)
             return self._changed.wait_for(lambda: self._answered >= ours, limit)
@@ -84,8 +86,8 @@ class _Reporter:
     def _run(self) -> None:
         is_last = False
         while not is_last:
+            self._bell.wait(self._interval)
             with self._changed:
-                self._changed.wait_for(lambda: self._asked > self._answered, self._interval)
                 asked, is_last = self._asked, self._is_last
             for reader in self._readers:
                 try:

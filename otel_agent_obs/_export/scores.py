@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 from otel_agent_obs._assessment.traced import TracedVerdict
+from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._faults import logger
 from otel_agent_obs._scopes.outcomes import type_name
@@ -48,6 +49,7 @@ class _Queue:
     def __init__(self, receive: Callable[[TracedVerdict], object]) -> None:
         self._receive = receive
         self._changed = threading.Condition()
+        self._bell = bell()
         self._waiting: deque[TracedVerdict] = deque()
         self._added = self._handed = self._dropped = self._dropped_at_flush = 0
         self._is_closed = False
@@ -59,7 +61,7 @@ class _Queue:
             if len(self._waiting) < MAX_WAITING:
                 self._waiting.append(verdict)
                 self._added += 1
-                self._changed.notify_all()
+                self._bell.ring()
                 return
             self._dropped += 1
             is_first = self._dropped == 1
@@ -82,7 +84,7 @@ class _Queue:
         with self._changed:
             missed = self._dropped + self._added - self._handed
             self._is_closed = True
-            self._changed.notify_all()
+            self._bell.ring()
         if missed:
             logger.warning("on_verdict was too slow, and missed %d of the verdicts.", missed)
         return complete
@@ -96,8 +98,9 @@ class _Queue:
                 self._changed.notify_all()
 
     def _next(self) -> TracedVerdict | None:
+        while not (self._waiting or self._is_closed):
+            self._bell.wait(None)
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._is_closed)
             return None if self._is_closed else self._waiting.popleft()
 
     def _hand_on(self, verdict: TracedVerdict) -> None:

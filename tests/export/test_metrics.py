@@ -5,6 +5,7 @@ import contextlib
 import json
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -222,6 +223,9 @@ def test_a_stalled_backend_holds_up_no_shutdown(receiver, points):
 
     assert obs.shutdown(0.2) is False
     receiver.recover()
+    for thread in threading.enumerate():  # Or its retries would be logged during a later test.
+        if thread.name == "otel_agent_obs.metrics":
+            thread.join(60)
 
 
 def test_each_forked_worker_counts_from_zero_and_reports_at_exit(receiver, tmp_path):
