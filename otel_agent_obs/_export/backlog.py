@@ -104,7 +104,9 @@ class Backlog:
         while self.size + size > self._max_bytes:
             newest = next((e for e in reversed(self._ordinary.values()) if not e.sending), None)
             if newest is None:
-                return False
+                # Those that are being sent will leave, or be the next to go. Their room is lent.
+                lent = sum(entry.size for entry in self._ordinary.values())
+                return self.size + size <= self._max_bytes + lent
             self._remove(newest)
             self._outages.drop(1, Loss.QUEUE_FULL)
         return True

@@ -167,6 +167,30 @@ def alarms():
         denied()
 
 
+def test_alarms_find_room_while_a_queue_full_of_ordinary_spans_is_being_sent(monkeypatch):
+    class Slow(InMemorySpanExporter):
+        def export(self, spans):
+            sending.set()
+            go_on.wait(30)
+            return super().export(spans)
+
+    monkeypatch.setattr(Delivery.__init__, "__defaults__", (20_000,))
+    monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
+    sending, go_on, exporter = threading.Event(), threading.Event(), Slow()
+    obs.configure("s", exporter=exporter)
+    with obs.agent("a"):
+        for _ in range(100):
+            obs.observe("c", read=lambda: 1, expect=1)
+        obs.flush(0)
+        assert sending.wait(30)
+        for _ in range(8):
+            obs.observe("c", read=lambda: 1, expect=2)
+        go_on.set()
+    obs.shutdown(30)
+
+    assert [span.name for span in exporter.get_finished_spans()].count("✗ not_observed c") == 8
+
+
 @pytest.mark.parametrize("through", ["endpoint", "exporter"])
 def test_alarms_push_ordinary_spans_out_of_a_full_queue(through, receiver, caplog, monkeypatch):
     class Flaky(InMemorySpanExporter):
