@@ -51,6 +51,16 @@ def observe():
     obs.observe("door", read=lambda: "open", expect="open")
 
 
+@pytest.fixture(autouse=True)
+def _ended_before_the_receiver(receiver):
+    """Or the SDK's exporter would go on retrying, and log its failure during a later test."""
+    yield
+    obs.shutdown(30)
+    for thread in threading.enumerate():
+        if thread.name == "otel_agent_obs.metrics":
+            thread.join(60)
+
+
 def refuse():
     raise PermissionError
 
@@ -223,9 +233,6 @@ def test_a_stalled_backend_holds_up_no_shutdown(receiver, points):
 
     assert obs.shutdown(0.2) is False
     receiver.recover()
-    for thread in threading.enumerate():  # Or its retries would be logged during a later test.
-        if thread.name == "otel_agent_obs.metrics":
-            thread.join(60)
 
 
 def test_each_forked_worker_counts_from_zero_and_reports_at_exit(receiver, tmp_path):
