@@ -44,7 +44,7 @@ def idempotency_key() -> str:
 
     Raises:
         RuntimeError: It was called outside a function that is gated with a store. A thread that
-            the function starts needs `obs.bind`.
+            the function starts needs `obs.bind`. Or the store lacks the table that keeps keys.
     """
     if key := saved_key.get():
         return key
@@ -54,6 +54,8 @@ def idempotency_key() -> str:
             "idempotency_key() works only inside a function that has a Gate with a store; "
             "in a thread that it starts, use obs.bind."
         )
+    if this.why_no_key:
+        raise RuntimeError(this.why_no_key)
     if not in_read.get():  # A read sends the provider nothing to act on.
         this.asked_for_key = True
     return this.key

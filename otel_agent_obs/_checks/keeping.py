@@ -65,6 +65,8 @@ class Keeper:
 
     def record(self, reading: Reading) -> Steps[Reading]:
         """The reading to make known, once the store has it."""
+        if self._deferral:
+            yield from self._deferral.look_around(reading)
         closed = self.close(reading)
         if self._deferral:
             self._closed = closed = yield from self._deferral.recorded(closed, reading)

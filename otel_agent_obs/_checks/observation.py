@@ -35,7 +35,7 @@ class Observation:
         self._check = check
         self._spec = check.spec
         self.judge = Judge(check, with_key(check, arguments), os.urandom(8).hex(), None, left_out)
-        self.presence = Presence(check, self.judge.asked)
+        self.presence = Presence(check, self.judge.asked, self.judge.correlation_id)
         self._keeper = Keeper(self.judge, self.presence, left_out)
         self._bystander: State | Exception | None = None  # what `unchanged=` gave before
 

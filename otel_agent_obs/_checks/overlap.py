@@ -35,9 +35,10 @@ if hasattr(os, "register_at_fork"):
 class Presence:
     """An observation, from before its baseline until its verdict. `with` it, the action runs."""
 
-    __slots__ = ("_aim", "_check", "_keys", "_outer", "had_company", "others")
+    __slots__ = ("_aim", "_check", "_keys", "_outer", "correlation_id", "had_company", "others")
 
-    def __init__(self, check: BoundCheck, asked: Asked) -> None:
+    def __init__(self, check: BoundCheck, asked: Asked, correlation_id: str) -> None:
+        self.correlation_id = correlation_id
         self._check = check
         self._aim = Aim(check.expectation, asked, current_try.get())
         self._keys: list[Hashable] = []
@@ -93,6 +94,11 @@ class Presence:
 
     def __exit__(self, *_: object) -> None:
         _within.set(self._outer)  # Not `reset`: a block in a generator may end in another context.
+
+
+def enclosing_checks() -> list[str]:
+    """The correlation ids of the observations whose action the present code is a part of."""
+    return [presence.correlation_id for presence in _within.get() if presence._keys]
 
 
 def _subjects(check: BoundCheck, filling: Arguments) -> list[Hashable]:

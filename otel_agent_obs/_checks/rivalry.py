@@ -80,6 +80,21 @@ def meets_another(one: Aim, others: Sequence[Aim], state: State, baseline: State
     return any(not parts.tell_apart(one, other) and _may_meet(other, state) for other in unclear)
 
 
+def also_met(one: Aim, others: dict[str, Aim], state: State) -> list[str]:
+    """Which other awaited calls the write that met this one may have met too.
+
+    Their baselines are gone, and with them any row that was deleted, so an id is taken on trust.
+    """
+    parts = _Parts(state)
+
+    def is_rival(other: Aim) -> bool:
+        if Predicate not in (type(one.expectation), type(other.expectation)):
+            return are_rivals(one, other)
+        return not (any(map(is_id_name, _differing(one, other))) or parts.tell_apart(one, other))
+
+    return [id for id, other in others.items() if is_rival(other) and _may_meet(other, state)]
+
+
 def _may_meet(aim: Aim, state: State) -> bool:
     if aim.expectation.needs_baseline or state.given is not state.live:  # A cursor is used up.
         return True

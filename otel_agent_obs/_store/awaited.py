@@ -45,13 +45,20 @@ class Due:
     idempotency_key: str | None
 
 
-def save(database: Database, check: Awaited, seconds: float, gated: Try | None) -> bool:
-    """Returns whether another awaited call could be taken for this one."""
+def save(
+    database: Database, check: Awaited, seconds: float, counts: bool, gated: Try | None
+) -> bool:
+    """Returns whether it `counts` items, and another awaited call's could be taken for its own."""
     with database.transaction(lock=check.subject) as transaction:
-        rivals = check.subject and transaction.run(
-            "UPDATE agent_obs_awaited SET overlapped = 1 "
-            "WHERE subject = ? AND COALESCE(idempotency_key, id) <> ? RETURNING 1",
-            *(check.subject, check.idempotency_key or check.id),
+        transaction.require_added_tables()
+        rivals = (
+            counts
+            and check.subject
+            and transaction.run(
+                "UPDATE agent_obs_awaited SET overlapped = 1 "
+                "WHERE subject = ? AND (COALESCE(idempotency_key, id) <> ? OR call_id = ?) RETURNING 1",
+                *(check.subject, check.idempotency_key or check.id, check.call_id),
+            )
         )
         deadline = transaction.now + seconds
         times = {"started_at": transaction.now, "due_at": deadline, "deadline_at": deadline}
@@ -60,6 +67,22 @@ def save(database: Database, check: Awaited, seconds: float, gated: Try | None) 
         if gated:
             repeats.update(transaction, gated)
         return bool(rivals)
+
+
+def on_one_subject(database: Database, id: str) -> list[Row]:
+    """This row, and all others with its subject."""
+    with database.transaction(write=False) as transaction:
+        return transaction.run(
+            "SELECT * FROM agent_obs_awaited "
+            "WHERE subject = (SELECT subject FROM agent_obs_awaited WHERE id = ?)",
+            id,
+        )
+
+
+def mark_overlapped(database: Database, subject: str, ids: list[str]) -> None:
+    with database.transaction(lock=subject) as transaction:
+        for id in ids:
+            transaction.run("UPDATE agent_obs_awaited SET overlapped = 1 WHERE id = ?", id)
 
 
 def hand_over(
@@ -121,6 +144,7 @@ def due(database: Database) -> list[Row]:
         "WHERE due_at <= ? ORDER BY due_at"
     )
     with database.transaction(write=False) as transaction:
+        transaction.require_added_tables()
         # With no limit, PostgreSQL guesses that many are due, and scans the table.
         rows = transaction.run(f"{query} LIMIT {_FEW}", transaction.now)
         return rows if len(rows) < _FEW else transaction.run(query, transaction.now)

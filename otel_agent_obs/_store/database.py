@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from otel_agent_obs._faults import logger
 from otel_agent_obs._store import schema
 from otel_agent_obs._store.dialects import Dialect, StoreError, StoreUnavailable
 from otel_agent_obs._store.jobs import Queue
@@ -16,6 +17,7 @@ Row = dict[str, Any]
 
 class Transaction:
     now: float
+    shortfall: str | None = None  # What to do about it, if the added tables cannot be used.
 
     def __init__(self, dialect: Dialect, connection: Any) -> None:
         self._dialect = dialect
@@ -23,8 +25,11 @@ class Transaction:
 
     def run(self, sql: str, *values: object) -> list[Row]:
         """Run one statement, with `?` for each value, and return its rows."""
+        statement = schema.without_added_tables(sql) if self.shortfall else sql
+        if statement is None:
+            return []
         cursor = self._connection.execute(
-            sql.replace("?", self._dialect.placeholder), [_storable(value) for value in values]
+            statement.replace("?", self._dialect.placeholder), list(map(_storable, values))
         )
         if cursor.description is None:
             return []
@@ -35,6 +40,11 @@ class Transaction:
         marks = ", ".join("?" * len(row))
         sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks}) {ending}"
         return self.run(sql, *row.values())
+
+    def require_added_tables(self) -> None:
+        """For whatever would be wrong if its rows were not kept."""
+        if self.shortfall:
+            raise StoreError(self.shortfall)
 
     def lock(self, name: str | None) -> None:
         """Transactions that lock the same name run one after another, across all hosts."""
@@ -47,7 +57,7 @@ class Database:
         self.dialect = _dialect_for(url)
         self.jobs = Queue(self.dialect.connections)
         self.in_use = False  # Metrics must not reopen a store that was closed.
-        self._has_tables = False
+        self._has_tables = self._has_added_tables = self._has_warned = False
 
     @contextmanager
     def transaction(self, *, write: bool = True, lock: str | None = None) -> Iterator[Transaction]:
@@ -59,6 +69,8 @@ class Database:
                 transaction = Transaction(dialect, connection)
                 transaction.lock(lock)
                 self._check_version(transaction)
+                if not self._has_added_tables:  # Each time, so that a grant needs no restart.
+                    transaction.shortfall = self._shortfall(transaction)
                 yield transaction
 
     def is_store(self) -> bool:
@@ -89,26 +101,38 @@ class Database:
         transaction.now = row["now"]
 
     def _make_tables(self) -> None:
+        self._create("agent_obs_schema", schema.FIRST)
+        driver = self.dialect.driver
+        # A role that may not create tables, or a read-only server, has all that 0.1.0 had.
+        with suppress(driver.ProgrammingError, driver.InternalError):
+            self._create("agent_obs_tries", schema.ADDED)
+        self._has_tables = True
+
+    def _create(self, unless_table: str, statements: tuple[str, ...]) -> None:
         """In one transaction, so that a process which dies half-way leaves the store as it was."""
         dialect = self.dialect
         with dialect.transaction(write=True) as connection:
             transaction = Transaction(dialect, connection)
             transaction.lock("agent_obs_schema")
-            for table, statements in schema.PARTS.items():
-                if not transaction.run(dialect.find_table, table):
-                    self._create(transaction, statements)
-                self._check_version(transaction)  # A newer release's store is not ours to add to.
-        self._has_tables = True
+            if not transaction.run(dialect.find_table, unless_table):
+                for statement in statements:
+                    transaction.run(statement.format(serial=dialect.serial))
+            self._check_version(transaction)  # A newer release's store is not ours to add to.
 
-    def _create(self, transaction: Transaction, statements: tuple[str, ...]) -> None:
-        try:
-            for statement in statements:
-                transaction.run(statement.format(serial=self.dialect.serial))
-        except self.dialect.driver.ProgrammingError as error:
-            raise StoreError(
-                f"The store {self.dialect.label} lacks tables, and they could not be made: open "
-                f"it once with a role that may create tables, and grant their use. {error}"
-            ) from error
+    def _shortfall(self, transaction: Transaction) -> str | None:
+        tables = schema.ADDED_TABLES
+        if all(transaction.run(self.dialect.find_usable_table, table) for table in tables):
+            self._has_added_tables = True
+            return None
+        shortfall = (
+            f"The store {self.dialect.label} cannot serve identity=, remember_for=, within= or "
+            "idempotency_key() to this role. Open it once with a role that may create tables, "
+            f"and GRANT SELECT, INSERT, UPDATE, DELETE ON {', '.join(tables)} to this one."
+        )
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning("%s All else works. This is logged once.", shortfall)
+        return shortfall
 
 
 def _dialect_for(url: str | os.PathLike[str]) -> Dialect:

@@ -39,6 +39,7 @@ class Dialect(Protocol):
     serial: str  # A primary key that rises and is never reused.
     clock: str  # Seconds since 1970.
     find_table: str
+    find_usable_table: str  # One that is there, and that this role has been granted.
     driver: Any  # The DB-API module.
 
     def transaction(self, *, write: bool) -> AbstractContextManager[Any]:

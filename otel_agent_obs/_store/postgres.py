@@ -63,6 +63,7 @@ class Postgres(ForkAware):
     find_table = (
         "SELECT 1 FROM pg_tables WHERE tablename = ? AND schemaname = ANY(current_schemas(false))"
     )
+    find_usable_table = "SELECT 1 WHERE has_table_privilege(to_regclass(?), 'SELECT')"
     driver: Any = psycopg
 
     def __init__(self, url: str) -> None:

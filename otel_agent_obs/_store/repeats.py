@@ -33,6 +33,7 @@ class Try:
     remember_for: float = 0
     may_be_repeated: bool = True
     key: str = field(default_factory=lambda: str(uuid.uuid4()))
+    why_no_key: str | None = None  # The store cannot keep one.
     asked_for_key: bool = False
     is_repeat: bool = False
     is_over: bool = False
@@ -67,6 +68,8 @@ class Twin:
 
 def earlier_tries(transaction: Transaction, this: Try) -> list[Row]:
     """Identical calls, oldest first. Those that are unsettled or remembered are `live`."""
+    if this.remember_for or this.likeness != this.identity:
+        transaction.require_added_tables()
     return transaction.run(
         "SELECT calls.*, tries.idempotency_key, tries.baselines, "
         f"CASE WHEN calls.unsettled = 1 OR {REMEMBERED} THEN 1 ELSE 0 END AS live "
@@ -93,7 +96,7 @@ def twin_among(transaction: Transaction, earlier: list[Row]) -> Twin | None:
 def begin(transaction: Transaction, this: Try, earlier: list[Row]) -> None:
     """Put a try on record, with the key and the baselines of those that it repeats."""
     live = [row for row in earlier if row["live"]]
-    this.is_repeat = bool(live)
+    this.is_repeat, this.why_no_key = bool(live), transaction.shortfall
     # A tool that stopped to ask a question is called again with the answer, as the same act.
     keyed = [row for row in live if row["idempotency_key"]] or [
         row for row in earlier if row["phase"] == "input_required"

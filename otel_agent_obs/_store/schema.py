@@ -9,9 +9,11 @@ digest. Only `agent_obs_awaited.saved` holds arguments, and no column holds a re
 exception's text. There are no foreign keys, so that each table can be pruned by itself.
 """
 
+import re
+
 VERSION = 1
 
-_CALLS = (
+FIRST = (
     "CREATE TABLE agent_obs_schema (version INTEGER NOT NULL)",
     f"INSERT INTO agent_obs_schema (version) VALUES ({VERSION})",
     """CREATE TABLE agent_obs_calls (
@@ -82,7 +84,7 @@ _CALLS = (
     )""",
 )
 
-_REPEATS = (
+ADDED = (
     # One row for each call that ran, while a repeat or a later verdict may need it. `likeness` is
     # `identity`, or a hash of just the arguments that the gate's `identity=` names. `checks` counts
     # those of the call's checks that stand in the way of settling it, and `proven` how many of them
@@ -124,5 +126,22 @@ _REPEATS = (
         WHERE subject IS NOT NULL""",
 )
 
-# Oldest first, each under the name of a table whose presence shows that the part is there.
-PARTS = {"agent_obs_schema": _CALLS, "agent_obs_tries": _REPEATS}
+# By name, the columns and types of the tables that a store of release 0.1.0 lacks.
+ADDED_TABLES = {
+    statement.split()[2]: re.findall(r"(\w+) (TEXT|INTEGER|DOUBLE PRECISION)", statement)
+    for statement in ADDED
+    if statement.startswith("CREATE TABLE")
+}
+
+
+def without_added_tables(sql: str) -> str | None:
+    """The statement as if those tables were there, and stayed empty. None if it writes to one."""
+    if re.match(f"(INSERT INTO|UPDATE|DELETE FROM) ({'|'.join(ADDED_TABLES)})", sql):
+        return None
+    empty = [
+        f"{table} AS (SELECT {', '.join(f'CAST(NULL AS {kind}) AS {name}' for name, kind in row)} "
+        "WHERE false)"
+        for table, row in ADDED_TABLES.items()
+        if table in sql
+    ]
+    return f"WITH {', '.join(empty)} {sql}" if empty else sql

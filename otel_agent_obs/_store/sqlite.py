@@ -19,7 +19,7 @@ class SQLite(ForkAware):
     placeholder = "?"
     serial = "INTEGER PRIMARY KEY AUTOINCREMENT"
     clock = "(julianday('now') - 2440587.5) * 86400"
-    find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    find_table = find_usable_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
     driver: Any = sqlite3
 
     def __init__(self, path: Path) -> None:

@@ -1,16 +1,15 @@
 """An observation's row in the store: saved before the action, then handed over or removed."""
 
-import hashlib
-import json
 import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from otel_agent_obs._checks.gated import KEY, current_try
+from otel_agent_obs._checks.gated import current_try
 from otel_agent_obs._checks.judge import Judge
 from otel_agent_obs._checks.keeping import Stage
+from otel_agent_obs._checks.later.neighbours import shares_proof, subject_of
 from otel_agent_obs._checks.later.saved import Saved, Unsavable
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, Reading
 from otel_agent_obs._scopes.outcomes import type_name
@@ -50,7 +49,7 @@ class Deferral:
             saved = Saved.of(self._judge, left_out)
             row = self._row(saved)
             seconds = max(self._definition.within, spec.wait + spec.hold)
-            job = self._submit(awaited.save, row, seconds, self._gated)
+            job = self._submit(awaited.save, row, seconds, saved.is_a_count, self._gated)
             self._overlapped = yield from job.outcome()
         except BaseException as error:
             self._last = None
@@ -64,6 +63,15 @@ class Deferral:
         if self._gated:
             self._gated.has_saved_checks = True
         return True
+
+    def look_around(self, reading: Reading) -> Steps[None]:
+        """Before `close`: an effect that shows at once may be that of a call which is awaited."""
+        if self._open and self._open[0].subject and reading.status == "observed":
+            try:
+                shared = shares_proof(self._database, self._judge, reading, self._definition.peer)
+                self._overlapped |= yield from shared
+            except StoreError as error:
+                self._judge.check.warn("could not look for other awaited calls", error)
 
     def close(self, reading: Reading, stage: Stage | None, ended: float, rivalled: bool) -> Reading:
         """Begin to record how the observation ended, and give the reading to make known.
@@ -117,11 +125,6 @@ class Deferral:
 
     def _row(self, saved: Saved) -> awaited.Awaited:
         definition, judge = self._definition, self._judge
-        # A count cannot tell whose item came, unless the item says so itself.
-        subject = None
-        if type(saved.mark) is int and not judge.check.takes & {KEY, "correlation_id"}:
-            text = json.dumps([definition.name, saved.arguments], sort_keys=True)
-            subject = hashlib.sha256(text.encode()).hexdigest()
         return awaited.Awaited(
             id=judge.correlation_id,
             check_name=judge.check.spec.name,
@@ -130,7 +133,7 @@ class Deferral:
             call_id=self._gated.call_id if self._gated else None,
             traceparent=saved.carrier.get("traceparent"),
             saved=saved.as_json(),
-            subject=subject,
+            subject=subject_of(judge, saved),
             idempotency_key=self._try.key if self._try else None,
         )
 

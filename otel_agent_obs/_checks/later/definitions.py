@@ -42,6 +42,11 @@ class Definition:
     def deferral(self, judge: Judge) -> Deferral:
         return Deferral(self, judge)
 
+    def peer(self, name: str) -> BoundCheck | None:
+        """The check of another row in the same store, if this process has defined it."""
+        found = self if name == self.name else defined(name, self.database)
+        return found.check if found else None
+
     def require_distinct(self, others: Iterable[BoundCheck]) -> None:
         if any(other.later and other.later.name == self.name for other in others):
             raise TypeError(

@@ -4,7 +4,7 @@ import contextlib
 import json
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import NoneType
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from opentelemetry.context import Context
 from otel_agent_obs._checks.concealing import enclosing_policies, masked_names
 from otel_agent_obs._checks.expectation import Baseline, Mark
 from otel_agent_obs._checks.judge import Judge
+from otel_agent_obs._checks.overlap import enclosing_checks
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import MAX_DEPTH
 from otel_agent_obs._payload.policy import Display, Policy
@@ -44,6 +45,7 @@ class Saved:
     tool: str | None
     carrier: dict[str, str]
     displays: list[Display]  # The masks that covered the call must cover the later state.
+    part_of: list[str] = field(default_factory=list)  # Other checks that watch the same action.
 
     @classmethod
     def of(cls, judge: Judge, left_out: Collection[str]) -> Self:
@@ -60,6 +62,7 @@ class Saved:
             tool=current_tool_name(),
             carrier=carrier,
             displays=[policy.display for policy in reversed(enclosing_policies())],
+            part_of=enclosing_checks(),
             **_baseline_of(judge),
         )
 
@@ -72,6 +75,10 @@ class Saved:
             _masked_besides(arguments, check, both)
         return replace(self, arguments=arguments, **_baseline_of(judge))
 
+    @property
+    def is_a_count(self) -> bool:
+        return type(self.mark) is int
+
     def as_json(self) -> str:
         return json.dumps(vars(self))
 
@@ -79,7 +86,7 @@ class Saved:
     def from_json(cls, text: str) -> Self:
         """A later release may have saved more."""
         found = json.loads(text)
-        return cls(**{name: found[name] for name in cls.__dataclass_fields__})
+        return cls(**{name: found[name] for name in found.keys() & cls.__dataclass_fields__})
 
     def judge(self, check: BoundCheck, correlation_id: str) -> Judge:
         baseline = Baseline(self.mark) if self.has_baseline else None

@@ -12,6 +12,7 @@ from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._checks.gated import saved_key
 from otel_agent_obs._checks.judge import Judge
 from otel_agent_obs._checks.later.definitions import Definition, defined
+from otel_agent_obs._checks.later.neighbours import shares_proof
 from otel_agent_obs._checks.later.saved import BaselineUnread, Saved
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, Reading
 from otel_agent_obs._scopes.outcomes import type_name
@@ -89,7 +90,8 @@ class Worker:
         except Exception as error:
             self._report(f"{_named(row)} has a row that cannot be read: {type_name(error)}.")
             return None
-        reading = yield from _read(judge, due)
+        is_shared = partial(shares_proof, self._database, judge, peer=definition.peer)
+        reading = yield from _read(judge, due, is_shared)
         if (fault := reading.error) and not isinstance(fault, BaselineUnread):
             why = fault if isinstance(fault, Misuse) else type_name(fault)
             self._report(f"{_named(row)} could not read or judge its state: {why}.")
@@ -112,7 +114,9 @@ class Worker:
         return self._database.jobs.submit(partial(change, self._database, *args))
 
 
-def _read(judge: Judge, due: awaited.Due) -> Steps[Reading]:
+def _read(
+    judge: Judge, due: awaited.Due, is_shared: Callable[[Reading], Steps[bool]]
+) -> Steps[Reading]:
     spec = judge.check.spec
     # An action whose process died is as one that raised.
     if due.stage == "acting" and (spec.locate or not spec.reconcile):
@@ -123,7 +127,9 @@ def _read(judge: Judge, due: awaited.Due) -> Steps[Reading]:
         reading = yield from judge.poll(0, spec.hold)
     finally:
         saved_key.set(outer)
-    if due.overlapped and (reading.status == "observed" or reading.answer.moved):
+    observed = reading.status == "observed"
+    overlapped = due.overlapped or (observed and (yield from is_shared(reading)))
+    if overlapped and (observed or reading.answer.moved):
         reading = reading._replace(reason=OVERLAP, answer=NO_ANSWER)
     if due.stage == "returned" or reading.status == "observed":
         return reading

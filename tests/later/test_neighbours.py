@@ -1,0 +1,104 @@
+"""One write earns no tick for two calls that are awaited on one state."""
+
+import pytest
+
+import otel_agent_obs as obs
+from tests.support.stores import sql, sqlite_only
+
+OBSERVED, OVERLAP = "expected_state_observed", "overlapping_action"
+
+
+def reaches(total, goal):
+    return total >= goal
+
+
+def test_two_minimums_do_not_share_a_write_whichever_ends_first(payouts, store):
+    paid = []
+    pay = payouts.gate()(payouts.check(read=lambda: sum(paid), expect=reaches)(lambda goal: None))
+    pay(5)
+    payouts.pass_time(1000)
+    pay(3)
+    paid.append(5)
+    assert payouts.after(2601) == payouts.after(1000) == [OVERLAP]
+    assert len(store.unsettled()) == 2
+
+
+@sqlite_only
+def test_nor_when_the_second_shows_at_once(payouts):
+    paid = []
+    check = payouts.check(read=lambda: sum(paid), expect=reaches)
+    pay = check(lambda goal, lost=False: lost or paid.append(goal))
+    pay(3, lost=True), pay(5)
+    assert payouts.after(3601) == [OVERLAP] * 2
+
+
+@sqlite_only
+def test_minimums_that_are_reached_one_by_one_each_get_their_tick(payouts):
+    paid = []
+    pay = payouts.check(read=lambda: sum(paid), expect=reaches)(lambda goal: None)
+    pay(3), pay(5)
+    for amount in (3, 2):
+        paid.append(amount)
+        assert payouts.after(60) == [OBSERVED]
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("expect", "before", "after"),
+    [
+        (lambda rows, order_id: order_id in rows, [], ["A", "B"]),
+        (lambda rows, order_id: order_id not in rows, ["A", "B"], []),
+        (lambda rows, name: name in rows, [], ["A", "B"]),
+    ],
+)
+def test_calls_that_name_two_parts_of_a_table_keep_their_ticks(payouts, expect, before, after):
+    rows = before.copy()
+    act = payouts.check(read=lambda: rows, expect=expect)(lambda order_id, name: None)
+    act("A", "A"), act("B", "B")
+    rows[:] = after
+    assert payouts.after(2) == [OBSERVED] * 2
+
+
+@sqlite_only
+@pytest.mark.parametrize(("landed", "reasons"), [(False, [OVERLAP] * 2), (True, [OBSERVED])])
+def test_the_same_call_again_is_a_rival_unless_the_effect_had_come(payouts, landed, reasons):
+    pay = payouts.check()(lambda invoice: None)
+    pay("A")
+    payouts.status["A"] = "paid" if landed else "pending"
+    pay("A")
+    payouts.status["A"] = "paid"
+    assert payouts.after(2 if landed else 3601) == reasons
+
+
+@sqlite_only
+@pytest.mark.parametrize("known", [True, False])
+def test_two_tools_with_one_target_share_a_state(payouts, url, known):
+    def wire(invoice):
+        pass
+
+    check = payouts.check(target="invoice/{invoice}")
+    check(lambda invoice: None)("A"), check(wire)("A")
+    if not known:
+        sql(url, "UPDATE agent_obs_awaited SET definition = 'theirs' WHERE tool LIKE '%wire'")
+    payouts.status["A"] = "paid"
+    assert payouts.after(3601) == [OVERLAP] * (1 + known)
+
+
+@sqlite_only
+def test_a_checked_step_of_a_checked_function_is_no_rival(payouts):
+    def pay(invoice):
+        step(invoice)
+
+    step = payouts.check()(lambda invoice: None)
+    payouts.check()(pay)("A")
+    payouts.status["A"] = "paid"
+    assert payouts.after(2) == [OBSERVED] * 2
+
+
+@sqlite_only
+def test_two_steps_of_one_gated_call_do_not_share_an_item(payouts):
+    rows = []
+    send = payouts.check(read=lambda: rows, expect=obs.adds("to"))(lambda to: None)
+    payouts.gate()(lambda: (send("ann"), send("ann")))()
+    rows.append({"to": "ann"})
+    assert payouts.after(3601) == [OVERLAP] * 2
