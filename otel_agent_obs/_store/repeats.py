@@ -13,6 +13,7 @@ from otel_agent_obs._store.records import CallRecord
 RECHECK = "recheck"  # The actor of what a later verdict settles.
 _A_DAY = 86400.0
 _MOST_TWINS = 100
+_MOST_ALIKE = 10_000  # The newest. Those that are not live are removed as each try begins.
 
 # Of a row of agent_obs_calls, `calls`, and its row of agent_obs_tries, `tries`, at the time `?`.
 REMEMBERED = (
@@ -70,17 +71,24 @@ def earlier_tries(transaction: Transaction, this: Try) -> list[Row]:
     """Identical calls, oldest first. Those that are unsettled or remembered are `live`."""
     if this.remember_for or this.likeness != this.identity:
         transaction.require_added_tables()
+    # In two steps: given one join, PostgreSQL without fresh statistics reads every call.
+    alike = transaction.run(
+        "SELECT id FROM agent_obs_calls WHERE identity = ? AND unsettled = 1 "
+        "UNION SELECT call_id FROM agent_obs_tries WHERE identity = ? "
+        "UNION SELECT call_id FROM agent_obs_tries WHERE likeness = ? "
+        f"ORDER BY 1 DESC LIMIT {_MOST_ALIKE}",
+        *(this.identity, this.identity, this.likeness),
+    )
+    if not alike:
+        return []
     return transaction.run(
         "SELECT calls.*, tries.idempotency_key, tries.baselines, "
         f"CASE WHEN calls.unsettled = 1 OR {REMEMBERED} THEN 1 ELSE 0 END AS live "
-        "FROM ("
-        "  SELECT id FROM agent_obs_calls WHERE identity = ? AND unsettled = 1"
-        "  UNION SELECT call_id FROM agent_obs_tries WHERE identity = ?"
-        "  UNION SELECT call_id FROM agent_obs_tries WHERE likeness = ?"
-        ") AS alike JOIN agent_obs_calls AS calls ON calls.id = alike.id "
+        "FROM agent_obs_calls AS calls "
         "LEFT JOIN agent_obs_tries AS tries ON tries.call_id = calls.id "
+        f"WHERE calls.id IN ({', '.join('?' * len(alike))}) "
         f"ORDER BY live DESC, calls.started_at, calls.id LIMIT {_MOST_TWINS}",
-        *(transaction.now, this.identity, this.identity, this.likeness),
+        *(transaction.now, *(row["id"] for row in alike)),
     )
 
 
