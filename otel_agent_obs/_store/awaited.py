@@ -56,7 +56,8 @@ def save(
             and check.subject
             and transaction.run(
                 "UPDATE agent_obs_awaited SET overlapped = 1 "
-                "WHERE subject = ? AND (COALESCE(idempotency_key, id) <> ? OR call_id = ?) RETURNING 1",
+                "WHERE subject = ? AND (COALESCE(idempotency_key, id) <> ? OR call_id = ?) "
+                "RETURNING 1",
                 *(check.subject, check.idempotency_key or check.id, check.call_id),
             )
         )
