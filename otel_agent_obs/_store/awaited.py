@@ -71,10 +71,15 @@ def save(
 
 
 def on_one_subject(database: Database, id: str) -> list[Row]:
-    """This row, and all others with its subject."""
+    """This row, and all others with its subject. `keyless` if its call ended without the key."""
     with database.transaction(write=False) as transaction:
         return transaction.run(
-            "SELECT * FROM agent_obs_awaited "
+            "SELECT *, EXISTS ("
+            "  SELECT 1 FROM agent_obs_tries AS tries "
+            "  JOIN agent_obs_calls AS calls ON calls.id = tries.call_id "
+            "  WHERE tries.call_id = agent_obs_awaited.call_id "
+            "  AND tries.asked_for_key = 0 AND calls.phase <> 'running'"
+            ") AS keyless FROM agent_obs_awaited "
             "WHERE subject = (SELECT subject FROM agent_obs_awaited WHERE id = ?)",
             id,
         )

@@ -1,6 +1,7 @@
 """The checks with `within=` that this process has defined, by a name that all processes share."""
 
 import json
+import string
 from collections.abc import Collection, Iterable
 
 from otel_agent_obs._checks.judge import Judge
@@ -12,8 +13,10 @@ from otel_agent_obs._scopes.validation import require_period
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.store import Store
 
-# By name, and then by the URL of the store that each was defined with.
-_defined: dict[str, dict[str, "Definition"]] = {}
+_MOST_NAMESAKES = 100  # A factory that is called for each request must not fill the memory.
+
+# By family, then by the URL of the store that each was defined with, in the order of definition.
+_defined: dict[str, dict[str, list["Definition"]]] = {}
 
 
 class Definition:
@@ -32,8 +35,10 @@ class Definition:
         self.store = spec.store
         # A saved baseline means something only to the kind of expectation that made it.
         kind = type(check.expectation).__name__
-        self.name = json.dumps([spec.name, tool, spec.target, kind])
-        self._register()
+        self.family = json.dumps([spec.name, tool, spec.target, kind])
+        position = self._register()
+        # Two products of one factory may read different things, so each judges its own calls.
+        self.name = f"{self.family}{position or ''}"
 
     @property
     def database(self) -> Database:
@@ -48,27 +53,34 @@ class Definition:
         return found.check if found else None
 
     def require_distinct(self, others: Iterable[BoundCheck]) -> None:
-        if any(other.later and other.later.name == self.name for other in others):
+        if any(other.later and other.later.family == self.family for other in others):
             raise TypeError(
                 f"two checks with within= on one function are named {self.check.spec.name!r}, "
                 "and recheck could not tell them apart; rename one"
             )
 
-    def _register(self) -> None:
-        by_store, url = _defined.setdefault(self.name, {}), self.database.dialect.url
-        earlier = by_store.pop(url, None)
-        by_store[url] = self
-        if earlier and earlier.check.spec is not self.check.spec:
+    def _register(self) -> int:
+        by_store, url = _defined.setdefault(self.family, {}), self.database.dialect.url
+        namesakes = by_store[url] = by_store.pop(url, [])
+        same = (at for at, other in enumerate(namesakes) if other.check.spec is self.check.spec)
+        position = next(same, min(len(namesakes), _MOST_NAMESAKES))
+        namesakes[position : position + 1] = [self]
+        if position:
             self.check.warn(
-                f"was defined again for {self.tool}, and recheck will use the last one for both",
+                f"was defined again for {self.tool}, and only their order tells them apart",
                 "if they read different things, give each its own name or target=",
             )
+        return position
 
 
 def defined(name: str, database: Database) -> Definition | None:
-    """A store's URL may be spelt in many ways, so the last definition serves for any other."""
-    by_store = _defined.get(name, {})
-    return by_store.get(database.dialect.url) or next(reversed(by_store.values()), None)
+    """A store's URL may be spelt in many ways, so the last one's definitions serve for any."""
+    family = name.rstrip(string.digits)
+    by_store = _defined.get(family, {})
+    namesakes = by_store.get(database.dialect.url) or next(reversed(by_store.values()), [])
+    if len(namesakes) == 1:  # A worker defines once what a notebook may have defined many times.
+        return namesakes[0]
+    return next((definition for definition in namesakes if definition.name == name), None)
 
 
 def _require_no_old_state(check: BoundCheck) -> None:

@@ -75,7 +75,8 @@ def _aim_of(row: Row, peer: Peer) -> Aim:
 
 def _is_no_rival(own: Row, other: Row) -> bool:
     ours, theirs = Saved.from_json(own["saved"]), Saved.from_json(other["saved"])
-    key = own["idempotency_key"]
+    # Only a provider that was sent the key takes two tries for one.
+    key = None if own["keyless"] or other["keyless"] else own["idempotency_key"]
     is_repeat = key and key == other["idempotency_key"] and own["call_id"] != other["call_id"]
     is_one_action = own["id"] in theirs.part_of or other["id"] in ours.part_of
     # The very same call, begun when the effect was there already.
