@@ -7,6 +7,9 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 EXTRAS = browser,mcp,postgres,prices
 CORE = tests/payload tests/assessment tests/scopes tests/checks
 
+# Without bytecode, each of the tests' many processes would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-core format lint bench
 
 demo: $(VENV)/.package
