@@ -179,7 +179,8 @@ def _recorders_on(provider: TracerProvider) -> list[Projecting]:
 def _recorder(spans: list[ReadableSpan]) -> Projecting:
     """A processor that fills `spans`, leaving out whatever an earlier test left running."""
     from otel_agent_obs._export.processor import Projecting
-    from otel_agent_obs._export.projector import Ended, Projector
+    from otel_agent_obs._export.projector import Projector
+    from otel_agent_obs._export.span_data import Ended, readable
 
     # Another fixture or plugin may have put the test inside a span.
     enclosing = trace.get_current_span().get_span_context().trace_id
@@ -195,8 +196,8 @@ def _recorder(spans: list[ReadableSpan]) -> Projecting:
                 super().on_start(span, parent_context)
 
         def hand_on(self, ended: Ended) -> None:
-            if ended.span.context.span_id in own:
-                spans.append(self.projector.project(ended))
+            if ended.context.span_id in own:
+                spans.append(readable(self.projector.project(ended)))
 
     return Recorder(Projector("transparent", display=settings.display))
 

@@ -104,7 +104,7 @@ class _ObservationCall(Call):
         check, reading, baseline = conclusion.check, conclusion.reading, conclusion.baseline
         known = {as_text(encode(State(state).value)): state for state in check.spec.known or ()}
         if check.spec.known is not None:
-            self.attributes[_names.CONTRACT + "known_states"] = sorted(known)
+            self.attributes[_names.CONTRACT + "known_states"] = tuple(sorted(known))
         if reading.state:
             digest = self._state(_names.SNAPSHOT + "state", reading.state, known)
             if not reading.snapshot:

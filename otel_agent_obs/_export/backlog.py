@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from opentelemetry.sdk.trace import ReadableSpan
-
 from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.outage_log import Loss, OutageLog
 from otel_agent_obs._export.sizes import MAX_REQUEST_BYTES
+from otel_agent_obs._export.span_data import SpanData
 
 ENTRY_BYTES = 320  # what keeping a packed span takes, beyond the span
 
@@ -31,7 +30,7 @@ class Parcel(Protocol):
     def vital(self) -> bool:
         """Whether it is among the last to be dropped."""
 
-    def project(self) -> ReadableSpan:
+    def project(self) -> SpanData:
         """Mask, scan and cut. Costly."""
 
     def shed(self) -> None:

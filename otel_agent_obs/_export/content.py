@@ -7,12 +7,18 @@ from typing import Any
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.pruning import prune
-from otel_agent_obs._payload.canonical import as_text, decode, encode, parsed, well_formed
+from otel_agent_obs._payload.canonical import (
+    as_text,
+    decode,
+    encode,
+    is_within,
+    parsed,
+    well_formed,
+)
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, CUT_MARK, cut, cut_text, cut_whole
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import mask, preview
 from otel_agent_obs._payload.policy import NO_POLICY, Policy, may_hold_credential
-from otel_agent_obs._payload.scan import scan
 from otel_agent_obs._scopes.sidepath import Content, Piece, Shape
 
 # Where one of these is a string it is shown bare, so that a tag search finds it.
@@ -24,7 +30,6 @@ _TEXT_KEYS = allowlist.DIGESTED | {
 # Once a span has this much, its further values are cut short, so that it always fits a request.
 _SPAN_BYTES = 1024 * 1024
 _SHORT_BYTES = 128
-_FEW_ITEMS = 16
 _PRUNED_BYTES = 2 * ATTRIBUTE_BYTES
 _MESSAGE_KEYS = (_names.INPUT_MESSAGES, _names.OUTPUT_MESSAGES, _names.SYSTEM_INSTRUCTIONS)
 _NONE: frozenset[str] = frozenset()
@@ -53,7 +58,7 @@ class ContentMasker:
         self._not_in_digests = frozenset(content.secrets) if content else _NONE
         self.secrets = Secrets(self._not_in_digests)
         self.cut_keys: set[str] = set()
-        self.warnings: set[str] = set()
+        self.texts: list[str] = []  # all that is shown as content, to be scanned for secrets
         self._policy = policy
         self._call_policy = content.policy if content else NO_POLICY
         self._credentials = credentials
@@ -150,22 +155,19 @@ class ContentMasker:
                 value = preview({key: self.secrets.scrub(value)}, self._policy)[key]
                 if isinstance(value, str) and "\\u" in value and (nested := parsed(value)):
                     value = encode(nested).decode()
-            value = shown[well_formed(key)] = self._fit(key, value)
+            value = shown[well_formed(key)] = self._fit(key, value, self._limit)
             if isinstance(value, str) and key not in allowlist.PLAIN:
                 self._noted(value)
         return shown
 
     def fit_all(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
-        shown = dict(attributes)
-        for key, value in shown.items():
-            # Nearly all are short strings, for which even a call is worth saving.
-            is_short = type(value) is str and len(value) <= _SHORT_BYTES and value.isascii()
-            if not (is_short or _is_small(value)):
-                shown[key] = self._fit(key, value)
-        return shown
+        if is_within(attributes, self._limit):
+            return dict(attributes)
+        limit = max(self._limit, _SHORT_BYTES)  # A digest with a cut mark would be no digest.
+        return {key: self._fit(key, value, limit) for key, value in attributes.items()}
 
-    def _fit(self, key: str, value: Any) -> Any:
-        value, was_cut = fitted(value, self._limit)
+    def _fit(self, key: str, value: Any, limit: int) -> Any:
+        value, was_cut = fitted(value, limit)
         if was_cut:
             self.cut_keys.add(key)
         return value
@@ -174,7 +176,7 @@ class ContentMasker:
         self._room -= len(text) if text.isascii() else len(text.encode())
         if self._room <= 0:
             self._limit = min(self._limit, _SHORT_BYTES)
-        self.warnings |= scan(text)
+        self.texts.append(text)
         return text
 
 
@@ -190,15 +192,6 @@ def _prune(field: _Field) -> bytes:
             data = prune(field.data, _PRUNED_BYTES)
         field.data, field.cut = data, field.cut or data != field.data
     return field.data
-
-
-def _is_small(value: Any) -> bool:
-    """Whether this is a count, a flag or a few short strings, which need no fitting."""
-    if type(value) is tuple:
-        return len(value) <= _FEW_ITEMS and all(
-            type(item) is str and len(item) <= _SHORT_BYTES and item.isascii() for item in value
-        )
-    return type(value) is bool or (type(value) is int and 0 <= value < 2**63)
 
 
 def fitted(value: Any, limit: int = ATTRIBUTE_BYTES) -> tuple[Any, bool]:

@@ -1,14 +1,15 @@
-"""Makes the span that leaves: the SDK has no way to edit one that has ended."""
+"""Puts a projected span together, within the limits that the environment sets."""
 
 from typing import Any
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace import Event
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, Status
 
 from otel_agent_obs._export import allowlist, limits
 from otel_agent_obs._export.content import fitted
+from otel_agent_obs._export.span_data import SpanData
 from otel_agent_obs._payload.canonical import well_formed
 from otel_agent_obs._payload.cutting import cut_text
 from otel_agent_obs._payload.echoes import MASK
@@ -30,13 +31,12 @@ class Copier:
 
     def copy(
         self,
-        span: ReadableSpan,
-        name: str,
+        span: SpanData,
         status: Status,
         attributes: dict[str, Any],
         events: list[Event],
         links: list[Link],
-    ) -> ReadableSpan:
+    ) -> SpanData:
         resource, scope = self._origin(span.resource, span.instrumentation_scope)
         dropped_attributes, dropped_events = span.dropped_attributes, span.dropped_events
         if self._has_limits:
@@ -45,23 +45,23 @@ class Copier:
             )
             kept = limits.limit_events(events, self.limits)
             events, dropped_events = kept, dropped_events + len(events) - len(kept)
-        copy = _Copy(
-            fitted_name(name),
+        return SpanData(
+            fitted_name(span.name),
             span.context,
             span.parent,
-            resource,
+            span.kind,
+            span.start_time,
+            span.end_time,
+            status,
             attributes,
             events,
             links,
-            span.kind,
-            status=status,
-            start_time=span.start_time,
-            end_time=span.end_time,
-            instrumentation_scope=scope,
+            resource,
+            scope,
+            dropped_attributes,
+            dropped_events,
+            span.dropped_links,
         )
-        copy.dropped_attributes, copy.dropped_events = dropped_attributes, dropped_events
-        copy.dropped_links = span.dropped_links
-        return copy
 
     def _origin(self, resource: Resource, scope: InstrumentationScope | None) -> _Origin:
         known = self._origins.get(key := (id(resource), id(scope)))
@@ -80,12 +80,6 @@ class Copier:
             if key not in allowlist.COMMAND_LINE
         }
         return Resource(attributes, resource.schema_url)
-
-
-class _Copy(ReadableSpan):
-    """Says how much the limits cost the span, which a plain copy forgets."""
-
-    dropped_attributes = dropped_events = dropped_links = 0
 
 
 def _shown_scope(scope: InstrumentationScope) -> InstrumentationScope:

@@ -11,11 +11,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, SpanFlags
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanKind, StatusCode
 
 from otel_agent_obs._export.sizes import MAX_REQUEST_BYTES, cut_to_fit
+from otel_agent_obs._export.span_data import SpanData
 from otel_agent_obs._export.transport import Transport
 
 # A ResourceSpans and a ScopeSpans, each without its children.
@@ -38,7 +38,7 @@ class OtlpTransport(Transport):
         # By identity, since hashing a resource serialises it. The values keep those ids in use.
         self._origins: dict[tuple[int, int], tuple[Origin, object]] = {}
 
-    def pack(self, span: ReadableSpan) -> tuple[Encoded, int]:
+    def pack(self, span: SpanData) -> tuple[Encoded, int]:
         data = _encoded(span)
         if len(data) > MAX_REQUEST_BYTES:
             data = _encoded(cut_to_fit(span))
@@ -87,7 +87,7 @@ def _origin(resource: Resource, scope: InstrumentationScope | None) -> Origin:
     return outer.SerializeToString(), inner.SerializeToString()
 
 
-def _encoded(span: ReadableSpan) -> bytes:
+def _encoded(span: SpanData) -> bytes:
     holder = ScopeSpans()
     message = holder.spans.add()
     context, parent, kind, status = span.context, span.parent, span.kind, span.status
@@ -107,7 +107,8 @@ def _encoded(span: ReadableSpan) -> bytes:
         message.status.code = status.status_code.value  # type: ignore[assignment]
         message.status.message = status.description or ""
     _add_attributes(message.attributes, span.attributes)
-    _add_events_and_links(message, span)
+    if span.events or span.links:
+        _add_events_and_links(message, span)
     if span.dropped_attributes or span.dropped_events or span.dropped_links:
         message.dropped_attributes_count = span.dropped_attributes
         message.dropped_events_count = span.dropped_events
@@ -115,7 +116,7 @@ def _encoded(span: ReadableSpan) -> bytes:
     return holder.SerializeToString()
 
 
-def _add_events_and_links(message: Span, span: ReadableSpan) -> None:
+def _add_events_and_links(message: Span, span: SpanData) -> None:
     for event in span.events:
         added_event = message.events.add(
             name=event.name,
@@ -147,20 +148,21 @@ def _add_attributes(pairs: Any, attributes: Mapping[str, Any] | None) -> None:
 
 
 def _set_value(message: AnyValue, value: object) -> None:
-    if isinstance(value, bool):
+    if isinstance(value, str):
+        message.string_value = value
+    elif isinstance(value, bool):
         message.bool_value = value
     elif isinstance(value, int):
         message.int_value = value
-    elif isinstance(value, str):
-        message.string_value = value
     elif isinstance(value, float):
         message.double_value = value
     elif isinstance(value, bytes):
         message.bytes_value = value
     elif isinstance(value, Sequence):
         message.array_value.SetInParent()
+        add = message.array_value.values.add
         for item in value:
-            _set_value(message.array_value.values.add(), item)
+            _set_value(add(), item)
     elif isinstance(value, Mapping):
         message.kvlist_value.SetInParent()
         _add_attributes(message.kvlist_value.values, value)

@@ -9,6 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_agent_obs._export.sizes import MAX_REQUEST_BYTES, cut_to_fit, size_at_most
+from otel_agent_obs._export.span_data import SpanData, readable
 from otel_agent_obs._export.transport import ACCEPTED, Answer, Result, Transport, cause_of
 
 # These log a line for every attempt. During ours, we quote the first in our one warning instead.
@@ -28,10 +29,10 @@ class ExporterTransport(Transport):
         for name in _NOISY_LOGGERS:
             logging.getLogger(name).addFilter(_hold_back)
 
-    def pack(self, span: ReadableSpan) -> tuple[ReadableSpan, int]:
+    def pack(self, span: SpanData) -> tuple[ReadableSpan, int]:
         if (size := size_at_most(span)) > MAX_REQUEST_BYTES:
             size = size_at_most(span := cut_to_fit(span))
-        return span, size
+        return readable(span), size
 
     def send(self, spans: Sequence[ReadableSpan]) -> Answer:
         logged: list[str] = []

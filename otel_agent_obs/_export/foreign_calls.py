@@ -7,8 +7,8 @@ from typing import Any
 from opentelemetry.trace import StatusCode
 
 from otel_agent_obs import _names
-from otel_agent_obs._export.projector import Ended
 from otel_agent_obs._export.rollup import Node
+from otel_agent_obs._export.span_data import Ended
 from otel_agent_obs._payload.canonical import decode
 from otel_agent_obs._scopes.outcomes import Outcome
 from otel_agent_obs._scopes.run import Run

@@ -14,6 +14,7 @@ import requests
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from requests.utils import get_netrc_auth
 
 from otel_agent_obs import _names
 from otel_agent_obs._export.encoding import Encoded, OtlpTransport, request_of
@@ -53,7 +54,7 @@ class HttpTransport(OtlpTransport):
         if self._compress:
             self._headers["content-encoding"] = settings.compression
         provider = settings.credential_provider
-        self._session = provided_credentials(provider) if provider else requests.Session()
+        self._session = provided_credentials(provider) if provider else _session_for(url)
 
     def send(self, spans: Sequence[Encoded]) -> Answer:
         body, settings = request_of(spans), self._settings
@@ -64,7 +65,7 @@ class HttpTransport(OtlpTransport):
                 self._compress(body) if self._compress else body,
                 headers=self._headers,
                 timeout=settings.timeout,
-                verify=settings.certificate or True,
+                verify=settings.certificate or None,
                 cert=(certificate, key) if certificate and key else certificate,
             )
         except requests.RequestException as error:
@@ -76,6 +77,15 @@ class HttpTransport(OtlpTransport):
 
     def for_child(self) -> Self:
         return type(self)(self._url, self._settings)
+
+
+def _session_for(url: str) -> requests.Session:
+    """Reads the environment once. Left to itself, requests takes a millisecond on each request."""
+    session = requests.Session()
+    found = session.merge_environment_settings(url, {}, None, None, None)
+    session.proxies, session.verify = found["proxies"], found["verify"]
+    session.auth, session.trust_env = get_netrc_auth(url), False
+    return session
 
 
 def _answer(response: requests.Response) -> Answer:

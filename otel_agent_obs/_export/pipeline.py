@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode, TraceFlags
 
 from otel_agent_obs import _names
@@ -14,10 +13,11 @@ from otel_agent_obs._export.delivery import EXIT_SECONDS, Delivery, prepare_for_
 from otel_agent_obs._export.extras import extras
 from otel_agent_obs._export.processes import Worker, server_is_stopping
 from otel_agent_obs._export.processor import Projecting
-from otel_agent_obs._export.projector import Ended, Projector
+from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._export.rollup import Node
 from otel_agent_obs._export.schedule import Urgency
 from otel_agent_obs._export.sizes import size_at_most
+from otel_agent_obs._export.span_data import Ended, SpanData
 
 _SPAN_BYTES = 2048  # about what a span without content takes in memory
 _SPAN, _RUN, _IDLE = Urgency.SPAN, Urgency.RUN, Urgency.IDLE
@@ -47,7 +47,7 @@ class Pipeline(Projecting):
         self._deliveries = (*self._deliveries, delivery)
 
     def hand_on(self, ended: Ended) -> None:
-        if not ended.span.context.trace_flags & TraceFlags.SAMPLED:
+        if not ended.context.trace_flags & TraceFlags.SAMPLED:
             return
         urgency = _SPAN
         if ended.is_outermost or ended.attributes.get(_names.OPERATION) == _names.INVOKE_AGENT:
@@ -109,12 +109,11 @@ def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> boo
 
 
 class _Parcel:
-    __slots__ = ("_ended", "_projected", "_projector", "size")
+    __slots__ = ("_projector", "_span", "size")
 
     def __init__(self, ended: Ended, projector: Projector) -> None:
-        self._ended = ended
+        self._span: SpanData = ended
         self._projector = projector
-        self._projected: ReadableSpan | None = None
         size = _SPAN_BYTES
         if not _SMALL_KEYS.issuperset(ended.attributes):
             size += _size(ended.attributes)
@@ -130,28 +129,24 @@ class _Parcel:
     @property
     def vital(self) -> bool:
         """Whether it is an alarm: a verdict other than observed, an error or a denial."""
-        attributes = self._ended.attributes
+        attributes = self._span.attributes
         return (
             attributes.get(_names.VERDICT, "observed") != "observed"
-            or self._ended.status.status_code is _ERROR
+            or self._span.status.status_code is _ERROR
             or attributes.get(_names.OUTCOME) == "denied"
             or attributes.get(_names.GATE_DECISION) == "denied"
         )
 
-    def project(self) -> ReadableSpan:
-        return self._projected or self._projector.project(self._ended)
+    def project(self) -> SpanData:
+        return self._projector.project(self._span) if isinstance(self._span, Ended) else self._span
 
     def shed(self) -> None:
-        if self.size > _SPAN_BYTES:
-            self._keep_only(self._projector.without_content(self._ended), _SPAN_BYTES)
+        if self.size > _SPAN_BYTES and isinstance(self._span, Ended):
+            self._span, self.size = self._projector.without_content(self._span), _SPAN_BYTES
 
     def shrink(self) -> None:
-        span = self.project()
-        self._keep_only(span, size_at_most(span))
-
-    def _keep_only(self, span: ReadableSpan, size: int) -> None:
-        self._ended = Ended(span, span.name, dict(span.attributes or {}), span.status, ())
-        self._projected, self.size = span, size
+        self._span = self.project()
+        self.size = size_at_most(self._span)
 
 
 def _size(value: Any) -> int:

@@ -15,8 +15,9 @@ from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker
 from otel_agent_obs._export.foreign_calls import note_call
 from otel_agent_obs._export.foreign_evidence import assess_attributes
-from otel_agent_obs._export.projector import Ended, Projector
+from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._export.rollup import Node, RollUp
+from otel_agent_obs._export.span_data import Ended
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._scopes.context import is_summary_only
 from otel_agent_obs._scopes.settings import settings
@@ -53,11 +54,9 @@ class Projecting(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            span_id = span.context.span_id
-            attributes = sidepath.attributes_of(span_id, span.attributes)
-            ended = Ended(span, span.name, attributes, span.status, span.events)
+            ended = Ended.of(span)
             try:
-                self._complete(ended, self._rollup.nodes.get(span_id))
+                self._complete(ended, self._rollup.nodes.get(ended.context.span_id))
             except Exception:
                 _faults.report("following the end of a span")
                 ended.summary_only = True
@@ -79,7 +78,7 @@ class Projecting(SpanProcessor):
         if node is None:  # It started before this processor was added, or was garbage.
             ended.summary_only = (
                 self._rollup.lost_summary_only
-                or self._rollup.began_in_doubt(ended.span)
+                or self._rollup.began_in_doubt(ended)
                 or is_summary_only(None)
             )
             return

@@ -6,7 +6,8 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_agent_obs._export.processor import Projecting
-from otel_agent_obs._export.projector import Ended, Projector
+from otel_agent_obs._export.projector import Projector
+from otel_agent_obs._export.span_data import Ended, readable
 from otel_agent_obs._payload.policy import Display
 from otel_agent_obs._scopes.validation import Detail
 
@@ -73,4 +74,4 @@ class _AtOnce(Projecting):
         self._downstream = downstream
 
     def hand_on(self, ended: Ended) -> None:
-        self._downstream.on_end(self.projector.project(ended))
+        self._downstream.on_end(readable(self.projector.project(ended)))

@@ -2,11 +2,10 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace import Event
 from opentelemetry.trace import Link, Status, StatusCode
 
 from otel_agent_obs import _faults, _names
@@ -15,9 +14,9 @@ from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker, fitted
 from otel_agent_obs._export.copier import Copier, fitted_name
 from otel_agent_obs._export.foreign_evidence import known_states
+from otel_agent_obs._export.span_data import Ended, SpanData
 from otel_agent_obs._payload.canonical import digest, encode, well_formed
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_whole
-from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._payload.scan import scan
 from otel_agent_obs._scopes.evaluations import evaluation, host_logger
@@ -29,30 +28,6 @@ PROJECTION_VERSION = "1"
 
 _EVALUATED = (_names.CHECK, _names.VERDICT, _names.REASON)
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
-
-
-@dataclass(slots=True)
-class Ended:
-    """An ended span, with what the tree and the side path add to it. The span itself is shared."""
-
-    span: ReadableSpan
-    name: str
-    attributes: dict[str, Any]
-    status: Status
-    events: Sequence[Event]
-    content: Content | None = None
-    summary_only: bool = False
-    secrets: Secrets | None = None  # masked in other spans, which this one's exception crossed
-    is_outermost: bool = True  # no span above it is open in this process
-
-    def settle(self) -> None:
-        """Work out a cost that the agent's thread left for later."""
-        if callable(price := self.attributes.get(_names.COST)):
-            # A copy, since another destination's thread may be reading these.
-            attributes = {**self.attributes, _names.COST: price()}
-            if attributes[_names.COST] is None:
-                del attributes[_names.COST]
-            self.attributes = attributes
 
 
 class Projector:
@@ -73,9 +48,9 @@ class Projector:
         """A summary with masks needs it too, to see which digests cover a masked field."""
         return self.transparent or self.policy.conceals
 
-    def project(self, ended: Ended) -> ReadableSpan:
+    def project(self, ended: Ended) -> SpanData:
         """A copy of the span that is fit for this destination. This never raises."""
-        ended.settle()
+        ended.add_cost()
         if not (ended.content and ended.content.withheld):
             try:
                 if self.transparent and not ended.summary_only:
@@ -85,9 +60,9 @@ class Projector:
                 _faults.report("projecting a span")
         return self.without_content(ended)
 
-    def without_content(self, ended: Ended) -> ReadableSpan:
+    def without_content(self, ended: Ended) -> SpanData:
         """The allow-listed attributes alone, with marks for content. Cheap, whatever the size."""
-        ended.settle()
+        ended.add_cost()
         own = ended.attributes
         attributes = {key: own[key] for key in own if allowlist.is_allowed(key, own[key])}
         pieces = ended.content.pieces if ended.content else []
@@ -102,10 +77,10 @@ class Projector:
             attributes[_names.CUT] = keys
         if withheld:
             attributes[_names.WITHHELD] = withheld
-        links = [Link(link.context) for link in ended.span.links]
+        links = [Link(link.context) for link in ended.links]
         return self._copy(ended, attributes, [], links, None)
 
-    def _summary(self, ended: Ended) -> ReadableSpan:
+    def _summary(self, ended: Ended) -> SpanData:
         content = ended.content
         masker = ContentMasker(
             self.policy, content if self.policy.conceals else None, credentials=False
@@ -120,7 +95,7 @@ class Projector:
                 events.append(Event(fitted_name(event.name), shown, event.timestamp))
             else:
                 withheld += 1
-        for link in ended.span.links:
+        for link in ended.links:
             shown = self._filtered(link.attributes or {}, masker)
             withheld += len(link.attributes or {}) - len(shown)
             links.append(Link(link.context, shown))
@@ -128,7 +103,7 @@ class Projector:
             attributes[_names.WITHHELD] = withheld
         if content:
             _omit_digests(attributes, masker.scrub_pieces())
-            masker.warnings |= self._warnings(content)
+            masker.texts += self._suspect_texts(content)
         _add_remarks(attributes, masker)
         return self._copy(ended, attributes, events, links, None)
 
@@ -145,18 +120,17 @@ class Projector:
                 others[key] = value
         return masker.fit_all(plain) | masker.show(masker.mask(others))
 
-    def _warnings(self, content: Content) -> set[str]:
-        """What the scan finds in the content that another destination has asked for."""
-        if not any(
-            scan(piece.data[:ATTRIBUTE_BYTES].decode(errors="ignore")) for piece in content.pieces
-        ):
-            return set()
+    def _suspect_texts(self, content: Content) -> list[str]:
+        """What another destination is shown of the content, if a secret may be in it."""
+        heads = [piece.data[:ATTRIBUTE_BYTES].decode(errors="ignore") for piece in content.pieces]
+        if not scan(heads):
+            return []
         masker = ContentMasker(self.policy, content, credentials=True)
         masker.scrub_pieces()
         masker.pieces()
-        return masker.warnings
+        return masker.texts
 
-    def _transparent(self, ended: Ended) -> ReadableSpan:
+    def _transparent(self, ended: Ended) -> SpanData:
         masker = ContentMasker(
             self.policy, ended.content, credentials=True, limit=self._value_bytes
         )
@@ -167,7 +141,7 @@ class Projector:
 
         attributes = masker.mask(ended.attributes)
         events = [(name, time, masker.mask(fields)) for name, time, fields in timeline]
-        links = [(link.context, masker.mask(link.attributes or {})) for link in ended.span.links]
+        links = [(link.context, masker.mask(link.attributes or {})) for link in ended.links]
         status = masker.mask({"status": description}) if description else None
 
         _omit_digests(attributes, masker.scrub_pieces())
@@ -190,13 +164,13 @@ class Projector:
         events: list[Event],
         links: list[Link],
         description: str | None,
-    ) -> ReadableSpan:
+    ) -> SpanData:
         if _names.CHECK in attributes:
             events = [*events, *_evaluation(ended)]
         status = ended.status
         if description != status.description:
             status = Status(status.status_code, description)
-        return self.copier.copy(ended.span, ended.name, status, attributes, events, links)
+        return self.copier.copy(ended, status, attributes, events, links)
 
 
 def _evaluation(ended: Ended) -> list[Event]:
@@ -204,8 +178,8 @@ def _evaluation(ended: Ended) -> list[Event]:
     own = ended.attributes
     if own.get(_names.VERDICT) not in _names.GLYPHS or own.get(_names.FINAL) is False:
         return []
-    facts = (fitted_name(str(own.get(key, ""))) for key in _EVALUATED)
-    event = Event(_names.EVALUATION_EVENT, evaluation(*facts), ended.span.end_time)
+    facts = [fitted_name(str(own.get(key, ""))) for key in _EVALUATED]
+    event = Event(_names.EVALUATION_EVENT, evaluation(*facts), ended.end_time)
     return [] if host_logger() else [event]
 
 
@@ -231,8 +205,8 @@ def _omit_digests(attributes: dict[str, Any], keys: Iterable[str]) -> None:
 def _add_remarks(attributes: dict[str, Any], masker: ContentMasker) -> None:
     if masker.cut_keys:
         attributes[_names.CUT] = tuple(sorted(map(fitted_name, masker.cut_keys)))
-    if masker.warnings:
-        attributes[_names.WARNINGS] = tuple(sorted(masker.warnings))
+    if masker.texts and (warnings := scan(masker.texts)):
+        attributes[_names.WARNINGS] = tuple(sorted(warnings))
 
 
 def _timeline(ended: Ended) -> list[tuple[str, int, Mapping[str, Any]]]:

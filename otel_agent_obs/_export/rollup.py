@@ -146,10 +146,11 @@ class RollUp:
             else:
                 attributes.update(node.worst)
         with _lock:
-            if is_tool(attributes):
+            parent, checked = node.parent, False
+            # What kind of call it was matters only to what is around it, or inside it.
+            if (parent or node.run or node.counts) and is_tool(attributes):
                 tool = ToolSpan.of(attributes)
                 node.tool = _one_call(node, tool) if node.inner_tools or node.counts else tool
-            parent, checked = node.parent, False
             if node.holders is not None:
                 total = _settled(_holders(node))
                 checked = bool(total.pop(_CHECKS, 0))

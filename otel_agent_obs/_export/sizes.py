@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace import Event
 from opentelemetry.trace import Link
 
+from otel_agent_obs._export.span_data import SpanData
 from otel_agent_obs._names import CUT
 
 _Entry = TypeVar("_Entry", Event, Link)
@@ -21,37 +23,23 @@ _ENTRY_BYTES = 256
 _VALUE_BYTES = 24
 
 
-def cut_to_fit(span: ReadableSpan) -> ReadableSpan:
+def cut_to_fit(span: SpanData) -> SpanData:
     """Each attribute is small by now, but nothing bounds the sum over many events and links."""
     events = _head(span.events, MAX_REQUEST_BYTES // 4)
     links = _head(span.links, MAX_REQUEST_BYTES // 8)
-    attributes: dict[str, Any] = dict(span.attributes or {})
-    cut = [*attributes.get(CUT, ())]
+    cut = [*span.attributes.get(CUT, ())]
     if len(events) < len(span.events):
         cut.append("events")
     if len(links) < len(span.links):
         cut.append("links")
-    return ReadableSpan(
-        name=span.name,
-        context=span.context,
-        parent=span.parent,
-        resource=span.resource,
-        attributes=attributes | {CUT: cut},
-        events=events,
-        links=links,
-        kind=span.kind,
-        status=span.status,
-        start_time=span.start_time,
-        end_time=span.end_time,
-        instrumentation_scope=span.instrumentation_scope,
-    )
+    return replace(span, attributes={**span.attributes, CUT: cut}, events=events, links=links)
 
 
 def _head(entries: Sequence[_Entry], room: int) -> Sequence[_Entry]:
     return entries[: bisect_right(list(accumulate(map(_entry_size, entries))), room)]
 
 
-def size_at_most(span: ReadableSpan) -> int:
+def size_at_most(span: SpanData) -> int:
     """A bound on the bytes that an exporter will make of the span."""
     size = _SPAN_BYTES + _size(span.name) + _size(span.status.description) + _size(span.attributes)
     return size + sum(map(_entry_size, span.events)) + sum(map(_entry_size, span.links))

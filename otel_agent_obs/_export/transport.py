@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Self
 
-from opentelemetry.sdk.trace import ReadableSpan
+from otel_agent_obs._export.span_data import SpanData
 
 
 class Result(Enum):
@@ -40,7 +40,7 @@ NOTHING_LISTENS = Answer(
 class Transport:
     """The way to one destination. `pack` runs on one thread, and `send` and `close` on another."""
 
-    def pack(self, span: ReadableSpan) -> tuple[Any, int]:
+    def pack(self, span: SpanData) -> tuple[Any, int]:
         """A projected span in the form in which it waits for `send`, and its size in a request."""
         raise NotImplementedError
 

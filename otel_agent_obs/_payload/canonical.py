@@ -47,6 +47,14 @@ def encode_state(value: object) -> bytes:
         return _encode_awkward(value, _opened_state, error)
 
 
+def is_within(value: object, limit: int) -> bool:
+    """Whether it is plain JSON, with whole characters and modest integers, of `limit` bytes."""
+    try:
+        return len(orjson.dumps(value, option=orjson.OPT_STRICT_INTEGER)) <= limit
+    except orjson.JSONEncodeError:
+        return False
+
+
 def decode(data: bytes) -> Any:
     # orjson is faster, but rounds integers beyond 64 bits.
     return orjson.loads(data) if len(data) > 65_536 else json.loads(data)

@@ -1,6 +1,7 @@
 """Finds text that is almost surely a secret. It only reports: a guess must not rewrite evidence."""
 
 import re
+from collections.abc import Iterable
 
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES
 
@@ -26,9 +27,9 @@ _PATTERNS = [
 ]
 
 
-def scan(text: str) -> set[str]:
-    """Warnings for the kinds of secret in as much of `text` as one attribute can hold."""
-    text = text[:ATTRIBUTE_BYTES]
+def scan(texts: Iterable[str]) -> set[str]:
+    """Warnings for the kinds of secret in as much of each text as one attribute can hold."""
+    text = "\n".join([each[:ATTRIBUTE_BYTES] for each in texts])
     return {
         warning
         for rare, literal, pattern, warning in _PATTERNS

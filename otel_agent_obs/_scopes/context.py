@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from types import TracebackType
-from typing import Any, cast
+from typing import Any
 from weakref import WeakValueDictionary
 
 from opentelemetry import baggage, trace
@@ -38,7 +38,8 @@ _injected: WeakValueDictionary[str, Run] = WeakValueDictionary()
 
 
 def current_run(context: Context | None = None) -> Run | None:
-    return cast("Run | None", otel.get_value(RUN, context))
+    run: Any = (otel.get_current() if context is None else context).get(RUN)
+    return run  # type: ignore[no-any-return]
 
 
 def verdicts() -> list[Verdict]:

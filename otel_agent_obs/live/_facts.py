@@ -11,7 +11,8 @@ from opentelemetry.trace import SpanContext, format_span_id, format_trace_id
 from otel_agent_obs import _names
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker, fitted
-from otel_agent_obs._export.projector import Ended, Projector
+from otel_agent_obs._export.projector import Projector
+from otel_agent_obs._export.span_data import Ended, SpanData
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.sidepath import Content
@@ -88,26 +89,26 @@ class End:
 
     @property
     def size(self) -> int:
-        span, content = self.ended.span, self.ended.content
-        fields = [self.ended.attributes, *(event.attributes or {} for event in span.events)]
+        span, content = self.ended, self.ended.content
+        fields = [span.attributes, *(event.attributes or {} for event in span.events)]
         if content is None:
             return sum(map(_text_size, fields))
         fields += (note.attributes for note in content.notes)
         return sum(map(_text_size, fields)) + sum(len(piece.data) for piece in content.pieces)
 
     def worded(self, view: ViewName, views: Views) -> bytes:
-        span, attributes = self.ended.span, self.ended.attributes
+        span, attributes = self.ended, self.ended.attributes
         seconds = ((span.end_time or 0) - (span.start_time or 0)) / 1e9
         data: dict[str, Any] = {"duration": seconds}
         if self.is_phase:
-            data |= _phase(self.place, span, self.ended.name, attributes)
+            data |= _phase(self.place, span, span.name, attributes)
             data["outcome"] = attributes.get(_names.OUTCOME)
             if _names.APPROVAL_DECISION in attributes:
                 data["decision"] = attributes[_names.APPROVAL_DECISION]
         if view != "user":
             projection = views.transparent if view == "transparent" else views.summary
-            shown = projection.project(self.ended)
-            data["span"] = _span(shown, shown.name, dict(shown.attributes or {})) | {
+            shown = projection.project(span)
+            data["span"] = _span(shown, shown.name, shown.attributes) | {
                 "status": shown.status.status_code.name.lower(),
                 "status_message": shown.status.description,
                 "events": [
@@ -163,7 +164,7 @@ Fact = Start | End | Progress
 
 
 def _phase(
-    place: Place, span: ReadableSpan, name: str, attributes: Mapping[str, Any]
+    place: Place, span: ReadableSpan | SpanData, name: str, attributes: Mapping[str, Any]
 ) -> dict[str, Any]:
     kind = str(attributes.get(_names.ACTIVITY_KIND, _names.STATE))
     name = str(attributes.get(_names.MACHINE_TO) or name.removeprefix(f"{kind} "))
@@ -175,7 +176,7 @@ def _phase(
     }
 
 
-def _span(span: ReadableSpan, name: str, attributes: dict[str, Any]) -> dict[str, Any]:
+def _span(span: ReadableSpan | SpanData, name: str, attributes: dict[str, Any]) -> dict[str, Any]:
     return {
         "trace_id": format_trace_id(span.context.trace_id),
         "span_id": _id(span.context.span_id),

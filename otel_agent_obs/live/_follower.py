@@ -10,8 +10,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span
 
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._export.processor import Projecting
-from otel_agent_obs._export.projector import Ended
 from otel_agent_obs._export.rollup import Node
+from otel_agent_obs._export.span_data import Ended
 from otel_agent_obs._scopes.context import current_run, is_summary_only
 from otel_agent_obs._scopes.engine import innermost
 from otel_agent_obs._scopes.progress import Hint
@@ -45,7 +45,7 @@ class Follower(Projecting):
 
     def hand_on(self, ended: Ended) -> None:
         place = self._place_of(
-            _span_of(self._rollup.nodes.get(ended.span.context.span_id)), ended.attributes
+            _span_of(self._rollup.nodes.get(ended.context.span_id)), ended.attributes
         )
         if not place.followed:
             ended.summary_only = True
