@@ -18,6 +18,7 @@ from otel_agent_obs._payload.policy import (
     is_credential,
     may_hold_credential,
 )
+from otel_agent_obs._payload.scan import scan
 from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._scopes.settings import settings
@@ -46,6 +47,7 @@ def _concealed(
         return (
             (found.field in arguments and found.field not in given)
             or any(isinstance(side, Sealed) for side in (found.expected, found.read))
+            or bool(scan(encode(side).decode() for side in (found.expected, found.read)))
             or any(map(masks.covers, check.expectation.sources(found.field)))
             or any(map(masks.covers, answer.paths.get(found.field, ())))
         )

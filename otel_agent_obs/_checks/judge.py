@@ -147,7 +147,8 @@ class Judge:
             answer = Answer(met=True)  # For all we know. It goes unconfirmed below.
         else:
             answer = expectation.judge(state, self.asked, self.baseline)
-        if answer.moved and not (unsound and expectation.relative):
+        # Not one that compares with `before`, since `!=` finds any two NaNs or closures different.
+        if answer.moved and not expectation.relative:
             changed, unsound = True, None
         reason, answer = self._reason(state, answer, changed, bool(unsound))
         if reason == UNCONFIRMED and unsound:

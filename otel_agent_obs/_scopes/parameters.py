@@ -128,12 +128,13 @@ class Filled:
             if not parameters or parameters[0].kind not in (*_POSITIONAL, Parameter.VAR_POSITIONAL):
                 raise TypeError(f"{role} must take the state as its first parameter")
             parameters = parameters[1:]
-        self._parameters = [p for p in parameters if p.kind not in _VARIADIC]
-        self.names = (
-            list(fn.names) if isinstance(fn, ByName) else [p.name for p in self._parameters]
-        )
-        optional = {p.name for p in self._parameters if p.default is not p.empty}
-        self.required = set(self.names) - optional
+        parameters = [p for p in parameters if p.kind not in _VARIADIC]
+        self.names = list(fn.names) if isinstance(fn, ByName) else [p.name for p in parameters]
+        self._by_position = [p.name for p in parameters if p.kind == Parameter.POSITIONAL_ONLY]
+        self._defaults = optional = {
+            p.name: p.default for p in parameters if p.default is not p.empty
+        }
+        self.required = set(self.names) - set(optional)
         available = source.names | set(ours)
         for name in self.names:
             if name in ours and name in source.names:
@@ -154,17 +155,12 @@ class Filled:
         return self._fn.subject(taken) if isinstance(self._fn, ByName) else (self.identity, taken)
 
     def __call__(self, arguments: Arguments, *leading: Any) -> Any:
+        taken = {name: arguments[name] for name in self.names if name in arguments}
         if isinstance(self._fn, ByName):
-            return self._fn({name: arguments[name] for name in self.names if name in arguments})
-        args, kwargs = list(leading), {}
-        for p in self._parameters:
-            if p.kind == Parameter.POSITIONAL_ONLY:
-                args.append(
-                    arguments[p.name] if p.default is p.empty else arguments.get(p.name, p.default)
-                )
-            elif p.name in arguments:
-                kwargs[p.name] = arguments[p.name]
-        return self._fn(*args, **kwargs)
+            return self._fn(taken)
+        for name in self._by_position:
+            leading += (taken.pop(name) if name in taken else self._defaults[name],)
+        return self._fn(*leading, **taken)
 
 
 # Stands in for the function where a scope or a check is a block.

@@ -35,6 +35,7 @@ CASES = {
     "echo of an argument": (obs.has(note="ok"), {"note": f"paid by {NEW}"}, {"card": "mask"}),
     "echo of the state": (obs.has(note="ok"), {"note": f"use {OLD}", "token": OLD}, {}),
     "secret type": (obs.has(pin=pydantic.SecretStr(NEW)), {"pin": pydantic.SecretStr(OLD)}, {}),
+    "in a URL": (obs.has(dsn="none"), {"dsn": f"postgres://app:{OLD}@db/shop"}, {}),
     "machinery": (obs.has(owner=None), {"owner": Holder()}, {}),
 }
 

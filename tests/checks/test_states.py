@@ -220,3 +220,11 @@ def test_a_run_keeps_only_its_latest_large_states():
             obs.observe("state", read=lambda state=state: state, expect=None)
         states = [verdict.observed_state for verdict in obs.verdicts()]
     assert states == ["paid", *[None] * 68, *[["row"]] * 32]
+
+
+@pytest.mark.parametrize("part", [lambda: float("nan"), lambda: lambda: 0], ids=["NaN", "closure"])
+def test_a_part_that_never_equals_itself_is_no_change(part):
+    changed = obs.check("row", read=lambda: {"score": part()}, expect=lambda s, before: s != before)
+    with changed:
+        pass
+    assert changed.verdict.reason == "snapshot_not_advanced"
