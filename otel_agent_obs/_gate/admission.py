@@ -23,12 +23,7 @@ async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
     try:
         return await _steps(attempt)
     except Unfreezable as error:
-        denial = attempt.breakdown(
-            f"Its argument {error.args[0]!r} cannot be copied and encoded; "
-            "if it is not input, name it in Gate(ignore=)",
-            "freeze",
-            error.__cause__,
-        )
+        denial = attempt.breakdown(error.explanation(), "freeze", error.__cause__)
     except Denied as error:
         denial = error
     attempt.reason, attempt.actor = denial.reason, attempt.rejected_by or denial.decided_by

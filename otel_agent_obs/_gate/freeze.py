@@ -25,6 +25,14 @@ from otel_agent_obs._scopes.naming import qualified_name
 class Unfreezable(Exception):
     """Its one argument is the name of the argument that cannot be copied or encoded."""
 
+    def explanation(self) -> str:
+        is_deep = isinstance(self.__cause__, RecursionError)
+        why = ", since it is nested too deeply or holds itself" if is_deep else ""
+        return (
+            f"Its argument {self.args[0]!r} cannot be copied and encoded{why}; "
+            "if it is not input, name it in Gate(ignore=)"
+        )
+
 
 def private_copies(arguments: Mapping[str, Any], uncopied: Collection[object]) -> dict[str, Any]:
     copies = {}

@@ -13,6 +13,7 @@ import threading
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 from uuid import UUID
 
 import pydantic
@@ -250,3 +251,23 @@ def test_a_call_that_does_not_fit_raises_as_python_would_and_claims_nothing(stor
     with pytest.raises(TypeError, match="missing a required argument"):
         obs.Gate(store=store)(lambda n: None)()
     assert store.audit() == []
+
+
+@pytest.mark.parametrize(
+    "around",
+    [lambda inner: [inner], lambda inner: {"a": inner}, lambda inner: SimpleNamespace(a=inner)],
+    ids=["list", "dict", "object"],
+)
+def test_at_any_depth_two_calls_are_told_apart_or_denied_with_the_cause(gated, around):
+    digests = []
+    gate = obs.Gate(guards=[lambda request: digests.append(request.digest)], otherwise=str)
+    act, answers = gated(gate)(lambda value: "ran"), []
+    for depth in (110, 250, 300, 400, 480, 5000):
+        for value in (1, 2):
+            for _ in range(depth):
+                value = around(value)
+            answers.append(act(value))
+    ran = answers.count("ran")
+    assert 2 <= ran == len(set(digests)) < len(answers)
+    cause = "'value' cannot be copied and encoded, since it is nested too deeply"
+    assert all(cause in answer for answer in answers[ran:])

@@ -181,16 +181,6 @@ def test_a_claim_whose_commit_got_no_answer_is_withdrawn(proxy, store, monkeypat
     eventually(lambda: [row.event for row in store.audit()] == ["running", "withdrawn"])
 
 
-@pytest.mark.parametrize("depth", [250, 300, 400, 480, 5000])
-def test_a_deep_argument_is_run_or_denied(gated, depth):
-    value = []
-    for level in range(depth):
-        value = {"a": value} if level % 2 else [value]
-    answer = gated(obs.Gate(otherwise=str))(lambda value: "ran")(value)
-    assert answer == "ran" or "'value' cannot be copied and encoded" in answer
-    assert depth < 400 or answer != "ran"
-
-
 def test_a_store_can_be_pickled(store):
     obs.Gate(store=pickle.loads(pickle.dumps(store)))(lambda: None)()
     assert len(store.audit()) == 2
