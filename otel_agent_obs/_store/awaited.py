@@ -3,7 +3,9 @@
 A row is saved as `acting`, and is due at its deadline: by then its process is taken for dead. When
 the action ends in doubt, the row becomes `returned` or `raised`, and is due a second after its
 gated call has ended. A row that is `proven` has lost its arguments, and stays only to settle a
-gated call whose process dies before it can record its end.
+gated call whose process dies before it can record its end. A row that is `unread` has lost them
+too: its verdict is final, but no reading ruled out its write, so it stays to keep other calls from
+taking that write for their own.
 """
 
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from otel_agent_obs._store import repeats
 from otel_agent_obs._store.audit import audit
 from otel_agent_obs._store.database import Database, Row, Transaction
 from otel_agent_obs._store.repeats import Try
+from otel_agent_obs._store.schema import OPEN
 
 _FIRST_PAUSE = 1.0
 _FEW = 100
@@ -57,7 +60,7 @@ def save(
             and transaction.run(
                 "UPDATE agent_obs_awaited SET overlapped = 1 "
                 "WHERE subject = ? AND (COALESCE(idempotency_key, id) <> ? OR call_id = ?) "
-                "RETURNING 1",
+                f"AND {OPEN} RETURNING 1",
                 *(check.subject, check.idempotency_key or check.id, check.call_id),
             )
         )
@@ -79,7 +82,9 @@ def on_one_subject(database: Database, id: str) -> list[Row]:
             "  JOIN agent_obs_calls AS calls ON calls.id = tries.call_id "
             "  WHERE tries.call_id = agent_obs_awaited.call_id "
             "  AND tries.asked_for_key = 0 AND calls.phase <> 'running'"
-            ") AS keyless FROM agent_obs_awaited "
+            ") AS keyless, "
+            "(SELECT phase FROM agent_obs_calls WHERE id = agent_obs_awaited.call_id) AS phase "
+            "FROM agent_obs_awaited "
             "WHERE subject = (SELECT subject FROM agent_obs_awaited WHERE id = ?)",
             id,
         )
@@ -107,7 +112,7 @@ def hand_over(
         due = deadline if is_running else min(deadline, transaction.now + _FIRST_PAUSE)
         rows = transaction.run(
             "UPDATE agent_obs_awaited SET stage = ?, saved = ?, due_at = ?, deadline_at = ?, "
-            "overlapped = overlapped | ? WHERE id = ? RETURNING 1",
+            f"overlapped = overlapped | ? WHERE id = ? AND {OPEN} RETURNING 1",
             *(stage, check.saved, due, deadline, int(overlapped), check.id),
         )
         if gated:
@@ -120,7 +125,7 @@ def prove(database: Database, check: Awaited, gated: Try) -> None:
     with database.transaction(lock=check.call_id) as transaction:
         if transaction.run(
             "UPDATE agent_obs_awaited SET stage = 'proven', saved = NULL, subject = NULL "
-            "WHERE id = ? AND stage <> 'proven' RETURNING 1",
+            f"WHERE id = ? AND {OPEN} RETURNING 1",
             check.id,
         ):
             repeats.update(transaction, gated)
@@ -132,13 +137,44 @@ def drop(database: Database, check: Awaited) -> None:
         transaction.run("DELETE FROM agent_obs_awaited WHERE id = ?", check.id)
 
 
+def leave_unread(database: Database, check: Awaited, outline: str, seconds_left: float) -> None:
+    """The action raised, and will not be looked at again. Its write may yet land."""
+    with database.transaction(lock=check.call_id) as transaction:
+        deadline = transaction.now + seconds_left
+        transaction.run(
+            "UPDATE agent_obs_awaited SET stage = 'unread', saved = ?, due_at = ?, deadline_at = ? "
+            "WHERE id = ?",
+            *(outline, deadline, deadline, check.id),
+        )
+
+
+def retire(database: Database, id: str) -> None:
+    with database.transaction() as transaction:
+        _retire(transaction, id)
+
+
+def _retire(transaction: Transaction, id: str) -> None:
+    """An unread row goes once no check that began before its deadline is open on its subject."""
+    (needed,) = transaction.run(
+        f"SELECT MAX(deadline_at) AS until FROM agent_obs_awaited WHERE {OPEN} "
+        "AND subject = (SELECT subject FROM agent_obs_awaited WHERE id = ?) "
+        "AND started_at < (SELECT deadline_at FROM agent_obs_awaited WHERE id = ?)",
+        *(id, id),
+    )
+    if needed["until"] is None:
+        transaction.run("DELETE FROM agent_obs_awaited WHERE id = ?", id)
+    else:
+        due = max(needed["until"], transaction.now + _LAST_LOOK)
+        transaction.run("UPDATE agent_obs_awaited SET due_at = ? WHERE id = ?", due, id)
+
+
 def release(transaction: Transaction, call_id: str) -> None:
     """A gated call has ended, so its checks are all known."""
     soon = transaction.now + _FIRST_PAUSE
     transaction.run("DELETE FROM agent_obs_awaited WHERE call_id = ? AND stage = 'proven'", call_id)
     transaction.run(
         "UPDATE agent_obs_awaited SET due_at = ? "
-        "WHERE call_id = ? AND stage <> 'acting' AND due_at > ?",
+        "WHERE call_id = ? AND stage IN ('returned', 'raised') AND due_at > ?",
         *(soon, call_id, soon),
     )
 
@@ -161,7 +197,7 @@ def take(database: Database, id: str, hold: float) -> Due | None:
     with database.transaction(lock=id) as transaction:
         now = transaction.now
         rows = transaction.run(
-            "SELECT * FROM agent_obs_awaited WHERE id = ? AND due_at <= ? AND saved IS NOT NULL",
+            f"SELECT * FROM agent_obs_awaited WHERE id = ? AND due_at <= ? AND {OPEN}",
             *(id, now),
         )
         if not rows:
@@ -183,14 +219,25 @@ def _next_look(row: Row, now: float) -> float:
     return float(min(now + min(pause, longest), row["deadline_at"]))
 
 
-def finish(database: Database, id: str, call_id: str | None, stage: str, status: str) -> bool:
-    """Remove a row whose verdict is final. Of all the workers that try, one gets True."""
+def finish(
+    database: Database, id: str, call_id: str | None, stage: str, status: str, outline: str | None
+) -> bool:
+    """Close a row whose verdict is final. Of all the workers that try, one gets True.
+
+    With an `outline`, no reading has ruled out its write, so it stays for as long as it is needed.
+    """
     with database.transaction(lock=call_id) as transaction:
         # The stage has changed if a process that was taken for dead has come back.
         if not transaction.run(
-            "DELETE FROM agent_obs_awaited WHERE id = ? AND stage = ? RETURNING 1", id, stage
+            "UPDATE agent_obs_awaited SET stage = 'unread', saved = ? "
+            "WHERE id = ? AND stage = ? RETURNING 1",
+            *(outline, id, stage),
         ):
             return False
+        if outline:
+            _retire(transaction, id)
+        else:
+            transaction.run("DELETE FROM agent_obs_awaited WHERE id = ?", id)
         if call_id and status == "observed":
             if stage != "proven":
                 repeats.count_proof(transaction, call_id)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from otel_agent_obs._store.database import Database, Transaction
 from otel_agent_obs._store.records import AwaitedRecord
+from otel_agent_obs._store.schema import OPEN
 
-_AWAITED = "agent_obs_awaited WHERE stage <> 'proven'"
+_AWAITED = f"agent_obs_awaited WHERE {OPEN}"
 
 
 class Pile(NamedTuple):

@@ -9,6 +9,7 @@ from otel_agent_obs._store.audit import settle
 from otel_agent_obs._store.database import Database, Row, Transaction
 from otel_agent_obs._store.jobs import Job, Lane
 from otel_agent_obs._store.records import CallRecord
+from otel_agent_obs._store.schema import OPEN
 
 RECHECK = "recheck"  # The actor of what a later verdict settles.
 _A_DAY = 86400.0
@@ -96,7 +97,7 @@ def twin_among(transaction: Transaction, earlier: list[Row]) -> Twin | None:
     if not (earlier and earlier[0]["live"]):
         return None
     awaited = transaction.run(
-        "SELECT 1 FROM agent_obs_awaited WHERE call_id = ? AND saved IS NOT NULL", earlier[0]["id"]
+        f"SELECT 1 FROM agent_obs_awaited WHERE call_id = ? AND {OPEN}", earlier[0]["id"]
     )
     return Twin(CallRecord.from_row(earlier[0]), bool(awaited))
 

@@ -13,6 +13,9 @@ import re
 
 VERSION = 1
 
+# Of a row of agent_obs_awaited: its verdict is still to come.
+OPEN = "stage IN ('acting', 'returned', 'raised')"
+
 FIRST = (
     "CREATE TABLE agent_obs_schema (version INTEGER NOT NULL)",
     f"INSERT INTO agent_obs_schema (version) VALUES ({VERSION})",

@@ -1,9 +1,11 @@
 """One write earns no tick for two calls that are awaited on one state."""
 
+from contextlib import suppress
+
 import pytest
 
 import otel_agent_obs as obs
-from tests.support.stores import sql, sqlite_only
+from tests.support.stores import sql, sqlite_only, stored_bytes
 
 OBSERVED, OVERLAP = "expected_state_observed", "overlapping_action"
 
@@ -130,3 +132,85 @@ def test_a_repeat_that_never_sent_the_key_shares_no_item_with_its_first_try(payo
     items.append({"invoice": "A"})
 
     assert payouts.after(3601) == [OVERLAP] * 2
+
+
+def lose_reply(pay, *arguments):
+    with pytest.raises(TimeoutError):
+        pay(*arguments, TimeoutError)
+
+
+def send(invoice, error=None):
+    if error:
+        raise error
+
+
+@pytest.mark.parametrize("raises_first", [True, False])
+def test_the_late_write_of_a_call_that_raised_proves_no_other(gated, payouts, raises_first):
+    pay = gated(payouts.check())(send)
+    for error in (TimeoutError, None) if raises_first else (None, TimeoutError):
+        with suppress(TimeoutError):
+            pay("A", error)
+    pay("B")
+    payouts.status |= {"A": "paid", "B": "paid"}
+    assert payouts.after(2) == [OBSERVED]
+    assert payouts.after(3600) == [OVERLAP]
+    assert (payouts.after(10), payouts.rows()) == ([], 0)
+
+
+@sqlite_only
+def test_nor_one_that_sees_it_at_once(payouts):
+    @payouts.check()
+    def pay(invoice, error=None):
+        send(invoice, error)
+        payouts.status[invoice] = "paid"
+
+    lose_reply(pay, "A")
+    pay("A")
+    assert payouts.after(3601) == [OVERLAP]
+
+
+@pytest.mark.parametrize("end", ["raised", "killed", "unreadable"])
+def test_nor_one_that_is_read_only_after_the_first_calls_deadline(payouts, url, end):
+    states = {"A": "pending"}
+    pay = payouts.check(read=lambda invoice: states[invoice])(send)
+    lose_reply(pay, "A") if end == "raised" else pay("A")
+    if end == "killed":
+        sql(url, "UPDATE agent_obs_awaited SET stage = 'acting'")
+    payouts.pass_time(3500)
+    pay("A")
+    states.clear()
+    assert len(payouts.after(101)) == (end != "raised")
+    states["A"] = "paid"
+    assert payouts.after(3600) == [OVERLAP]
+    assert (payouts.after(10), payouts.rows()) == ([], 0)
+
+
+@sqlite_only
+@pytest.mark.parametrize("why", ["too long ago", "settled", "no effect", "same key"])
+def test_a_call_that_raised_is_no_rival_once_its_write_is_accounted_for(payouts, store, why):
+    @obs.Gate(store=store, identity=["invoice"], no_effect=OSError if why == "no effect" else ())
+    @payouts.check()
+    def pay(invoice, error=None):
+        if why == "same key":
+            obs.idempotency_key()
+        send(invoice, error)
+
+    lose_reply(pay, "A")
+    if why == "too long ago":
+        payouts.pass_time(3601)
+    if why == "settled":
+        store.settle(store.unsettled()[0].id, happened=False, actor="on-call")
+    pay("A")
+    payouts.status["A"] = "paid"
+    assert payouts.after(2) == [OBSERVED]
+
+
+def test_a_call_that_raised_keeps_no_argument_and_is_no_rival_for_another_id(payouts, store, url):
+    rows = []
+    check = payouts.check(read=lambda: rows, expect=lambda rows, order_id: order_id in rows)
+    ship = check(lambda order_id, error=None: send(order_id, error))
+    lose_reply(ship, "CANARY")
+    ship("B")
+    rows.append("B")
+    assert payouts.after(2) == [OBSERVED]
+    assert (payouts.rows(), b"CANARY" in stored_bytes(url)) == (1, False)

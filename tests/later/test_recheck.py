@@ -138,7 +138,9 @@ def test_nor_does_one_whose_baseline_could_not_be_read(payouts):
 def test_an_action_that_raised_is_final_without_reconcile(payouts, store):
     assert verdicts_of(payouts.gate()(payouts.check()(time_out)), "A") == [(UNKNOWN, True)]
     payouts.status["A"] = "paid"
-    assert (payouts.rows(), payouts.after(3601), phases(store)) == (0, [], ["raised"])
+    assert backlog(store._database).awaited.size == 0
+    assert "may have taken effect" in payouts.gate()(time_out)("A")
+    assert (payouts.after(3601), payouts.rows(), phases(store)) == ([], 0, ["raised"])
 
 
 def test_under_reconcile_it_is_looked_at_again(payouts, store):

@@ -93,12 +93,17 @@ class Deferral:
             except Unsavable as error:
                 self._warn(error)
                 self._submit(awaited.drop, row, must=True)
+        elif reading.reason == EFFECT_UNKNOWN and row.subject:
+            outline, within = saved.outline().as_json(), self._definition.within
+            self._submit(awaited.leave_unread, row, outline, within, must=True)
         else:
             self._submit(awaited.drop, row, must=True)
         return reading
 
     def abandon(self) -> None:
-        self.close(Reading(EFFECT_UNKNOWN), None, 0, False)
+        if self._open:
+            (row, _), self._open = self._open, None
+            self._submit(awaited.drop, row, must=True)
 
     def recorded(self, closed: Reading, plain: Reading) -> Steps[Reading]:
         """Wait for `close`. An outage changes nothing: the row is there, and is tried again."""

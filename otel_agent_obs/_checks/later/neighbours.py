@@ -1,14 +1,13 @@
 """Awaited calls on one state. Each lasts until it is final, so they overlap across processes."""
 
-import hashlib
 import inspect
-import json
 from collections.abc import Callable
 from functools import partial
 
+from otel_agent_obs._assessment.search import is_id_name
 from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._checks.judge import Judge
-from otel_agent_obs._checks.later.saved import Saved
+from otel_agent_obs._checks.later.saved import Outline, Saved, digest_of
 from otel_agent_obs._checks.records import Reading
 from otel_agent_obs._checks.rivalry import Aim, also_met
 from otel_agent_obs._checks.spec import BoundCheck
@@ -19,6 +18,8 @@ from otel_agent_obs._store.database import Database, Row
 from otel_agent_obs._store.jobs import store_limit
 
 Peer = Callable[[str], BoundCheck | None]
+
+_DID_NOTHING = ("no_effect", "not_happened")  # by the word of its gate, or of a person
 
 
 def subject_of(judge: Judge, saved: Saved) -> str | None:
@@ -36,11 +37,11 @@ def subject_of(judge: Judge, saved: Saved) -> str | None:
         is_named = inspect.isfunction(spec.read) and "<" not in spec.read.__qualname__
         given = {name: saved.arguments.get(name) for name in check.read.names}
         about = ["read", lasting_name(spec.read) if is_named else spec.name, given]
-    return hashlib.sha256(json.dumps(about, sort_keys=True).encode()).hexdigest()
+    return digest_of(about)
 
 
 def shares_proof(database: Database, judge: Judge, reading: Reading, peer: Peer) -> Steps[bool]:
-    """Whether the write that was observed may be another awaited call's. If so, both are marked."""
+    """Whether the write that was observed may be another call's. If so, both are marked."""
     id, submit = judge.correlation_id, database.jobs.submit
     found = yield from submit(partial(awaited.on_one_subject, database, id)).outcome()
     others = {row["id"]: row for row in found}
@@ -58,8 +59,12 @@ def _rivals(
     aims, unknown = {}, []
     for id, row in others.items():
         try:
-            if not _is_no_rival(own, row):
+            if _is_no_rival(own, row):
+                continue
+            if row["stage"] != "unread":
                 aims[id] = _aim_of(row, peer)
+            elif _may_have_written(row, own, judge):
+                unknown.append(id)
         except Exception:  # A check that cannot be asked may be met by anything.
             unknown.append(id)
     if not (aims and reading.state):
@@ -73,8 +78,22 @@ def _aim_of(row: Row, peer: Peer) -> Aim:
     return Aim(check.expectation, Saved.from_json(row["saved"]).judge(check, row["id"]).asked, None)
 
 
+def _may_have_written(unread: Row, own: Row, judge: Judge) -> bool:
+    """Without its arguments, only an id can show that it was about another part of the state."""
+    if unread["deadline_at"] <= own["started_at"] or unread["phase"] in _DID_NOTHING:
+        return False
+    ours, theirs = _outline_of(own).digests, _outline_of(unread).digests
+    ids = filter(is_id_name, judge.asked.arguments.keys() & ours.keys() & theirs.keys())
+    return all(ours[name] == theirs[name] for name in ids)
+
+
+def _outline_of(row: Row) -> Outline:
+    text = row["saved"]
+    return Outline.from_json(text) if row["stage"] == "unread" else Saved.from_json(text).outline()
+
+
 def _is_no_rival(own: Row, other: Row) -> bool:
-    ours, theirs = Saved.from_json(own["saved"]), Saved.from_json(other["saved"])
+    ours, theirs = _outline_of(own), _outline_of(other)
     # Only a provider that was sent the key takes two tries for one.
     key = None if own["keyless"] or other["keyless"] else own["idempotency_key"]
     is_repeat = key and key == other["idempotency_key"] and own["call_id"] != other["call_id"]
@@ -83,6 +102,6 @@ def _is_no_rival(own: Row, other: Row) -> bool:
     came_after = (
         theirs.mark is True
         and own["definition"] == other["definition"]
-        and ours.arguments == theirs.arguments
+        and ours.digests == theirs.digests
     )
     return bool(is_repeat or is_one_action or came_after)

@@ -1,12 +1,13 @@
 """What is saved of an observation, as JSON, and how another process takes it up from that."""
 
 import contextlib
+import hashlib
 import json
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from types import NoneType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from opentelemetry.context import Context
 
@@ -32,6 +33,22 @@ class Unsavable(Exception):
 
 class BaselineUnread(Exception):
     """The reading before the action failed, so no later one can show that the action worked."""
+
+
+class Outline(NamedTuple):
+    """All that other calls need to know of a check once its arguments have left the store."""
+
+    digests: dict[str, str]  # of each argument
+    mark: Mark
+    part_of: list[str]
+
+    def as_json(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        found = json.loads(text)
+        return cls(*(found[name] for name in cls._fields))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +96,10 @@ class Saved:
     def is_a_count(self) -> bool:
         return type(self.mark) is int
 
+    def outline(self) -> Outline:
+        digests = {name: digest_of(value) for name, value in self.arguments.items()}
+        return Outline(digests, self.mark, self.part_of)
+
     def as_json(self) -> str:
         return json.dumps(vars(self))
 
@@ -104,6 +125,10 @@ class Saved:
             for display in self.displays:
                 stack.enter_context(Call("", {}, Policy(display)))
             yield
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _baseline_of(judge: Judge) -> dict[str, Any]:

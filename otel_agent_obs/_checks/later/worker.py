@@ -14,7 +14,7 @@ from otel_agent_obs._checks.judge import Judge
 from otel_agent_obs._checks.later.definitions import Definition, defined
 from otel_agent_obs._checks.later.neighbours import shares_proof
 from otel_agent_obs._checks.later.saved import BaselineUnread, Saved
-from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, Reading
+from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, UNCONFIRMED, Reading
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.wrapping import is_async
 from otel_agent_obs._steps import Steps, arun, run
@@ -68,6 +68,8 @@ class Worker:
         for row in (yield from self._start(awaited.due).outcome()):
             if row["stage"] == "proven":
                 yield from self._finish(row, "proven", "observed").outcome()
+            elif row["stage"] == "unread":
+                yield from self._start(awaited.retire, row["id"]).outcome()
             elif definition := defined(row["definition"], self._database):
                 known.append((row, definition))
             else:
@@ -97,13 +99,17 @@ class Worker:
             self._report(f"{_named(row)} could not read or judge its state: {why}.")
         if not (due.is_last or reading.status == "observed"):
             return None
+        outline = saved.outline().as_json() if _may_have_landed_unproven(reading) else None
         raised = None if due.stage == "returned" else _NeverReturned()
+        if raised and reading.status != "observed":
+            reading = reading._replace(reason=EFFECT_UNKNOWN)
         announce = partial(_announce, saved, judge, reading._replace(final=True), started, raised)
-        return (yield from _if_won(self._finish(row, due.stage, reading.status), announce))
+        finish = self._finish(row, due.stage, reading.status, outline)
+        return (yield from _if_won(finish, announce))
 
-    def _finish(self, row: Row, stage: str, status: str) -> Job[bool]:
+    def _finish(self, row: Row, stage: str, status: str, outline: str | None = None) -> Job[bool]:
         self._has_deleted = True
-        return self._start(awaited.finish, row["id"], row["call_id"], stage, status)
+        return self._start(awaited.finish, row["id"], row["call_id"], stage, status, outline)
 
     def _scrub(self) -> Steps[None]:
         if self._has_deleted:
@@ -130,10 +136,12 @@ def _read(
     observed = reading.status == "observed"
     overlapped = due.overlapped or (observed and (yield from is_shared(reading)))
     if overlapped and (observed or reading.answer.moved):
-        reading = reading._replace(reason=OVERLAP, answer=NO_ANSWER)
-    if due.stage == "returned" or reading.status == "observed":
-        return reading
-    return reading._replace(reason=EFFECT_UNKNOWN)
+        return reading._replace(reason=OVERLAP, answer=NO_ANSWER)
+    return reading
+
+
+def _may_have_landed_unproven(last: Reading) -> bool:
+    return last.state is None or last.reason in (OVERLAP, UNCONFIRMED)
 
 
 def _if_won(finish: Job[bool], announce: Callable[[], Verdict | None]) -> Steps[Verdict | None]:
