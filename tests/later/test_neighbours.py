@@ -106,23 +106,6 @@ def test_two_steps_of_one_gated_call_do_not_share_an_item(payouts):
     assert payouts.after(3601) == [OVERLAP] * 2
 
 
-@sqlite_only
-def test_two_products_of_one_factory_each_read_their_own_state(payouts):
-    def make(bank):
-        return payouts.check(read=lambda invoice: invoice in bank, expect=True)(
-            lambda invoice: None
-        )
-
-    first, second = set(), set()
-    pay_by_first, _ = make(first), make(second)
-    pay_by_first("A")
-
-    second.add("A")
-    assert payouts.after(60) == []
-    first.add("A")
-    assert payouts.after(600) == [OBSERVED]
-
-
 def test_a_repeat_that_never_sent_the_key_shares_no_item_with_its_first_try(payouts, store):
     items = []
     check = payouts.check(read=lambda: items, expect=obs.adds("invoice"))

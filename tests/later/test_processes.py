@@ -105,7 +105,7 @@ def test_the_command_tells_of_what_it_cannot_do(payouts, url, tmp_path, monkeypa
     monkeypatch.setattr(sys, "path", sys.path.copy())
     payouts.check("theirs")(lambda invoice: None)("A")
     payouts.pass_time(2)
-    monkeypatch.setattr("otel_agent_obs._checks.later.definitions._defined", {})
+    monkeypatch.setattr("otel_agent_obs._checks.later.registry._defined", {})
     result = run("recheck", url, "--app", "json")
     assert (result.code, result.out) == (0, "Finished: 0. Still awaited: 1.\n")
     assert "'theirs'" in result.err

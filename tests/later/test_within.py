@@ -170,8 +170,8 @@ def test_so_do_a_block_and_two_checks_of_one_name(payouts):
 
 @sqlite_only
 def test_mistakes_that_show_only_later_are_logged(payouts, tmp_path, caplog):
-    for _ in range(2):
-        pay = payouts.check()(lambda invoice: None)
+    for state in ("paid", "sent"):
+        pay = payouts.check(expect=state)(lambda invoice: None)
     obs.Gate(store=obs.Store(tmp_path / "other.db"))(pay)("A")
     assert "was defined again" in caplog.text
     assert "has another store than its gate" in caplog.text

@@ -1,10 +1,10 @@
-"""The checks with `within=` that this process has defined, by a name that all processes share."""
+"""A check with `within=`, and the name by which all processes know it."""
 
 import json
-import string
 from collections.abc import Collection, Iterable
 
 from otel_agent_obs._checks.judge import Judge
+from otel_agent_obs._checks.later import registry
 from otel_agent_obs._checks.later.deferral import Deferral
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.policy import is_credential
@@ -12,11 +12,6 @@ from otel_agent_obs._scopes.parameters import NO_PARAMETERS, ByName
 from otel_agent_obs._scopes.validation import require_period
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.store import Store
-
-_MOST_NAMESAKES = 100  # A factory that is called for each request must not fill the memory.
-
-# By family, then by the URL of the store that each was defined with, in the order of definition.
-_defined: dict[str, dict[str, list["Definition"]]] = {}
 
 
 class Definition:
@@ -36,9 +31,11 @@ class Definition:
         # A saved baseline means something only to the kind of expectation that made it.
         kind = type(check.expectation).__name__
         self.family = json.dumps([spec.name, tool, spec.target, kind])
-        position = self._register()
-        # Two products of one factory may read different things, so each judges its own calls.
-        self.name = f"{self.family}{position or ''}"
+        self._namesakes, self._token = registry.register(self)
+
+    @property
+    def name(self) -> str:
+        return registry.name_of(self.family, self._token, self._namesakes)
 
     @property
     def database(self) -> Database:
@@ -49,7 +46,7 @@ class Definition:
 
     def peer(self, name: str) -> BoundCheck | None:
         """The check of another row in the same store, if this process has defined it."""
-        found = self if name == self.name else defined(name, self.database)
+        found = self if name == self.name else registry.defined(name, self.database)
         return found.check if found else None
 
     def require_distinct(self, others: Iterable[BoundCheck]) -> None:
@@ -58,29 +55,6 @@ class Definition:
                 f"two checks with within= on one function are named {self.check.spec.name!r}, "
                 "and recheck could not tell them apart; rename one"
             )
-
-    def _register(self) -> int:
-        by_store, url = _defined.setdefault(self.family, {}), self.database.dialect.url
-        namesakes = by_store[url] = by_store.pop(url, [])
-        same = (at for at, other in enumerate(namesakes) if other.check.spec is self.check.spec)
-        position = next(same, min(len(namesakes), _MOST_NAMESAKES))
-        namesakes[position : position + 1] = [self]
-        if position:
-            self.check.warn(
-                f"was defined again for {self.tool}, and only their order tells them apart",
-                "if they read different things, give each its own name or target=",
-            )
-        return position
-
-
-def defined(name: str, database: Database) -> Definition | None:
-    """A store's URL may be spelt in many ways, so the last one's definitions serve for any."""
-    family = name.rstrip(string.digits)
-    by_store = _defined.get(family, {})
-    namesakes = by_store.get(database.dialect.url) or next(reversed(by_store.values()), [])
-    if len(namesakes) == 1:  # A worker defines once what a notebook may have defined many times.
-        return namesakes[0]
-    return next((definition for definition in namesakes if definition.name == name), None)
 
 
 def _require_no_old_state(check: BoundCheck) -> None:

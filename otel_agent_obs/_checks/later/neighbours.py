@@ -7,6 +7,7 @@ from functools import partial
 from otel_agent_obs._assessment.search import is_id_name
 from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._checks.judge import Judge
+from otel_agent_obs._checks.later.registry import family_of
 from otel_agent_obs._checks.later.saved import Outline, Saved, digest_of
 from otel_agent_obs._checks.records import Reading
 from otel_agent_obs._checks.rivalry import Aim, also_met
@@ -101,7 +102,7 @@ def _is_no_rival(own: Row, other: Row) -> bool:
     # The very same call, begun when the effect was there already.
     came_after = (
         theirs.mark is True
-        and own["definition"] == other["definition"]
+        and family_of(own["definition"]) == family_of(other["definition"])
         and ours.digests == theirs.digests
     )
     return bool(is_repeat or is_one_action or came_after)

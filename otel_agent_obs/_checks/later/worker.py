@@ -11,8 +11,9 @@ from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._checks.gated import saved_key
 from otel_agent_obs._checks.judge import Judge
-from otel_agent_obs._checks.later.definitions import Definition, defined
+from otel_agent_obs._checks.later.definitions import Definition
 from otel_agent_obs._checks.later.neighbours import shares_proof
+from otel_agent_obs._checks.later.registry import ADVICE, defined, is_ambiguous
 from otel_agent_obs._checks.later.saved import BaselineUnread, Saved
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, UNCONFIRMED, Reading
 from otel_agent_obs._scopes.outcomes import type_name
@@ -64,7 +65,7 @@ class Worker:
         self._runner.close()
 
     def _due(self) -> Steps[list[tuple[Row, Definition]]]:
-        known, unknown = [], set()
+        known, problems = [], set()
         for row in (yield from self._start(awaited.due).outcome()):
             if row["stage"] == "proven":
                 yield from self._finish(row, "proven", "observed").outcome()
@@ -73,12 +74,9 @@ class Worker:
             elif definition := defined(row["definition"], self._database):
                 known.append((row, definition))
             else:
-                unknown.add(_named(row))
-        for name in sorted(unknown):
-            self._report(
-                f"{name} is due, but this process has not defined it: "
-                "import its module here, or leave it to a worker that does."
-            )
+                problems.add(_why_unknown(row))
+        for problem in sorted(problems):
+            self._report(problem)
         return known
 
     def _look(self, row: Row, definition: Definition) -> Steps[Verdict | None]:
@@ -166,6 +164,15 @@ def _announce(
 
     # In a context of its own: it is no verdict on the tool or the gate that called `recheck`.
     return contextvars.Context().run(conclude)
+
+
+def _why_unknown(row: Row) -> str:
+    if is_ambiguous(row["definition"]):
+        return f"{_named(row)} is due, but has namesakes that it may be taken for: {ADVICE}."
+    return (
+        f"{_named(row)} is due, but this process has not defined it: "
+        "import its module here, or leave it to a worker that does."
+    )
 
 
 def _named(row: Row) -> str:
