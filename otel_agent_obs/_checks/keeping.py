@@ -50,9 +50,12 @@ class Keeper:
             self._gated.begin()
         if check.later:
             self._deferral = check.later.deferral(judge)
+            own = judge.baseline, judge.baseline_error
             if self._gated:  # If the process dies, nobody will know whether it asked for the key.
                 self._gated.judge_as_the_first_try(even_without_key=True)
-            if (yield from self._deferral.save(self._left_out)):
+            is_saved = yield from self._deferral.save(self._left_out)
+            judge.baseline, judge.baseline_error = own
+            if is_saved:
                 return
         if self._gated:
             yield from self._gated.save()

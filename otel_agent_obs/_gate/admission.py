@@ -15,7 +15,7 @@ from otel_agent_obs._scopes.parameters import Arguments, name_of
 from otel_agent_obs._store import ledger
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.jobs import Job
-from otel_agent_obs._store.repeats import Try
+from otel_agent_obs._store.repeats import STEPS_TO_COME, Try
 
 
 async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
@@ -99,6 +99,7 @@ def _as_a_try(attempt: Attempt) -> Try | None:
         likeness=likeness,
         remember_for=0 if attempt.read_only else rules.remember_for or 0,
         may_be_repeated=retry.no_blind_retry not in rules.guards,
+        checks=set() if attempt.proposal.is_checked_whole else {STEPS_TO_COME},
     )
 
 

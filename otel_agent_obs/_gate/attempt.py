@@ -36,6 +36,7 @@ class Proposal:
     passed: dict[str, Any]  # not input: passed on as they are
     sentinels: Sequence[object] = ()  # values that mean something only as the very same object
     never_began: Callable[[BaseException], bool] = lambda error: False
+    is_checked_whole: bool = True  # If not, a check inside it may be on just one of its steps.
 
     def copies(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return private_copies(arguments, self.sentinels)

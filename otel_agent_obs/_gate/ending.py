@@ -11,10 +11,13 @@ from otel_agent_obs._checks.publish import Witnessed
 from otel_agent_obs._gate.attempt import Attempt
 from otel_agent_obs._gate.retry import no_blind_retry
 from otel_agent_obs._scopes.outcomes import asks_for_input, outcome_of, type_name
+from otel_agent_obs._store.repeats import STEPS_TO_COME
 
 
 async def returned(attempt: Attempt, result: object, verdicts: Witnessed) -> None:
     verdict = _sum_up(attempt, verdicts)
+    if attempt.this_try:
+        attempt.this_try.checks.discard(STEPS_TO_COME)
     # An awaitable or a generator has its work still to do, where the gate cannot see it.
     lazy = inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
     if asks_for_input(result):

@@ -9,7 +9,7 @@ from otel_agent_obs._gate.attempt import Proposal
 from otel_agent_obs._gate.freeze import alike
 from otel_agent_obs._scopes.naming import lasting_name, layers_of
 from otel_agent_obs._scopes.parameters import Arguments, Parameters, parameters_of
-from otel_agent_obs._scopes.wrapping import LAYER
+from otel_agent_obs._scopes.wrapping import CHECKED, LAYER
 
 
 class GatedSignature:
@@ -24,6 +24,7 @@ class GatedSignature:
         # One gate serves many functions, so its `ignore` may name parameters that this one lacks.
         self._not_input = parameters.not_input | ignore
         self._bind = parameters.bind
+        self._is_checked = any(hasattr(layer, CHECKED) for layer in layers)
         self._signature = Signature(declared)
 
         def named(kind: object) -> list[str]:
@@ -56,7 +57,14 @@ class GatedSignature:
         omitted = {name: value for name, value in self._defaults.items() if name not in given}
         arguments = self._bind(args, kwargs) | omitted
         passed = {name: arguments.pop(name) for name in self._not_input & arguments.keys()}
-        proposal = Proposal(self._name, self._qualified_name, arguments, passed, self._sentinels)
+        proposal = Proposal(
+            self._name,
+            self._qualified_name,
+            arguments,
+            passed,
+            self._sentinels,
+            is_checked_whole=self._is_checked,
+        )
         return proposal, partial(self._call, len(args), omitted)
 
     def _call(self, by_position: int, omitted: Collection[str], arguments: Arguments) -> Any:

@@ -3,6 +3,7 @@
 SHOP_STORE names its store, and SHOP_BANK a folder that has a file for each invoice that is paid.
 """
 
+import functools
 import os
 import signal
 import sys
@@ -38,11 +39,17 @@ def send_once(invoice):
     reach("dies in the action", invoice)
 
 
-@obs.tool
-@obs.Gate(guards=[obs.no_blind_retry], store=store)
-def pay(invoice):
-    (send_once if invoice.startswith("no reconcile") else send)(invoice)
-    reach("dies after the check", invoice)
+def then_may_die(checked):
+    @functools.wraps(checked)
+    def call(invoice):
+        checked(invoice)
+        reach("dies after the check", invoice)
+
+    return call
+
+
+gate = obs.Gate(guards=[obs.no_blind_retry], store=store)
+pay, pay_once = (obs.tool("pay")(gate(then_may_die(each))) for each in (send, send_once))
 
 
 if spans := os.environ.get("SHOP_SPANS"):
@@ -51,4 +58,4 @@ if spans := os.environ.get("SHOP_SPANS"):
 if __name__ == "__main__":
     with obs.agent("billing"):
         for invoice in sys.argv[1:]:
-            pay(invoice)
+            (pay_once if invoice.startswith("no reconcile") else pay)(invoice)

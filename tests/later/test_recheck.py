@@ -392,3 +392,52 @@ def test_a_write_that_reached_two_minimums_earns_no_later_tick(payouts):
 
     asyncio.run(main())
     assert payouts.after(3601) == ["overlapping_action"] * 2
+
+
+@sqlite_only
+@pytest.mark.parametrize("first_sent_the_key", [True, False])
+def test_a_repeat_that_sent_no_key_is_judged_by_its_own_baseline(
+    payouts, store, first_sent_the_key
+):
+    rows = []
+    check = payouts.check(read=lambda: rows, expect=obs.adds("to"))
+    gate = obs.Gate(store=store, identity=["to"])
+    send = gate(check(lambda to, keyed=False: keyed and obs.idempotency_key()))
+    send("ann", first_sent_the_key)
+    rows.append({"to": "ann"})
+    assert payouts.after(2) == [OBSERVED]
+
+    assert verdicts_of(send, "ann") == [("awaiting_evidence", False)]
+    assert payouts.after(2) == []
+    rows.append({"to": "ann"})
+    assert payouts.after(5) == [OBSERVED]
+
+
+@sqlite_only
+def test_so_is_one_that_was_killed_if_the_first_try_sent_none(payouts, store):
+    rows, later = [], []
+    check = payouts.check(read=lambda: rows, expect=obs.adds("to"), reconcile=True)
+    send = obs.Gate(store=store)(check(lambda to: rows and later.extend(payouts.after(3601))))
+    send("ann")
+    rows.append({"to": "ann"})
+    assert payouts.after(2) == [OBSERVED]
+    send("ann")  # It outlasts its deadline, and so is taken for dead.
+    assert later == [UNKNOWN]
+
+
+@sqlite_only
+@pytest.mark.parametrize("end", ["raises", "outlasts its deadline"])
+def test_a_tick_on_one_step_does_not_settle_a_call_that_stopped_part_way(payouts, store, end):
+    debit = payouts.check()(accept)
+
+    @payouts.gate()
+    def transfer(invoice):
+        debit(invoice)
+        payouts.status[invoice] = "paid"
+        if end == "outlasts its deadline":
+            assert (payouts.after(3601), phases(store)) == ([OBSERVED], ["running"])
+        raise TimeoutError
+
+    verdicts_of(transfer, "A")
+    assert payouts.after(2) == [OBSERVED] * (end == "raises")
+    assert phases(store) == ["raised"]
