@@ -27,7 +27,7 @@ sys.path.append(str(Path(__file__).parents[1] / "examples"))
 from gate import KINDS, row
 from payout_service import Fate, PayoutService
 
-WITHIN = 3
+LATE, WITHIN = 0.3, 1
 processes = multiprocessing.get_context("fork")
 http = build_opener(ProxyHandler({}))
 
@@ -35,7 +35,7 @@ http = build_opener(ProxyHandler({}))
 def serve():
     chance = random.Random(1)
     provider = PayoutService(
-        lambda _: Fate(chance.choice([0, 0, 0, 0.3, 0.3, None]), chance.random() < 0.25)
+        lambda _: Fate(chance.choice([0, 0, 0, LATE, LATE, None]), chance.random() < 0.25)
     )
     server = processes.Process(target=provider.serve_forever, daemon=True)
     server.start()
@@ -108,9 +108,10 @@ def soak(store, count, way):
     kills = 0
     while done.value < count:
         kills += in_a_process(keep_paying, pay, invoices, done, random.Random(chance.random()))
+    time.sleep(LATE)  # On a busy machine, a payout may have been sent close to its deadline.
     for _ in range(count // 50):
         kills += in_a_process(lambda: (die_soon(random.uniform(0, 0.1)), obs.recheck(store)))
-    end = time.monotonic() + WITHIN + (6 if count >= 50 else 0)  # A killed worker keeps a row 5 s.
+    end = time.monotonic() + (6 if count >= 50 else WITHIN - LATE)  # A dead worker has 5 s.
     while time.monotonic() < end:
         obs.recheck(store)
         time.sleep(0.2)

@@ -27,8 +27,8 @@ folder.mkdir(parents=True, exist_ok=True)
 store = obs.Store(folder / "agent.db")
 
 fates = {
-    "INV-1": [Fate(lands_after=1.5)],
-    "INV-2": [Fate(lands_after=1.5, loses_reply=True), Fate()],
+    "INV-1": [Fate(lands_after=0.5)],
+    "INV-2": [Fate(lands_after=0.5, loses_reply=True), Fate()],
     "INV-3": [Fate(lands_after=None), Fate()],
 }
 provider = PayoutService(lambda invoice: fates[invoice].pop(0))
@@ -53,7 +53,7 @@ def our_payout(invoice, idempotency_key):
     "payout",
     read=our_payout,
     expect=obs.has("cents", status="paid"),
-    within=3,
+    within=1.5,
     store=store,
     reconcile=True,
 )
@@ -85,7 +85,7 @@ if __name__ == "__main__":
 
     # In production this is a process of its own: otel-agent-obs recheck STORE --app MODULE --watch
     print("\nLater:")
-    for _ in range(8):
+    for _ in range(4):
         time.sleep(0.5)
         for verdict in obs.recheck(store):
             print(f"  {verdict.status}: {verdict}")

@@ -1,18 +1,15 @@
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
-from tests.support import jaeger
+from tests.support import forks, jaeger
 from tests.support.command import run
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def example(name, *arguments, **variables):
-    command = [sys.executable, EXAMPLES / f"{name}.py", *arguments]
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    done = forks.run(EXAMPLES / f"{name}.py", *arguments, env=os.environ | variables)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 

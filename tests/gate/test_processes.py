@@ -1,13 +1,12 @@
 """Real processes, killed with SIGKILL or made to race."""
 
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import otel_agent_obs as obs
+from tests.support import forks
 from tests.support.stores import load_stored, sql, sqlite_only
 
 WORKER = Path(__file__).with_name("worker.py")
@@ -16,8 +15,7 @@ WORKER = Path(__file__).with_name("worker.py")
 @pytest.fixture
 def work(url, tmp_path):
     def run(job, *place, code=0):
-        command = [sys.executable, WORKER, job, url, tmp_path, *place]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        done = forks.run(WORKER, job, url, tmp_path, *place)
         assert done.returncode == code, done.stderr
         return done.stdout + done.stderr
 

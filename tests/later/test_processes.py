@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import jaeger
+from tests.support import forks, jaeger
 from tests.support.command import COMMAND, environment, run
 from tests.support.stores import sqlite_only
 
@@ -21,16 +21,20 @@ class Shop:
         self.url, self.bank = url, bank
         self.variables = environment(SHOP_STORE=url, SHOP_BANK=str(bank))
 
-    def start(self, *command):
+    def pay(self, *invoices, code=0):
+        done = forks.run(SHOP, *invoices, env=self.variables)
+        assert (done.stderr, done.returncode) == ("", code)
+
+    def recheck(self, *flags, workers=1):
+        """The line of each verdict that the workers finish."""
+        command = ["otel_agent_obs", "recheck", self.url, "--app", SHOP, *flags]
+        ended = forks.run_together([command] * workers, self.variables)
+        return [line for done in ended for line in done.stdout.splitlines()[:-1]]
+
+    def watch(self):
+        command = [*COMMAND, "recheck", self.url, "--app", SHOP, "--watch"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, env=self.variables, encoding="utf-8", **pipes)
-
-    def pay(self, *invoices, code=0):
-        with self.start(sys.executable, SHOP, *invoices) as process:
-            assert (process.communicate()[1], process.returncode) == ("", code)
-
-    def worker(self, *flags):
-        return self.start(*COMMAND, "recheck", self.url, "--app", SHOP, *flags)
 
 
 @pytest.fixture
@@ -45,8 +49,7 @@ def test_four_workers_finish_each_verdict_of_an_ended_process_once(shop, payouts
     for invoice in invoices[:30]:
         (shop.bank / invoice).touch()
     payouts.pass_time(3601)
-    workers = [shop.worker("--file", shop.bank / "later.jsonl") for _ in range(4)]
-    lines = [line for worker in workers for line in worker.communicate()[0].splitlines()[:-1]]
+    lines = shop.recheck("--file", shop.bank / "later.jsonl", workers=4)
     assert sorted(line.split()[-1] for line in lines) == sorted(row["id"] for row in awaited)
     assert [line[0] for line in sorted(lines)] == ["✓"] * 30 + ["✗"] * 10
     assert [row.event for row in store.audit()].count("happened") == 30
@@ -63,12 +66,7 @@ def test_the_checks_of_killed_processes_are_finished_at_their_deadline(shop, pay
     assert payouts.after(3000) == []
     assert len(store.unsettled()) == 4
     payouts.pass_time(601)
-    out, _ = shop.worker().communicate()
-    assert [line.split()[1] for line in out.splitlines()[:-1]] == [
-        "observed",
-        "blocked",
-        "observed",
-    ]
+    assert [line.split()[1] for line in shop.recheck()] == ["observed", "blocked", "observed"]
     assert [store.call(id).phase for id in calls] == ["happened", "running", "happened", "happened"]
     assert payouts.rows() == 0
 
@@ -85,7 +83,7 @@ def test_the_check_command_fails_until_a_watching_worker_has_observed_it(shop, t
         assert "recheck may yet settle it" in listing
 
         shop.variables["SHOP_SPANS"] = str(later)
-        with shop.worker("--watch") as worker:
+        with shop.watch() as worker:
             (shop.bank / "A").touch()
             assert worker.stdout.readline().startswith("✓ observed paid")
             worker.terminate()
