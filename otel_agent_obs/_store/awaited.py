@@ -78,10 +78,8 @@ def on_one_subject(database: Database, id: str) -> list[Row]:
     with database.transaction(write=False) as transaction:
         return transaction.run(
             "SELECT *, EXISTS ("
-            "  SELECT 1 FROM agent_obs_tries AS tries "
-            "  JOIN agent_obs_calls AS calls ON calls.id = tries.call_id "
-            "  WHERE tries.call_id = agent_obs_awaited.call_id "
-            "  AND tries.asked_for_key = 0 AND calls.phase <> 'running'"
+            "  SELECT 1 FROM agent_obs_tries WHERE call_id = agent_obs_awaited.call_id "
+            f"  AND asked_for_key = {repeats.SENT_NO_KEY}"
             ") AS keyless, "
             "(SELECT phase FROM agent_obs_calls WHERE id = agent_obs_awaited.call_id) AS phase "
             "FROM agent_obs_awaited "

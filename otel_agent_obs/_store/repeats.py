@@ -14,6 +14,7 @@ from otel_agent_obs._store.schema import OPEN
 RECHECK = "recheck"  # The actor of what a later verdict settles.
 # Among a try's `checks` until it returns, if none is on the whole function: more steps may follow.
 STEPS_TO_COME = "steps to come"
+SENT_NO_KEY = -1  # In `asked_for_key`, where 0 is also what a killed try leaves.
 _A_DAY = 86400.0
 _MOST_TWINS = 100
 _MOST_ALIKE = 10_000  # The newest. Those that are not live are removed as each try begins.
@@ -125,10 +126,10 @@ def begin(transaction: Transaction, this: Try, earlier: list[Row]) -> None:
 
 
 def update(transaction: Transaction, this: Try) -> None:
-    stands_alone = this.is_over and not this.asked_for_key  # No provider takes a repeat for it.
+    sent_no_key = this.is_over and not this.asked_for_key  # So a repeat of it is another act.
     changing = {
-        "asked_for_key": int(this.asked_for_key),
-        "baselines": json.dumps({} if stands_alone else this.baselines.copy()),
+        "asked_for_key": SENT_NO_KEY if sent_no_key else int(this.asked_for_key),
+        "baselines": json.dumps({} if sent_no_key else this.baselines.copy()),
         "checks": len(this.checks),
     }
     fixed = {

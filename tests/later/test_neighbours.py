@@ -197,3 +197,33 @@ def test_a_call_that_raised_keeps_no_argument_and_is_no_rival_for_another_id(pay
     rows.append("B")
     assert payouts.after(2) == [OBSERVED]
     assert (payouts.rows(), b"CANARY" in stored_bytes(url)) == (1, False)
+
+
+def test_a_killed_try_that_is_settled_does_not_turn_into_a_rival_of_its_repeats(
+    payouts, store, url
+):
+    items = []
+    check = payouts.check(read=lambda: items, expect=obs.adds("invoice"), reconcile=True)
+    pay = obs.Gate(store=store)(check(lambda invoice: obs.idempotency_key()))
+    pay("A")
+    sql(url, "UPDATE agent_obs_calls SET phase = 'running'")  # All as a kill leaves them.
+    sql(url, "UPDATE agent_obs_tries SET asked_for_key = 0")
+    sql(url, "UPDATE agent_obs_awaited SET stage = 'acting', due_at = deadline_at")
+    pay("A"), pay("A")
+    items.append({"invoice": "A"})
+    assert payouts.after(2) + payouts.after(3600) == [OBSERVED] * 3
+    assert store.unsettled() == []
+
+
+@sqlite_only
+def test_a_repeat_that_sent_no_key_takes_no_tick_at_once_from_a_try_that_did(payouts, store):
+    @obs.Gate(store=store, identity=["invoice"])
+    @payouts.check()
+    def pay(invoice, is_first):
+        if is_first:
+            obs.idempotency_key()
+        else:
+            payouts.status[invoice] = "paid"
+
+    pay("A", True), pay("A", False)
+    assert payouts.after(3601) == [OVERLAP] * 2

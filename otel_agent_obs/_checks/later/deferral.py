@@ -67,8 +67,9 @@ class Deferral:
     def look_around(self, reading: Reading) -> Steps[None]:
         """Before `close`: an effect that shows at once may be that of a call which is awaited."""
         if self._open and self._open[0].subject and reading.status == "observed":
+            peer, keyless = self._definition.peer, not (self._try and self._try.asked_for_key)
             try:
-                shared = shares_proof(self._database, self._judge, reading, self._definition.peer)
+                shared = shares_proof(self._database, self._judge, reading, peer, keyless)
                 self._overlapped |= yield from shared
             except StoreError as error:
                 self._judge.check.warn("could not look for other awaited calls", error)

@@ -41,13 +41,19 @@ def subject_of(judge: Judge, saved: Saved) -> str | None:
     return digest_of(about)
 
 
-def shares_proof(database: Database, judge: Judge, reading: Reading, peer: Peer) -> Steps[bool]:
-    """Whether the write that was observed may be another call's. If so, both are marked."""
+def shares_proof(
+    database: Database, judge: Judge, reading: Reading, peer: Peer, keyless: bool = False
+) -> Steps[bool]:
+    """Whether the write that was observed may be another call's. If so, both are marked.
+
+    `keyless` if its own action sent no key, which the store learns only when the call ends.
+    """
     id, submit = judge.correlation_id, database.jobs.submit
     found = yield from submit(partial(awaited.on_one_subject, database, id)).outcome()
     others = {row["id"]: row for row in found}
     if (own := others.pop(id, None)) is None:
         return False
+    own["keyless"] = own["keyless"] or keyless
     if rivals := _rivals(own, others, judge, reading, peer):
         mark = partial(awaited.mark_overlapped, database, own["subject"], [id, *rivals])
         yield from submit(mark, must=True).wait(store_limit())
