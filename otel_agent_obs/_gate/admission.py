@@ -15,7 +15,7 @@ from otel_agent_obs._scopes.parameters import Arguments, name_of
 from otel_agent_obs._store import ledger
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.jobs import Job
-from otel_agent_obs._store.repeats import Try
+from otel_agent_obs._store.repeats import STEPS_TO_COME, Try
 
 
 async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
@@ -23,12 +23,7 @@ async def admit(attempt: Attempt) -> Arguments | Denied | ApprovalPending:
     try:
         return await _steps(attempt)
     except Unfreezable as error:
-        denial = attempt.breakdown(
-            f"Its argument {error.args[0]!r} cannot be copied and encoded; "
-            "if it is not input, name it in Gate(ignore=)",
-            "freeze",
-            error.__cause__,
-        )
+        denial = attempt.breakdown(error.explanation(), "freeze", error.__cause__)
     except Denied as error:
         denial = error
     attempt.reason, attempt.actor = denial.reason, attempt.rejected_by or denial.decided_by
@@ -104,6 +99,7 @@ def _as_a_try(attempt: Attempt) -> Try | None:
         likeness=likeness,
         remember_for=0 if attempt.read_only else rules.remember_for or 0,
         may_be_repeated=retry.no_blind_retry not in rules.guards,
+        checks=set() if attempt.proposal.is_checked_whole else {STEPS_TO_COME},
     )
 
 

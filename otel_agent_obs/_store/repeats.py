@@ -9,8 +9,12 @@ from otel_agent_obs._store.audit import settle
 from otel_agent_obs._store.database import Database, Row, Transaction
 from otel_agent_obs._store.jobs import Job, Lane
 from otel_agent_obs._store.records import CallRecord
+from otel_agent_obs._store.schema import OPEN
 
 RECHECK = "recheck"  # The actor of what a later verdict settles.
+# Among a try's `checks` until it returns, if none is on the whole function: more steps may follow.
+STEPS_TO_COME = "steps to come"
+SENT_NO_KEY = -1  # In `asked_for_key`, where 0 is also what a killed try leaves.
 _A_DAY = 86400.0
 _MOST_TWINS = 100
 _MOST_ALIKE = 10_000  # The newest. Those that are not live are removed as each try begins.
@@ -96,7 +100,7 @@ def twin_among(transaction: Transaction, earlier: list[Row]) -> Twin | None:
     if not (earlier and earlier[0]["live"]):
         return None
     awaited = transaction.run(
-        "SELECT 1 FROM agent_obs_awaited WHERE call_id = ? AND saved IS NOT NULL", earlier[0]["id"]
+        f"SELECT 1 FROM agent_obs_awaited WHERE call_id = ? AND {OPEN}", earlier[0]["id"]
     )
     return Twin(CallRecord.from_row(earlier[0]), bool(awaited))
 
@@ -122,9 +126,10 @@ def begin(transaction: Transaction, this: Try, earlier: list[Row]) -> None:
 
 
 def update(transaction: Transaction, this: Try) -> None:
+    sent_no_key = this.is_over and not this.asked_for_key  # So a repeat of it is another act.
     changing = {
-        "asked_for_key": int(this.asked_for_key),
-        "baselines": json.dumps(this.baselines.copy()),
+        "asked_for_key": SENT_NO_KEY if sent_no_key else int(this.asked_for_key),
+        "baselines": json.dumps({} if sent_no_key else this.baselines.copy()),
         "checks": len(this.checks),
     }
     fixed = {

@@ -67,8 +67,9 @@ class Deferral:
     def look_around(self, reading: Reading) -> Steps[None]:
         """Before `close`: an effect that shows at once may be that of a call which is awaited."""
         if self._open and self._open[0].subject and reading.status == "observed":
+            peer, keyless = self._definition.peer, not (self._try and self._try.asked_for_key)
             try:
-                shared = shares_proof(self._database, self._judge, reading, self._definition.peer)
+                shared = shares_proof(self._database, self._judge, reading, peer, keyless)
                 self._overlapped |= yield from shared
             except StoreError as error:
                 self._judge.check.warn("could not look for other awaited calls", error)
@@ -93,12 +94,17 @@ class Deferral:
             except Unsavable as error:
                 self._warn(error)
                 self._submit(awaited.drop, row, must=True)
+        elif reading.reason == EFFECT_UNKNOWN and row.subject:
+            outline, within = saved.outline().as_json(), self._definition.within
+            self._submit(awaited.leave_unread, row, outline, within, must=True)
         else:
             self._submit(awaited.drop, row, must=True)
         return reading
 
     def abandon(self) -> None:
-        self.close(Reading(EFFECT_UNKNOWN), None, 0, False)
+        if self._open:
+            (row, _), self._open = self._open, None
+            self._submit(awaited.drop, row, must=True)
 
     def recorded(self, closed: Reading, plain: Reading) -> Steps[Reading]:
         """Wait for `close`. An outage changes nothing: the row is there, and is tried again."""

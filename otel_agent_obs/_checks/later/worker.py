@@ -11,10 +11,11 @@ from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._checks.gated import saved_key
 from otel_agent_obs._checks.judge import Judge
-from otel_agent_obs._checks.later.definitions import Definition, defined
+from otel_agent_obs._checks.later.definitions import Definition
 from otel_agent_obs._checks.later.neighbours import shares_proof
+from otel_agent_obs._checks.later.registry import ADVICE, defined, is_ambiguous
 from otel_agent_obs._checks.later.saved import BaselineUnread, Saved
-from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, Reading
+from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, UNCONFIRMED, Reading
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.wrapping import is_async
 from otel_agent_obs._steps import Steps, arun, run
@@ -64,19 +65,18 @@ class Worker:
         self._runner.close()
 
     def _due(self) -> Steps[list[tuple[Row, Definition]]]:
-        known, unknown = [], set()
+        known, problems = [], set()
         for row in (yield from self._start(awaited.due).outcome()):
             if row["stage"] == "proven":
                 yield from self._finish(row, "proven", "observed").outcome()
+            elif row["stage"] == "unread":
+                yield from self._start(awaited.retire, row["id"]).outcome()
             elif definition := defined(row["definition"], self._database):
                 known.append((row, definition))
             else:
-                unknown.add(_named(row))
-        for name in sorted(unknown):
-            self._report(
-                f"{name} is due, but this process has not defined it: "
-                "import its module here, or leave it to a worker that does."
-            )
+                problems.add(_why_unknown(row))
+        for problem in sorted(problems):
+            self._report(problem)
         return known
 
     def _look(self, row: Row, definition: Definition) -> Steps[Verdict | None]:
@@ -97,13 +97,17 @@ class Worker:
             self._report(f"{_named(row)} could not read or judge its state: {why}.")
         if not (due.is_last or reading.status == "observed"):
             return None
+        outline = saved.outline().as_json() if _may_have_landed_unproven(reading) else None
         raised = None if due.stage == "returned" else _NeverReturned()
+        if raised and reading.status != "observed":
+            reading = reading._replace(reason=EFFECT_UNKNOWN)
         announce = partial(_announce, saved, judge, reading._replace(final=True), started, raised)
-        return (yield from _if_won(self._finish(row, due.stage, reading.status), announce))
+        finish = self._finish(row, due.stage, reading.status, outline)
+        return (yield from _if_won(finish, announce))
 
-    def _finish(self, row: Row, stage: str, status: str) -> Job[bool]:
+    def _finish(self, row: Row, stage: str, status: str, outline: str | None = None) -> Job[bool]:
         self._has_deleted = True
-        return self._start(awaited.finish, row["id"], row["call_id"], stage, status)
+        return self._start(awaited.finish, row["id"], row["call_id"], stage, status, outline)
 
     def _scrub(self) -> Steps[None]:
         if self._has_deleted:
@@ -130,10 +134,12 @@ def _read(
     observed = reading.status == "observed"
     overlapped = due.overlapped or (observed and (yield from is_shared(reading)))
     if overlapped and (observed or reading.answer.moved):
-        reading = reading._replace(reason=OVERLAP, answer=NO_ANSWER)
-    if due.stage == "returned" or reading.status == "observed":
-        return reading
-    return reading._replace(reason=EFFECT_UNKNOWN)
+        return reading._replace(reason=OVERLAP, answer=NO_ANSWER)
+    return reading
+
+
+def _may_have_landed_unproven(last: Reading) -> bool:
+    return last.state is None or last.reason in (OVERLAP, UNCONFIRMED)
 
 
 def _if_won(finish: Job[bool], announce: Callable[[], Verdict | None]) -> Steps[Verdict | None]:
@@ -158,6 +164,15 @@ def _announce(
 
     # In a context of its own: it is no verdict on the tool or the gate that called `recheck`.
     return contextvars.Context().run(conclude)
+
+
+def _why_unknown(row: Row) -> str:
+    if is_ambiguous(row["definition"]):
+        return f"{_named(row)} is due, but has namesakes that it may be taken for: {ADVICE}."
+    return (
+        f"{_named(row)} is due, but this process has not defined it: "
+        "import its module here, or leave it to a worker that does."
+    )
 
 
 def _named(row: Row) -> str:
