@@ -74,9 +74,11 @@ class Delivery:
 
     def shutdown(self, timeout: float) -> bool:
         """Flush, give up on what is left after `timeout` seconds, and stop the threads."""
-        _running.discard(self)
         line = self._lines.get(os.getpid())
-        return line is None or line.shutdown(time.monotonic() + timeout)
+        arrived = line is None or line.shutdown(time.monotonic() + timeout)
+        # Only now: if the process exits before this thread gets here, exit tells of the loss.
+        _running.discard(self)
+        return arrived
 
     def pack(self, deadline: float) -> None:
         """Wait until what has been submitted is ready to send, and on its way."""
@@ -134,8 +136,9 @@ class _Line:
         closed, self.backlog.closed = self.backlog.closed, True
         if not closed:
             self._wait(deadline)
-            self.outages.close(self.backlog.stop())
-            self.hurry()
+        self.outages.close(self.backlog.stop())
+        self.hurry()
+        if not closed:
             self.sender.worker.join(deadline - time.monotonic())
         return self.flush(deadline)
 
