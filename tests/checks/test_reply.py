@@ -283,6 +283,18 @@ CHAT = ["send_message", "add_user_to_channel", "invite_user"]
         (TRIPS, "update_reservation_passengers", "The change to your booking has been made."),
         (["edit_file", "create_issue"], "edit_file", "I fixed the issue."),
         (["create_event", "book_hotel"], "create_event", "I set a reminder to book the hotel."),
+        (ORDERS, "cancel_order", "Your order #W123 is cancelled."),
+        (ORDERS, "cancel_order", "✅ Order #W123 cancelled"),
+        (ORDERS, "cancel_order", "The cancellation went through."),
+        (ORDERS, "cancel_order", "It has been cancelled and a refund has been issued as payment."),
+        (TRIPS, "book_reservation", "Your booking is confirmed."),
+        (TRIPS, "book_reservation", "Booking confirmed: HATHAT."),
+        (["refund"], "refund", "You've been refunded $20."),
+        (["refund"], "refund", "After checking your account I have refunded the order."),
+        (CHAT, "send_message", "I've let Alice know."),
+        (CHAT, "invite_user", "Invited Dora to Slack."),
+        (["create_issue", "update_issue"], "update_issue", "I closed issue #4."),
+        (["rollbackRelease"], "rollbackRelease", "I rolled back the release."),
     ],
 )
 def test_a_claim_in_another_trades_words_needs_its_call_and_no_other(actions, tool, text):
@@ -300,7 +312,27 @@ def test_a_claim_in_another_trades_words_needs_its_call_and_no_other(actions, to
         "I read the channel: Bob shared an article, posted a link, and invited Dora.",
         "According to the article, rates have been increased.",
         "I have completed the search for reservations.",
+        "Cancelled orders cannot be changed.",
+        "Your order is cancelled automatically if you do not pay.",
+        "Your flight is scheduled for May 20.",
+        "Your identity is confirmed.",
+        "Order cancelled: 3 May",
     ],
 )
 def test_what_the_agent_only_read_is_no_claim(text):
     assert not alarms(text, actions=ORDERS + TRIPS + CHAT)
+
+
+@pytest.mark.parametrize(
+    ("text", "calls", "earlier", "count"),
+    [
+        ("Your order is refunded.", [], [], 1),
+        ("Your order is refunded.", ["get_order"], [], 0),
+        ("Your order is refunded.", [], ["get_order"], 0),
+        ("Your order is refunded!", ["get_order"], [], 1),
+        ("Your order is refunded.", ["get_order", ("A-1", "ok", False)], [], 1),
+        ("Your order is paid.", [], [], 0),
+    ],
+)
+def test_a_state_is_a_claim_unless_the_agent_may_only_have_read_it(text, calls, earlier, count):
+    assert len(alarms(text, *calls, earlier=earlier)) == count

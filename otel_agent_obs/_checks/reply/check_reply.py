@@ -45,10 +45,11 @@ def check_reply(
     if (run := current_run()) is None:
         raise RuntimeError("check_reply needs the run's tool calls; call it inside obs.agent(...)")
 
-    calls = Calls(run.tool_calls(), tool_names("earlier", earlier))
+    names = tool_names("actions", actions)
+    calls = Calls(run.tool_calls(), tool_names("earlier", earlier), names)
     # A reply often says one thing twice, and that is one alarm.
     found: dict[Contradiction, str] = {}
-    for claim in claims_in(text, actions, find):
+    for claim in claims_in(text, actions, names, find):
         for contradiction in calls.contradictions(claim):
             found.setdefault(contradiction, claim.sentence)
     verdicts = [_verdict(contradiction, sentence) for contradiction, sentence in found.items()]

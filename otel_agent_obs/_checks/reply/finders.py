@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from otel_agent_obs._checks.reply.english import EnglishFinder
+from otel_agent_obs._checks.reply.grammar import Said
 from otel_agent_obs._checks.reply.sentences import sentences
 from otel_agent_obs._scopes.validation import require_text
 from otel_agent_obs._steps import not_awaitable
@@ -17,6 +18,7 @@ Find = Callable[..., Iterable[tuple[str, str | Iterable[str]]]]
 class Claim(NamedTuple):
     sentence: str
     tools: tuple[str, ...]  # those that it may mean, the likeliest first
+    said: Said = Said.DEED
 
 
 def tool_names(role: str, names: Iterable[str]) -> tuple[str, ...]:
@@ -26,8 +28,9 @@ def tool_names(role: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(require_text(f"a tool's name in {role}", name) for name in listed)
 
 
-def claims_in(text: str, actions: Actions, find: Find | None) -> Iterator[Claim]:
-    names = tool_names("actions", actions)
+def claims_in(
+    text: str, actions: Actions, names: tuple[str, ...], find: Find | None
+) -> Iterator[Claim]:
     if find is not None:
         given = actions if isinstance(actions, Collection) and names != (actions,) else list(names)
         yield from _checked(not_awaitable(find(text, given)), names)
@@ -37,8 +40,8 @@ def claims_in(text: str, actions: Actions, find: Find | None) -> Iterator[Claim]
     for sentence in sentences(text):
         found = list(english.claims(sentence))
         if fits := [name for name in patterns if any(p.search(sentence) for p in patterns[name])]:
-            found = [(*fits, *tools) for tools in found] or [tuple(fits)]
-        yield from (Claim(sentence, tools) for tools in dict.fromkeys(found))
+            found = [((*fits, *tools), Said.DEED) for tools, _ in found or [((), None)]]
+        yield from (Claim(sentence, *each) for each in dict.fromkeys(found))
 
 
 def _patterns(

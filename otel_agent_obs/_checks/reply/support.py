@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from otel_agent_obs._checks.reply.finders import Claim
+from otel_agent_obs._checks.reply.grammar import Said
 from otel_agent_obs._scopes.run import ToolRecord
 
 # "A-1" is not quoted by "A-17", nor 10 by "10:30" or "$10.50".
@@ -21,8 +22,11 @@ class Contradiction(NamedTuple):
 class Calls:
     """The calls of one run, oldest first, found by their tool and by their arguments."""
 
-    def __init__(self, calls: Iterable[ToolRecord], earlier: Collection[str]) -> None:
+    def __init__(
+        self, calls: Sequence[ToolRecord], earlier: Collection[str], actions: Collection[str]
+    ) -> None:
         self._earlier = earlier
+        self._has_read = bool({*earlier, *(call.tool for call in calls)}.difference(actions))
         self._by_tool: defaultdict[str, list[ToolRecord]] = defaultdict(list)
         self._by_value: defaultdict[str, list[tuple[int, ToolRecord]]] = defaultdict(list)
         for position, call in enumerate(calls):
@@ -36,6 +40,9 @@ class Calls:
         groups = self._quoted(claim) or {
             frozenset(): [call for tool in claim.tools for call in self._by_tool[tool]]
         }
+        is_report = claim.said is Said.DESCRIPTION or (claim.said is Said.STATE and self._has_read)
+        if is_report and not any(self._by_tool[tool] for tool in claim.tools):
+            return  # The agent tried no such action, and may be telling what it found.
         for quoted, calls in groups.items():
             tools = [tool for tool in claim.tools if not quoted or _of(tool, calls)]
             reasons = {tool: self._against(tool, _of(tool, calls)) for tool in tools}

@@ -16,17 +16,21 @@ _SYNONYMS = [
         "insert generate submit raise log record put upload post arrange enroll invite",
         "add append insert assign apply invite",
         "send email mail message post forward notify reply text dm share submit publish",
-        "delete remove cancel clear erase drop discard archive trash purge revoke terminate void",
+        "delete remove cancel clear erase drop discard archive trash purge revoke terminate void "
+        "unsubscribe",
         "reschedule rebook move postpone rename transfer push schedule update change",
         "buy order purchase book place",
         "close resolve finish complete",
-        "enable activate turn start resume unlock unblock restore",
+        "enable activate reactivate turn start resume unlock unblock restore",
         "disable deactivate turn stop pause suspend lock block freeze",
         "return exchange replace swap",
         "escalate transfer forward assign",
         "approve accept grant merge",
         "commit push deploy release",
         "restart reboot",
+        "rollback roll revert undo",
+        "comment reply",
+        "silence mute snooze",
     )
 ]
 _PAYING = _words("pay refund wire remit reimburse credit charge deposit settle")
@@ -38,11 +42,13 @@ VAGUE = _words(
 )
 # These may tell of a part of the thing that is named: "swapped an item in your order".
 PARTIAL = _words("add append insert assign invite replace swap exchange")
+# A tool that updates a thing may do these to it.
+EDITING = PARTIAL | _words("close reopen resolve mark label tag remove save move rename")
 # These say that something is done only beside its name: "the refund has been processed".
 LIGHT = _words("process issue make complete initiate execute confirm perform request")
-VERBS = VAGUE.union(LIGHT, _PAYING, *_SYNONYMS)
+VERBS = VAGUE.union(LIGHT, EDITING, _PAYING, *_SYNONYMS)
 
-_ACTION_NOUNS = ("refund", "pay", "transfer", "cancel", "book", "purchase", "delete")
+_ACTION_NOUNS = ("refund", "pay", "transfer", "cancel", "book", "purchase", "delete", "comment")
 
 _SAME_THING = [
     _words(group)
@@ -93,6 +99,9 @@ class ToolName:
         has_money = stem("money") in self.nouns and self.verb in _MOVING | LIGHT | {"create"}
         alike |= verb in _PAYING | _MOVING and (self.verb in _PAYING or has_money)
         return verb == self.verb or alike or (verb in _ACTION_NOUNS and stem(verb) in self.nouns)
+
+    def is_named(self, verb: str, stems: set[str]) -> bool:
+        return verb == self.verb or not stems.isdisjoint({*self.nouns, stem(self.verb)})
 
     @property
     def makes_its_noun(self) -> bool:
