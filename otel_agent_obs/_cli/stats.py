@@ -69,9 +69,10 @@ def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
     )
     share = "" if figures.checked_share is None else f" ({figures.checked_share:.0%})"
     checked = f"{figures.checked_tool_calls:,} checked{share}"
-    if reads := sum(figures.read_only_calls.values()):
-        writes = wording.count(figures.tool_calls - reads, "write")
-        checked = f"{reads:,} read-only; of {writes}, {checked}"
+    reads = sum(figures.read_only_calls.values())
+    others = {"read-only": reads, "paused or denied": figures.tool_calls - reads - figures.writes}
+    if listed := ", ".join(f"{number:,} {kind}" for kind, number in others.items() if number):
+        checked = f"{listed}; of {wording.count(figures.writes, 'write')}, {checked}"
     yield "Tool calls", f"{figures.tool_calls:,}, {checked}"
     if figures.awaited_verdicts:
         yield "Awaited", wording.count(figures.awaited_verdicts, "verdict")

@@ -26,7 +26,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
         "source",
         nargs="*",
         metavar="FILE | -- COMMAND",
-        help="tools as JSON in OpenAI's, Anthropic's or MCP's form (- for standard input), "
+        help="tools as JSON in MCP's form or a model provider's (- for standard input), "
         "or the command that starts an MCP server",
     )
     servers.add_url_options(command)

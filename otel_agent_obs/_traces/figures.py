@@ -51,6 +51,7 @@ class Figures:
     cost_usd: float | None
     unpriced_model_calls: int
     tool_calls: int
+    writes: int
     checked_tool_calls: int
     checked_share: float | None
     verdicts: dict[str, int]
@@ -115,6 +116,7 @@ class Tally:
         tool.counts["calls"] += 1
         tool.counts["checked"] += step.checked and step.is_write
         tool.counts["errors"] += outcome_of(step.span) == "error"
+        tool.counts["writes"] += step.is_write
         tool.counts["reads"] += step.read_only
         if step.duration is not None:
             tool.latencies.append(step.duration / 1e6)
@@ -122,7 +124,7 @@ class Tally:
     def figures(self) -> Figures:
         counts, usage = self._counts, self._usage
         calls = _sum(tool.counts for tool in self._tools.values())
-        writes = calls["calls"] - calls["reads"]
+        writes = calls["writes"]
         return Figures(
             traces=counts["traces"],
             runs=len(self._sizes),
@@ -135,6 +137,7 @@ class Tally:
             cost_usd=None if usage.cost is None else round(usage.cost, 10),
             unpriced_model_calls=counts["unpriced"],
             tool_calls=calls["calls"],
+            writes=writes,
             checked_tool_calls=calls["checked"],
             checked_share=calls["checked"] / writes if writes else None,
             verdicts=_with_zeros(names.GLYPHS, _sum(self._verdicts.values())),

@@ -68,12 +68,12 @@ class Step:
 
     @property
     def is_write(self) -> bool:
-        """A tool is taken to write unless it is declared read-only."""
-        return self.tool is not None and not self.tool.read_only
+        """A call is taken to write unless it is declared read-only, or was paused or denied."""
+        return self.tool is not None and self.tool.needs_check
 
     @property
     def unchecked(self) -> bool:
-        return self.tool is not None and self.tool.needs_check and not self.checked
+        return self.is_write and not self.checked
 
     @property
     def unpriced(self) -> bool:
@@ -134,7 +134,7 @@ class Trace:
 
 def _checked_after_its_end(step: Step) -> bool:
     """Such a call has no record of its verdict, and the run has counted it as unchecked."""
-    if not (step.tool and step.tool.needs_check and step.checked):
+    if not (step.is_write and step.checked):
         return False
     counts = (names.VERDICT_COUNTS[key] for key in (*names.GLYPHS, *names.FINDINGS))
     return step.span.text(names.VERDICT, *counts) is None

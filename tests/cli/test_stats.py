@@ -3,7 +3,7 @@
 import json
 
 from tests.support.command import run_on, stats_of
-from tests.support.trace_files import AGENT, TOOL, model, otlp, refund_run, span
+from tests.support.trace_files import AGENT, TOOL, checked_call, model, otlp, refund_run, span
 
 COUNTS = {"observed": 1, "needs_evidence": 1, "not_observed": 0, "blocked": 0}
 FIVE_MS = {"median": 5.0, "p95": 5.0, "max": 5.0}
@@ -35,6 +35,7 @@ def test_json_has_every_figure(tmp_path):
         "cost_usd": 0.002,
         "unpriced_model_calls": 1,
         "tool_calls": 3,
+        "writes": 3,
         "checked_tool_calls": 2,
         "checked_share": 2 / 3,
         "verdicts": COUNTS,
@@ -78,6 +79,17 @@ def test_the_share_of_checked_calls_is_a_share_of_writes(tmp_path):
     spans = [*refund_run(), *(span(n, 1, "execute_tool get", read) for n in (8, 9))]
     assert stats_of(tmp_path, spans)["checked_share"] == 2 / 3
     assert "5, 2 read-only; of 3 writes, 2 checked (67%)" in run_on(tmp_path, spans, "stats").out
+
+
+def test_a_call_that_was_paused_or_denied_is_no_write(tmp_path):
+    paused, denied = (TOOL | {"agent_obs.outcome": outcome} for outcome in ("paused", "denied"))
+    spans = [
+        span(1, None, "execute_tool refund", paused),
+        *checked_call(2, 1, "observed"),
+        span(4, None, "execute_tool refund", denied),
+    ]
+    shown = run_on(tmp_path, spans, "stats").out
+    assert "3, 2 paused or denied; of 1 write, 1 checked (100%)" in shown
 
 
 def groups(tmp_path, content, attribute):

@@ -32,6 +32,16 @@ SAVED = {
     "an Anthropic request": {
         "tools": [*ANTHROPIC, {"type": "web_search_20250305", "name": "web_search"}]
     },
+    "a Gemini request": {"tools": [{"googleSearch": {}}, {"functionDeclarations": PLAIN}]},
+    "a tool of Gemini's SDK": {"function_declarations": PLAIN, "google_search": None},
+    "a Bedrock request": {
+        "toolConfig": {
+            "tools": [
+                {"toolSpec": {"name": t["name"], "inputSchema": {"json": t["parameters"]}}}
+                for t in PLAIN
+            ]
+        }
+    },
     "a namespace": [{"type": "namespace", "name": "shop", "tools": PLAIN}],
     "another word for the schema": [
         {"name": t["name"], "parameters_json_schema": t["parameters"]} for t in PLAIN

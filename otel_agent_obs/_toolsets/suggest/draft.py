@@ -25,9 +25,9 @@ def missing(error):
     text = f"{type(error).__name__} {error}".lower()
     if re.search(r"\benotfound|such host|(host|session|method|tool) not found", text):
         return False  # The read did not get through.
-    phrases = r"not.?found|no such|(not|n't).?exist|no \w+ found|enoent|keyerror"
+    said = r"not.?found|no such|(not|n't).?exist|(not|n't|unable to) find|no \w+ found"
     named = rf"\b(no|unknown) ({'|'.join(THINGS)})(:|\.?$| with | named | \S*[\d'])"
-    return bool(re.search(f"{phrases}|{named}", text))
+    return bool(re.search(f"{said}|{named}|enoent|keyerror|lookuperror", text))
 '''
 _DECLINED = '''
 def declined(result):

@@ -1,4 +1,4 @@
-"""Reads tools in OpenAI's, Anthropic's or MCP's form, alone or inside a request or reply."""
+"""Reads tools in the form of MCP or of a model's provider, alone or inside a request or reply."""
 
 import json
 import re
@@ -8,7 +8,8 @@ from typing import Any
 
 # `inputSchema`, `input_schema` and `parameters`, or a library's own word for them.
 _SCHEMA_KEY = re.compile(r"(input|args)_?schema|parameters(_?json_?schema)?", re.IGNORECASE)
-_WRAPPER_KEYS = ("tools", "functions", "result", "body")
+_GROUP_KEYS = ("tools", "functionDeclarations", "function_declarations")
+_WRAPPER_KEYS = (*_GROUP_KEYS, "functions", "result", "body", "config", "toolConfig")
 
 
 class BadListing(Exception):
@@ -55,10 +56,8 @@ def tools_of(document: Any) -> list[Tool]:
 
 
 def _entries(document: Any) -> list[Any]:
-    if isinstance(document, list):  # OpenAI's namespaces hold tools of their own.
-        return [
-            tool for entry in document for tool in _array(_object(entry).get("tools")) or [entry]
-        ]
+    if isinstance(document, list):
+        return [tool for entry in document for tool in _members(entry)]
     if isinstance(document, dict):
         if document.get("nextCursor"):
             raise BadListing("it is only the first page of the tools; name the server instead")
@@ -70,6 +69,16 @@ def _entries(document: Any) -> list[Any]:
         if "error" in document:
             raise BadListing("it is a server's error reply, and lists no tools")
     raise BadListing('expected a list of tools, or an object with one under "tools"')
+
+
+def _members(entry: Any) -> list[Any]:
+    """OpenAI's namespaces and Gemini's entries hold tools of their own."""
+    fields = _object(entry)
+    is_envelope = fields and all(isinstance(value, dict | None) for value in fields.values())
+    if is_envelope and not any(map(_SCHEMA_KEY.fullmatch, fields)):
+        # Bedrock's `{"toolSpec": ...}`, or a tool that the provider runs: `{"googleSearch": {}}`.
+        return [fields[key] for key in ("toolSpec", "function") if fields.get(key)]
+    return next(filter(None, (_array(fields.get(key)) for key in _GROUP_KEYS)), [entry])
 
 
 def _tool(entry: Any, number: int) -> Tool | None:
@@ -101,6 +110,7 @@ def _read_only(annotations: Mapping[str, Any]) -> bool | None:
 
 
 def _parameters(schema: Mapping[str, Any]) -> tuple[Parameter, ...]:
+    schema = _object(schema.get("json")) or schema  # as Bedrock wraps it
     parts = [schema, *map(_object, _array(schema.get("allOf")))]
     parts += [_referred(part.get("$ref"), schema) for part in parts]
     required = [n for part in parts for n in _array(part.get("required")) if isinstance(n, str)]
@@ -127,7 +137,8 @@ def _types(schema: Any) -> frozenset[str]:
     options = [schema, *_array(schema.get("anyOf")), *_array(schema.get("oneOf"))]
     declared = (_object(option).get("type") for option in options)
     listed = (kind for kinds in declared for kind in _array(kinds) or [kinds])
-    return frozenset(kind for kind in listed if isinstance(kind, str))
+    null = ["null"] if schema.get("nullable") is True else []
+    return frozenset(kind.lower() for kind in (*listed, *null) if isinstance(kind, str))
 
 
 def _object(value: Any) -> Mapping[str, Any]:

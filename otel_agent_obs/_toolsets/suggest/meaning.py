@@ -149,6 +149,8 @@ def _named_act(tool: Tool, verb: str, name: list[str]) -> Act:
         return Act.UNKNOWN if act in READS else act
     if verb == "check" and name[name.index(verb) + 1 :][:1] in (["in"], ["out"], ["off"]):
         return Act.CHANGE
+    if verb == "transfer" and f"{name[-1]}id" in ("".join(words(p.name)) for p in tool.parameters):
+        return Act.CHANGE  # `transfer_employee(employee_id)` leaves no record of a transfer.
     if verb == "assign" and name[-1] in english.ASSIGNED:
         return Act.ADD
     is_unclear = (

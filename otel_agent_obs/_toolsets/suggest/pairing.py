@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from otel_agent_obs._toolsets.suggest import vocabulary as english
-from otel_agent_obs._toolsets.suggest.filling import Fill, fills, is_destination
+from otel_agent_obs._toolsets.suggest.filling import Fill, fills, is_destination, is_origin
 from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, nouns_of
 from otel_agent_obs._toolsets.suggest.vocabulary import Act, stem, words
 
@@ -200,6 +200,8 @@ def _unused_ids(pair: Pair) -> list[str]:
 def _shows_owner(pair: Pair) -> bool:
     """Whether the read is of a record that what the write names is probably a part of."""
     write, read = pair.write, pair.read
+    if write.act is Act.ISSUE and pair.is_single and any(map(is_origin, pair.sources)):
+        return write.head == stem("money")  # It leaves the account that it is sent from.
     if write.act in _MAKING or write.head in english.KEPT_APART:
         return False
     is_named, others = read.head in write.nouns, _nouns_in(_unused_ids(pair))

@@ -46,14 +46,14 @@ _VERBS = {
         downgrade promote demote escalate pay void freeze block ban mute pin star label tag flag
         snooze extend renew ship fulfill finalize configure scale resize stage revert borrow
         lend discontinue retire expire rotate hold sign dispatch deliver admit discharge
-        prioritize postpone waive withhold correct amend""",
+        prioritize postpone waive withhold correct amend onboard offboard relocate""",
     Act.MOVE: "move copy duplicate clone fork",
     Act.ADJUST: """refund deposit withdraw increment decrement increase decrease adjust charge
         credit debit restock redeem""",
     Act.ADD: "add append attach apply link grant invite subscribe follow join enroll",
     Act.REMOVE: """remove detach revoke leave kick unlink unassign unshare unsubscribe unfollow
         unenroll unlabel untag""",
-    Act.DELETE: "delete destroy drop erase purge uninstall",
+    Act.DELETE: "delete del rm destroy drop erase purge uninstall",
     Act.RUN: """run execute exec invoke trigger restart resend deploy sync push pull export
         download print generate click navigate""",
 }

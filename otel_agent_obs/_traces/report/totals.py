@@ -39,8 +39,8 @@ class Totals:
             observed=sum(verdict.status == "observed" for verdict in trace.verdicts),
             awaited=sum(verdict.awaited for verdict in trace.verdicts),
             calls=len(calls),
-            checked=sum(call.checked for call in calls),
-            to_check=sum(call.checked or call.unchecked for call in calls),
+            checked=sum(call.checked and call.is_write for call in calls),
+            to_check=sum(call.is_write for call in calls),
             unpriced=trace.unpriced_calls,
         )
         self._usage += trace.usage
