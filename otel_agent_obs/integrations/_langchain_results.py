@@ -49,6 +49,14 @@ def comparable(output: Any) -> Any:
     return _result(output, None, output, False) if is_text_blocks(output) else output
 
 
+def error_result(error: Exception) -> ToolResult:
+    """The MCP error result for which LangChain's adapter raised. Any other error is raised on."""
+    is_adapters = type(error).__module__.startswith(("langchain.mcp.", "langchain_mcp_adapters."))
+    if not is_adapters or error.__cause__:  # With a cause, the reply was lost.
+        raise error
+    return ToolResult(str(error), error, is_error=True)
+
+
 def _result(content: Any, artifact: Any, original: Any, is_error: bool) -> ToolResult:
     # Where LangChain's adapter for MCP puts a structured result.
     structured = artifact.get("structured_content") if isinstance(artifact, dict) else None

@@ -23,11 +23,16 @@ from otel_agent_obs.integrations._needs import needs
 with needs("langchain"):
     from langchain.agents.middleware import AgentMiddleware
     from langchain_core.messages import ToolCall, ToolMessage
-    from langchain_core.tools import BaseTool
+    from langchain_core.tools import BaseTool, ToolException
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import Command
 
-    from otel_agent_obs.integrations._langchain_results import comparable, read_request, value_read
+    from otel_agent_obs.integrations._langchain_results import (
+        comparable,
+        error_result,
+        read_request,
+        value_read,
+    )
 
 __all__ = ["middleware"]
 
@@ -102,14 +107,20 @@ class _Call:
 
     async def achecked(self, arguments: Arguments, act: Act, span: Span | None = None) -> Any:
         async def action(allowed: Arguments) -> Any:
-            return comparable(await act(allowed))
+            try:
+                return comparable(await act(allowed))
+            except ToolException as error:
+                return error_result(error)
 
         plan = self._checks._plan(self._name)
         self._dispatch = Dispatch(plan, arguments, self._aread, span=span, call_id=self._id)
         try:
-            return await self._dispatch.acall(action)
+            result = await self._dispatch.acall(action)
         except OBJECTIONS as objection:
             return self._message(objection, "error")
+        if isinstance(result, ToolException):
+            raise result
+        return result
 
     def through_handler(self, arguments: Arguments) -> Any:
         call: ToolCall = {**self._request.tool_call, "args": arguments}

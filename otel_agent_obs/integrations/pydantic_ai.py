@@ -9,7 +9,7 @@ from otel_agent_obs._checks.core import Unverified
 from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
 from otel_agent_obs._toolsets.reads import find_tool
-from otel_agent_obs._toolsets.results import with_note
+from otel_agent_obs._toolsets.results import ToolResult, as_text, with_note
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
 from otel_agent_obs.integrations._needs import needs
 
@@ -60,15 +60,23 @@ class CheckToolCalls(AbstractCapability[Any]):
         handler: Callable[[Arguments], Awaitable[Any]],
     ) -> Any:
         failure: ToolRetryError | ToolFailedError | None = None
+        # An MCP toolset gives each tool these, and they survive renaming and prefixes.
+        is_mcp = {"meta", "annotations"} <= (tool_def.metadata or {}).keys()
 
         async def act(arguments: Arguments) -> Any:
             nonlocal failure
             try:
-                return await handler(arguments)
+                result = await handler(arguments)
             except (ToolRetryError, ToolFailedError) as error:
                 failure = error
+            else:
+                structured = result if isinstance(result, dict) else None
+                return ToolResult(as_text(result), result, False, structured) if is_mcp else result
             # `declined=` and `no_effect=` name what the tool raised, not the framework's wrapper.
-            raise failure.__cause__ or failure
+            raised = failure.__cause__ or failure
+            if is_mcp and raised.__cause__ is None:  # With a cause, it is a protocol error.
+                return ToolResult(str(raised), failure, is_error=True)
+            raise raised
 
         plan = self.checks._plan(call.tool_name)
         dispatch = Dispatch(plan, args, partial(_read, ctx), call_id=call.tool_call_id)
@@ -81,12 +89,12 @@ class CheckToolCalls(AbstractCapability[Any]):
         except Exception:
             if failure is None:
                 raise
-            part = (
-                failure.tool_retry if isinstance(failure, ToolRetryError) else failure.tool_failed
-            )
+            result = failure
+        if isinstance(result, ToolRetryError | ToolFailedError):
+            part = result.tool_retry if isinstance(result, ToolRetryError) else result.tool_failed
             if isinstance(part.content, str):
                 part.content = with_note(part.content, dispatch.note)
-            raise failure from failure.__cause__
+            raise result from result.__cause__
         if dispatch.note and isinstance(result, ToolReturn):
             return replace(result, return_value=with_note(result.return_value, dispatch.note))
         return with_note(result, dispatch.note)

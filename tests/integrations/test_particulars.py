@@ -8,7 +8,7 @@ from typing import Annotated
 import agents
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import BaseTool, InjectedToolCallId, Tool, tool
+from langchain_core.tools import BaseTool, InjectedToolCallId, Tool, ToolException, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode
 from langgraph.types import Command
@@ -40,6 +40,24 @@ def through_tool_node(tool, checks, arguments, **options):
 
 
 class TestLangChain:
+    @pytest.mark.parametrize(
+        ("module", "cause", "verdicts"),
+        [
+            ("langchain.mcp.tools", None, []),
+            ("langchain.mcp.tools", ConnectionError(), ["blocked"]),
+            ("shop", None, ["blocked"]),
+        ],
+    )
+    def test_the_mcp_adapters_exception_may_be_an_error_result(self, module, cause, verdicts):
+        async def pay() -> str:
+            """Pay."""
+            raise type("Refused", (ToolException,), {"__module__": module})("No.") from cause
+
+        handled = tool(pay).model_copy(update={"handle_tool_error": True})
+        check = obs.check("paid", read=lambda: 0, expect=1, declined=lambda result: result.is_error)
+        checks = obs.ToolChecks({"pay": check})
+        assert play(LangGraph, [handled], checks, ("pay", {})) == (["No."], verdicts)
+
     def test_a_read_gets_injected_state_and_keeps_its_types(self, transparent):
         balance = {"cents": Decimal(1)}
 
@@ -166,6 +184,26 @@ class TestPydanticAI:
         (read,), verdicts = play(PydanticAI, [self.pay], checks, ("pay", {}))
         assert verdicts == ["blocked"]
         assert read.startswith("The card has expired.\n\n")
+
+    def test_an_mcp_toolsets_answers_are_judged_as_mcp_results(self):
+        def pay(card: str) -> dict:
+            """Raises as `MCPToolset` does for an error result, and for a protocol error."""
+            if card == "good":
+                return {"paid": True}
+            raise ModelRetry("No.") from (None if card == "expired" else ConnectionError())
+
+        tool = PydanticAI.as_object(pay, metadata={"meta": None, "annotations": None})
+        check = obs.check("paid", read=lambda: 0, expect=1, declined=lambda result: result.is_error)
+        checks = obs.ToolChecks({"pay": check})
+        found = [play(PydanticAI, [tool], checks, ("pay", {"card": c})) for c in CARDS]
+        assert found == list(CARDS.values())
+
+
+CARDS = {
+    "good": ([{"paid": True}], ["needs_evidence"]),
+    "expired": (["No."], []),
+    "lost": (["No."], ["blocked"]),
+}
 
 
 class Receipt(BaseModel):

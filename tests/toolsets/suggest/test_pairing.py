@@ -23,6 +23,15 @@ SETS = {
         list_rooms() get_room_bookings(room_id) book_room(room_id, date)""",
         {"book_room": "get_room_bookings(room_id)"},
     ),
+    "transfers": (
+        """get_account(account_id) transfer_funds(from_account_id, to_account_id, amount:number)
+        get_employee(employee_id) transfer_employee(employee_id, team) kv_get(key) kv_del(key)""",
+        {
+            "transfer_funds": "get_account(account_id=from_account_id)",
+            "transfer_employee": "get_employee(employee_id)",
+            "kv_del": "kv_get(key)",
+        },
+    ),
     "camel case": (
         """getTicket(ticketId) listTickets(status?) createTicket(title) resetPassword(userId)
         updateTicket(ticketId, status?) addComment(ticketId, body) listComments(ticketId)
