@@ -11,11 +11,14 @@ from otel_agent_obs._scopes.engine import Call, move_to
 from otel_agent_obs._scopes.foreign import Classes, is_one_of
 
 _RESPONSES: Classes = {
-    "Response": ("starlette", "werkzeug", "litestar"),
+    "Response": ("starlette", "werkzeug", "litestar", "aiohttp"),
+    "ResponseStream": ("sanic",),
     "StreamingHttpResponse": ("django",),
 }
 # Where a body is kept: by Starlette and FastAPI, by Flask and Quart, by Django, and by Litestar.
 _BODIES = ("body_iterator", "response", "_iterator", "iterator")
+# Where a function that writes the body is kept: by Sanic, and by sse-starlette.
+_WRITERS = ("streaming_fn", "data_sender_callable")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -23,21 +26,24 @@ def is_response(cls: type) -> bool:
     return is_one_of(cls, _RESPONSES)
 
 
-def streamed_body(response: Any) -> str | None:
-    """The name of the attribute that holds the body, if code has yet to run to produce it."""
+def streamed_body(response: Any) -> tuple[Any, str] | None:
+    """The object and attribute that hold the body, if code has yet to run to produce it."""
     # A server knows a file's body by its type, and sends it without reading it through Python.
     if getattr(response, "direct_passthrough", None) or getattr(response, "file_to_stream", None):
         return None
-    return next((name for name in _BODIES if _is_lazy(getattr(response, name, None))), None)
+    places = [(response, name) for name in _BODIES]
+    places.append((getattr(response, "_body", None), "_iter"))  # aiohttp's
+    return next((place for place in places if _is_lazy(getattr(*place, None))), None)
 
 
-def follow_body(response: Any, name: str, reading: streams.Reading) -> None:
-    body = getattr(response, name)
+def follow_body(response: Any, place: tuple[Any, str], reading: streams.Reading) -> None:
+    holder, name = place
+    body = getattr(holder, name)
     if name == "body_iterator":
         _follow_starlette_body(response, body, reading)
         return
     body = reading.follow(body() if _is_generator_function(body) else body)
-    setattr(response, name, body)
+    setattr(holder, name, body)
     # Django has noted the bare body's `close` already, which would run outside the call.
     if hasattr(response, "_resource_closers"):
         response._resource_closers.insert(0, getattr(body, "close", reading.leave))
@@ -88,13 +94,16 @@ def _is_generator_function(body: object) -> bool:
 
 
 def bind_background(response: Any, call: Call) -> None:
-    """Bind the tasks that a response carries."""
+    """Bind the functions that a response carries."""
+    places = [(response, name) for name in _WRITERS if getattr(response, name, None)]
     if background := getattr(response, "background", None):
+        tasks = getattr(background, "tasks", [background])
+        places += [(task, "func" if hasattr(task, "func") else "fn") for task in tasks]
+    if places:
         left = move_to(call.place)
         try:
-            for task in getattr(background, "tasks", [background]):
-                name = "func" if hasattr(task, "func") else "fn"
-                setattr(task, name, Bound(getattr(task, name), surroundings()))
+            for holder, name in places:
+                setattr(holder, name, Bound(getattr(holder, name), surroundings()))
         finally:
             move_to(left)
 

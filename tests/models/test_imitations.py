@@ -127,3 +127,42 @@ def test_with_no_client_to_go_by_the_models_name_tells_the_provider(model, provi
     with pytest.raises(TimeoutError), obs.model(model):
         raise TimeoutError
     assert summary.one().attributes.get("gen_ai.provider.name") == provider
+
+
+USAGE = {"prompt_tokens": 7, "completion_tokens": 2}
+STREAMS = {
+    "Moonshot": [
+        {"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop", "usage": USAGE}]}
+    ],
+    "Mistral": [{"data": chunk(content="ok")}, {"data": chunk("stop") | {"usage": USAGE}}],
+    "speech": [chunk(audio={"transcript": "ok"}), chunk("stop") | {"usage": USAGE}],
+    "text completions": [
+        {"object": "text_completion", "choices": [{"text": "o"}]},
+        {"choices": [{"text": "k", "finish_reason": "stop"}], "usage": USAGE},
+    ],
+}
+
+
+@pytest.mark.parametrize("chunks", STREAMS.values(), ids=STREAMS)
+def test_a_stream_in_another_layout_keeps_its_text_and_usage(chunks, transparent):
+    list(obs.model(lambda: iter(chunks))())
+    [message] = transparent.content("chat", "gen_ai.output.messages")
+    assert message["parts"] == [{"type": "text", "content": "ok"}]
+    assert transparent.one().attributes["gen_ai.usage.input_tokens"] == 7
+
+
+CALL = {"content": None, "function_call": {"name": "f", "arguments": A}}
+
+
+@pytest.mark.parametrize("canned", [whole(**CALL), [chunk("stop", **CALL)]], ids=type)
+def test_a_call_in_the_older_form_is_kept(canned, answer, transparent):
+    answer(canned)
+    [message] = transparent.content("chat", "gen_ai.output.messages")
+    assert [(part["name"], part["arguments"]) for part in message["parts"]] == [("f", {"n": 1})]
+
+
+@pytest.mark.parametrize(
+    ("canned", "code"), [(whole("abort"), "abort"), ({"base_resp": {"status_code": 1008}}, "1008")]
+)
+def test_a_failure_in_a_servers_own_words_is_an_error(canned, code, answer):
+    assert answer(canned)["error.type"] == code

@@ -148,6 +148,8 @@ def failure_in(reply: Fields, *, recognised: bool) -> object:
     """
     if label(reply.get("object")) == "error" and "message" in reply:  # as vLLM has it
         return reply
+    if code := count(fields(reply.get("base_resp")).get("status_code")):  # as MiniMax has it
+        return {"code": code}
     error = reply.get("error")
     if not (label(error) or any(item is not None for item in fields(error).values())):
         return None

@@ -22,7 +22,7 @@ def is_reply(reply: Fields) -> bool:
 
 def is_chunk(chunk: Fields) -> bool:
     chunk = _unwrapped(chunk)
-    return label(chunk.get("object")) == "chat.completion.chunk" or any(
+    return label(chunk.get("object")) in ("chat.completion.chunk", "text_completion") or any(
         "delta" in choice for choice in records(chunk.get("choices"))
     )
 
@@ -42,8 +42,11 @@ def read_chunk(chunk: Fields, facts: Facts, transcript: Transcript | None) -> No
         facts.choices.add(index)
         if choice.get("finish_reason") or choice.get("error"):
             _read_ending(choice, index, facts)
+        if usage := choice.get("usage"):  # as Moonshot has it
+            _read_totals({"usage": usage}, facts)
         if transcript:
-            _write(fields(choice.get("delta")), index, transcript)
+            delta = fields(choice.get("delta")) or {"content": choice.get("text")}
+            _write(delta, index, transcript)
 
 
 def output(reply: Fields, convert: Convert) -> list[Message]:
@@ -80,8 +83,8 @@ def part(block: Fields) -> Part | None:
 
 
 def _unwrapped(chunk: Fields) -> Fields:
-    """`chat.completions.stream()` gives each chunk inside an event."""
-    return fields(chunk["chunk"]) if "chunk" in chunk else chunk
+    """`chat.completions.stream()` gives each chunk inside an event, as Mistral does."""
+    return chunk if "choices" in chunk else fields(chunk.get("chunk") or chunk.get("data")) or chunk
 
 
 def _read_totals(reply: Fields, facts: Facts) -> None:
@@ -115,8 +118,8 @@ def _read_ending(choice: Fields, index: int, facts: Facts) -> None:
 def _write(delta: Fields, choice: int, transcript: Transcript) -> None:
     if thought := _thought(delta):
         transcript.write(choice, (None, "reasoning"), "reasoning", thought)
-    transcript.write_content(choice, None, delta.get("content") or delta.get("refusal"))
-    for call in records(delta.get("tool_calls")):
+    transcript.write_content(choice, None, _said(delta))
+    for call in _calls(delta):
         name, arguments = _named(call)
         transcript.write_call(choice, call.get("index"), call.get("id"), name, arguments)
 
@@ -125,9 +128,18 @@ def parts_of(item: Fields, convert: Convert) -> list[Part]:
     thought = _thought(item)
     return [
         *([parts.reasoning(thought)] if thought else []),
-        *parts.of_content(item.get("content") or item.get("refusal"), convert),
-        *map(tool_call, records(item.get("tool_calls"))),
+        *parts.of_content(_said(item), convert),
+        *map(tool_call, _calls(item)),
     ]
+
+
+def _said(item: Fields) -> object:
+    return item.get("content") or item.get("refusal") or fields(item.get("audio")).get("transcript")
+
+
+def _calls(item: Fields) -> list[Fields]:
+    older = item.get("function_call")
+    return records(item.get("tool_calls")) or ([{"function": older}] if older else [])
 
 
 def tool_call(call: Fields) -> Part:

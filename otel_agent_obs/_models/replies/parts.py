@@ -21,7 +21,7 @@ _FINISH_REASONS = {
     **dict.fromkeys(["guardrail_intervened", "content_filtered"], "content_filter"),
     **dict.fromkeys(["malformed_function_call", "malformed_response"], "error"),
     **dict.fromkeys(["malformed_model_output", "malformed_tool_use"], "error"),
-    **dict.fromkeys(["insufficient_system_resource", "network_error"], "error"),
+    **dict.fromkeys(["insufficient_system_resource", "network_error", "abort"], "error"),
 }
 
 
