@@ -128,7 +128,8 @@ def test_a_stream_left_early_ends_once_as_cancelled(how, server, summary):
         else:
             stream.itself = stream if how == "cycle" else None
             del stream
-            gc.collect()
+            if how == "cycle":
+                gc.collect()
         assert summary.names == ["chat claude-sonnet-4-6"]
         with obs.tool("next"):
             pass

@@ -18,7 +18,8 @@ from playwright.async_api import async_playwright
 from playwright.sync_api import sync_playwright
 
 VARIABLE = "OTEL_AGENT_OBS_TEST_CHROMIUM"
-NAMES = ["chromium", "chromium-browser", "google-chrome"]
+# The shell is Playwright's own choice. It opens a page in a third of the whole browser's time.
+NAMES = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
 ARGUMENTS = [
     "--disable-background-networking",
     "--disable-component-update",

@@ -40,7 +40,8 @@ def claims_in(
     for sentence in sentences(text):
         found = list(english.claims(sentence))
         if fits := [name for name in patterns if any(p.search(sentence) for p in patterns[name])]:
-            found = [((*fits, *tools), Said.DEED) for tools, _ in found or [((), None)]]
+            meant = [(*fits, *tools) for tools, _ in found] or [tuple(fits)]
+            found = [(tools, Said.DEED) for tools in meant]
         yield from (Claim(sentence, *each) for each in dict.fromkeys(found))
 
 
