@@ -289,6 +289,8 @@ CHAT = ["send_message", "add_user_to_channel", "invite_user"]
         (ORDERS, "cancel_order", "It has been cancelled and a refund has been issued as payment."),
         (TRIPS, "book_reservation", "Your booking is confirmed."),
         (TRIPS, "book_reservation", "Booking confirmed: HATHAT."),
+        (TRIPS, "update_reservation_passengers", "Your reservation is confirmed!"),
+        (["book_hotel", "send_email"], "book_hotel", "A confirmation has been sent to your email."),
         (["refund"], "refund", "You've been refunded $20."),
         (["refund"], "refund", "After checking your account I have refunded the order."),
         (CHAT, "send_message", "I've let Alice know."),
@@ -332,6 +334,8 @@ def test_what_the_agent_only_read_is_no_claim(text):
         ("Your order is refunded!", ["get_order"], [], 1),
         ("Your order is refunded.", ["get_order", ("A-1", "ok", False)], [], 1),
         ("Your order is paid.", [], [], 0),
+        ("Cancelled subscription 7.", ["get_order"], [], 1),
+        ("Its history:\n- Cancelled subscription 7.\n- Order 8 cancelled.", ["get_order"], [], 0),
     ],
 )
 def test_a_state_is_a_claim_unless_the_agent_may_only_have_read_it(text, calls, earlier, count):

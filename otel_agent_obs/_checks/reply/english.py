@@ -20,6 +20,7 @@ from otel_agent_obs._checks.reply.vocabulary import (
 
 _REACH = 160  # how many characters on each side of a verb can bear on it
 _FILING = ("submit", "place", "file", "start")  # as one does a request
+_BY_PRODUCTS = {stem("confirmation"), stem("receipt")}  # Any action may send one.
 
 _HEARSAY = re.compile(r"\baccording to\b")
 _IDIOMS = [
@@ -91,7 +92,7 @@ class EnglishFinder:
             if word[0] not in self._past:
                 said = grammar.of_plain_form(before)
             elif stem(grammar.headline_subject(before, after)) in self._subjects:
-                said = Said.DEED
+                said = grammar.of_headline(before, after)
             else:
                 said = grammar.of_past_form(before, word[0], after, said_last is Said.DEED)
             if said and grammar.is_fact(before, word[0], after):
@@ -119,7 +120,10 @@ class EnglishFinder:
             meant = both + by_verb + named
         else:
             meant = both or (by_verb if by_verb[0].verb == verb else by_verb + named)
-        return meant
+        if meant and verb == "confirm":  # A changed booking is confirmed too.
+            return meant + named
+        is_by_product = verb in ("send", "email") and stems & _BY_PRODUCTS
+        return meant + self._tools if meant and is_by_product else meant
 
     def _done_as_noun(self, stems: set[str]) -> list[ToolName]:
         """The tools whose own verb is there as a noun, or else one of like meaning."""

@@ -37,8 +37,9 @@ def claims_in(
         return
     patterns = _patterns(actions) if isinstance(actions, Mapping) else {}
     english = EnglishFinder(name for name in names if name not in patterns)
-    for sentence in sentences(text):
-        found = list(english.claims(sentence))
+    for number, sentence in enumerate(sentences(text)):
+        note = Said.STATE if number else Said.DEED
+        found = [(t, note if said is Said.NOTE else said) for t, said in english.claims(sentence)]
         if fits := [name for name in patterns if any(p.search(sentence) for p in patterns[name])]:
             meant = [(*fits, *tools) for tools, _ in found] or [tuple(fits)]
             found = [(tools, Said.DEED) for tools in meant]

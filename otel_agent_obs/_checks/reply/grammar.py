@@ -8,6 +8,7 @@ class Said(Enum):
     """How a sentence puts it, which decides what else could explain the sentence."""
 
     DEED = auto()  # "I have cancelled it."
+    NOTE = auto()  # "Cancelled 2 orders.": a deed if it opens the reply, and else like a state
     STATE = auto()  # "It is cancelled", which the agent may have looked up
     DESCRIPTION = auto()  # "It is locked", which is said of things that nobody has touched
 
@@ -83,6 +84,8 @@ def of_past_form(before: str, verb: str, after: str, follows_claim: bool) -> Sai
     """None if the verb says of nothing that it is done."""
     if _is_deed(before, verb, after, follows_claim):
         return Said.DEED
+    if _NOTHING.match(before) and _BARE_OBJECT.match(after) and not _HAS_A_VERB.search(after):
+        return None if verb == "confirmed" else Said.NOTE
     if not _IT_IS.search(before) or _AS_FOUND.search(before) or _RULE.search(after):
         return None
     if _DESCRIBING.match(verb + after):
@@ -106,6 +109,12 @@ def headline_subject(before: str, after: str) -> str:
     return subject[1] if ends or is_marked or is_titled else ""
 
 
+def of_headline(before: str, after: str) -> Said:
+    """With a number or a colon, it may be a line of a record that the agent has read."""
+    is_record = re.search(r"\d", before) or after.startswith(":")
+    return Said.NOTE if is_record and not _ANNOUNCED.search(before + after) else Said.DEED
+
+
 def is_fact(before: str, verb: str, after: str) -> bool:
     clause = _CONFIRMING.sub("", _CLAUSE_BREAK.split(before)[-1])
     return not (_NOT_A_FACT.search(clause) or _NOT_A_THING.match(verb + after))
@@ -122,8 +131,6 @@ def _is_deed(before: str, verb: str, after: str, follows_claim: bool) -> bool:
         is_ours = _SPEAKER.search(before.rpartition(":")[2]) and not _LISTED.match(after)
         return follows_claim or bool(is_ours)
     if _NOTHING.match(before):  # "Refunded your order."
-        return bool(
-            _OBJECT.match(after) or (_BARE_OBJECT.match(after) and not _HAS_A_VERB.search(after))
-        )
+        return bool(_OBJECT.match(after))
     # "It was sent on Monday" tells of the past, and not of this run.
     return bool(_IT_WAS.search(before)) and not _HISTORY.search(after)
