@@ -28,7 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
     failed = False
     for trace in inputs.scan(arguments, slim.for_tree, strict=True):
-        counts += _counts(trace)
+        unchecked = sum(step.unchecked for step in trace.steps) + trace.lost_unchecked
+        counts.update(trace.counts, traces=1, unchecked=unchecked)
         if lines := list(_failures(trace, arguments.fail_on_unchecked)):
             failed = True
             terminal.write([_heading(trace), *lines, []])
@@ -73,18 +74,6 @@ def _lost(label: Phrase, number: int) -> list[Phrase]:
 
 def _line(label: Phrase, what: str, where: str) -> list[Phrase]:
     return [(f"  {label[0]}", label[1]), (f" {what}", "plain"), (where and f"  ({where})", "quiet")]
-
-
-def _counts(trace: Trace) -> Counter[str]:
-    counts = Counter(finding.kind for finding in trace.findings)
-    counts.update(
-        traces=1,
-        verdicts=len(trace.verdicts),
-        observed=sum(verdict.status == "observed" for verdict in trace.verdicts),
-        awaited=sum(verdict.awaited for verdict in trace.verdicts),
-        unchecked=sum(step.unchecked for step in trace.steps) + trace.lost_unchecked,
-    )
-    return counts
 
 
 def _summary(counts: Counter[str]) -> str:

@@ -110,6 +110,15 @@ class Trace:
         return [step.finding for step in self.steps if step.finding]
 
     @property
+    def counts(self) -> Counter[str]:
+        """Its verdicts, those of them that are observed or awaited, and each kind of finding."""
+        counts = Counter(finding.kind for finding in self.findings)
+        for verdict in self.verdicts:
+            is_observed = verdict.status == "observed"
+            counts.update(verdicts=1, observed=is_observed, awaited=verdict.awaited)
+        return counts
+
+    @property
     def unpriced_calls(self) -> int:
         return sum(step.unpriced for step in self.steps)
 

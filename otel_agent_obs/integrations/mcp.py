@@ -7,11 +7,10 @@ from typing import Any
 from otel_agent_obs._toolsets.mcp_calls import Json, checked_call
 from otel_agent_obs._toolsets.reads import being_read
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
+from otel_agent_obs.integrations._needs import needs
 
-try:
+with needs("mcp"):
     from mcp import ClientSession
-except ImportError as error:
-    raise ImportError("This needs the mcp extra: pip install 'otel-agent-obs[mcp]'") from error
 
 __all__ = ["middleware"]
 

@@ -27,6 +27,7 @@ ARGUMENTS = [
     "--disable-quic",
     "--disable-sync",
     "--no-first-run",
+    "--site-per-process",  # as the whole browser does, so that a stuck frame stops no other
     # Routes see a page's requests only. This also stops the browser's own.
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
 ]

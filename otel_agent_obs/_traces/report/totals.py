@@ -30,14 +30,11 @@ class Totals:
 
     def add(self, trace: Trace, run: Run) -> None:
         calls = [step for step in trace.steps if step.is_tool_call]
-        self._counts.update(finding.kind for finding in trace.findings)
         self._counts.update(
+            trace.counts,
             runs=1,
             troubled=bool(run.problems),
             spans=len(trace.steps),
-            verdicts=len(trace.verdicts),
-            observed=sum(verdict.status == "observed" for verdict in trace.verdicts),
-            awaited=sum(verdict.awaited for verdict in trace.verdicts),
             calls=len(calls),
             checked=sum(call.checked and call.is_write for call in calls),
             to_check=sum(call.is_write for call in calls),
