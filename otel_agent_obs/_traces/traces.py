@@ -68,12 +68,12 @@ class Step:
 
     @property
     def is_write(self) -> bool:
-        """A tool is taken to write unless it is declared read-only."""
-        return self.tool is not None and not self.tool.read_only
+        """A call is taken to write unless it is declared read-only, or was paused or denied."""
+        return self.tool is not None and self.tool.needs_check
 
     @property
     def unchecked(self) -> bool:
-        return self.tool is not None and self.tool.needs_check and not self.checked
+        return self.is_write and not self.checked
 
     @property
     def unpriced(self) -> bool:
@@ -110,6 +110,15 @@ class Trace:
         return [step.finding for step in self.steps if step.finding]
 
     @property
+    def counts(self) -> Counter[str]:
+        """Its verdicts, those of them that are observed or awaited, and each kind of finding."""
+        counts = Counter(finding.kind for finding in self.findings)
+        for verdict in self.verdicts:
+            is_observed = verdict.status == "observed"
+            counts.update(verdicts=1, observed=is_observed, awaited=verdict.awaited)
+        return counts
+
+    @property
     def unpriced_calls(self) -> int:
         return sum(step.unpriced for step in self.steps)
 
@@ -134,7 +143,7 @@ class Trace:
 
 def _checked_after_its_end(step: Step) -> bool:
     """Such a call has no record of its verdict, and the run has counted it as unchecked."""
-    if not (step.tool and step.tool.needs_check and step.checked):
+    if not (step.is_write and step.checked):
         return False
     counts = (names.VERDICT_COUNTS[key] for key in (*names.GLYPHS, *names.FINDINGS))
     return step.span.text(names.VERDICT, *counts) is None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from otel_agent_obs._checks.reply.english import EnglishFinder
+from otel_agent_obs._checks.reply.grammar import Said
 from otel_agent_obs._checks.reply.sentences import sentences
 from otel_agent_obs._scopes.validation import require_text
 from otel_agent_obs._steps import not_awaitable
@@ -17,6 +18,7 @@ Find = Callable[..., Iterable[tuple[str, str | Iterable[str]]]]
 class Claim(NamedTuple):
     sentence: str
     tools: tuple[str, ...]  # those that it may mean, the likeliest first
+    said: Said = Said.DEED
 
 
 def tool_names(role: str, names: Iterable[str]) -> tuple[str, ...]:
@@ -26,19 +28,22 @@ def tool_names(role: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(require_text(f"a tool's name in {role}", name) for name in listed)
 
 
-def claims_in(text: str, actions: Actions, find: Find | None) -> Iterator[Claim]:
-    names = tool_names("actions", actions)
+def claims_in(
+    text: str, actions: Actions, names: tuple[str, ...], find: Find | None
+) -> Iterator[Claim]:
     if find is not None:
         given = actions if isinstance(actions, Collection) and names != (actions,) else list(names)
         yield from _checked(not_awaitable(find(text, given)), names)
         return
     patterns = _patterns(actions) if isinstance(actions, Mapping) else {}
     english = EnglishFinder(name for name in names if name not in patterns)
-    for sentence in sentences(text):
-        found = list(english.claims(sentence))
+    for number, sentence in enumerate(sentences(text)):
+        note = Said.STATE if number else Said.DEED
+        found = [(t, note if said is Said.NOTE else said) for t, said in english.claims(sentence)]
         if fits := [name for name in patterns if any(p.search(sentence) for p in patterns[name])]:
-            found = [(*fits, *tools) for tools in found] or [tuple(fits)]
-        yield from (Claim(sentence, tools) for tools in dict.fromkeys(found))
+            meant = [(*fits, *tools) for tools, _ in found] or [tuple(fits)]
+            found = [(tools, Said.DEED) for tools in meant]
+        yield from (Claim(sentence, *each) for each in dict.fromkeys(found))
 
 
 def _patterns(
