@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import logging
 import os
 
@@ -100,6 +101,10 @@ def gated(request):
         return lambda *args, **kwargs: asyncio.run(coroutine(*args, **kwargs))
 
     return lambda gate: functools.partial(decorator, gate)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would go through every framework that was imported.
 
 
 @pytest.hookimpl(wrapper=True)
