@@ -103,8 +103,15 @@ def gated(request):
     return lambda gate: functools.partial(decorator, gate)
 
 
-def pytest_collection_finish():
-    gc.freeze()  # Or each full collection would go through every framework that was imported.
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector the frameworks, which it would go through again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -174,7 +174,7 @@ def test_alarms_find_room_while_a_queue_full_of_ordinary_spans_is_being_sent(mon
             go_on.wait(30)
             return super().export(spans)
 
-    monkeypatch.setattr(Delivery.__init__, "__defaults__", (20_000,))
+    monkeypatch.setattr(Delivery.__init__, "__defaults__", (100_000,))
     monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
     sending, go_on, exporter = threading.Event(), threading.Event(), Slow()
     obs.configure("s", exporter=exporter)

@@ -2,18 +2,22 @@
 
 import os
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
+from tests.support import forks
 from tests.support.receivers import HttpReceiver, attributes
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-PAUSING = ["langgraph_agent", "pydantic_ai_agent", "openai_agents_agent"]
+# Each example that pauses, and the imports that would take most of every run.
+PAUSING = {
+    "langgraph_agent": ("langgraph.prebuilt", "openinference.instrumentation.langchain"),
+    "pydantic_ai_agent": ("pydantic_ai.models.function",),
+    "openai_agents_agent": ("agents.testing", "openinference.instrumentation.openai_agents"),
+}
 APOLOGY = "Reply: The refund of B-42 did not go through, so I opened a ticket."
 
 
@@ -26,12 +30,11 @@ def receiver():
 @pytest.fixture
 def run(receiver, tmp_path):
     def run(example, *arguments):
-        done = subprocess.run(
-            [sys.executable, EXAMPLES / f"{example}.py", *arguments],
+        done = forks.run(
+            EXAMPLES / f"{example}.py",
+            *arguments,
             env=os.environ | receiver.env | {"TMPDIR": str(tmp_path), "PYTHONUTF8": "1"},
-            capture_output=True,
-            encoding="utf-8",
-            timeout=120,
+            imports=PAUSING.get(example, ()),
         )
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout

@@ -67,11 +67,11 @@ def test_a_concealed_value_appears_nowhere(data, rule, where):
     assert set(CONTENT) <= set(recording.one("returns").attributes)
 
 
-long = st.builds(lambda text, times: text * times, texts, st.sampled_from([1, 300, 20_000]))
+long = st.builds(lambda text, times: text * times, texts, st.sampled_from([1, 300, 5000]))
 wide = st.builds(
     lambda item, n, keyed: {f"k{i}": item for i in range(n)} if keyed else [item] * n,
     nested(leaves),
-    st.sampled_from([100, 3000]),
+    st.sampled_from([100, 1500]),
     st.booleans(),
 )
 

@@ -21,15 +21,15 @@ _OURS = ("_cli", "_checks.check", "_export.configure", "_gate.gate", "_store.pos
 _LIMIT = 120
 
 
-def run(*command, env=None):
-    """`command` is a script or a module, and its arguments."""
-    return run_together([command], env)[0]
+def run(*command, env=None, imports=()):
+    """`command` is a script or a module, and its arguments. `imports` are slow ones of its own."""
+    return run_together([command], env, imports)[0]
 
 
-def run_together(commands, env=None):
+def run_together(commands, env=None, imports=()):
     with tempfile.TemporaryDirectory() as folder:
         jobs = {f"{folder}/{n}": list(map(str, command)) for n, command in enumerate(commands)}
-        server = _server()
+        server = _server(imports)
         print(json.dumps([jobs, dict(env or os.environ)]), file=server.stdin, flush=True)
         codes = json.loads(server.stdout.readline())
         return [
@@ -43,9 +43,10 @@ def _text(path):
 
 
 @functools.cache
-def _server():
+def _server(imports):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    server = subprocess.Popen([sys.executable, "-P", "-X", "utf8", __file__], text=True, **pipes)
+    command = [sys.executable, "-P", "-X", "utf8", __file__, *imports]
+    server = subprocess.Popen(command, text=True, **pipes)
     atexit.register(server.communicate)
     return server
 
@@ -54,6 +55,8 @@ def _serve():
     for name in _OURS:
         with suppress(ImportError):  # psycopg is an extra.
             import_module(f"otel_agent_obs.{name}")
+    for name in sys.argv[1:]:
+        import_module(name)
     gc.freeze()  # Or each fork would copy every page to collect its garbage.
     while line := sys.stdin.readline():
         jobs, env = json.loads(line)
@@ -69,8 +72,11 @@ def _become(command, to, env):
     os.environ.clear()
     os.environ.update(env)
     sys.argv = command
-    start = runpy.run_path if command[0].endswith(".py") else runpy.run_module
-    start(command[0], run_name="__main__")
+    if command[0].endswith(".py"):
+        sys.path.insert(0, os.path.dirname(command[0]))
+        runpy.run_path(command[0], run_name="__main__")
+    else:
+        runpy.run_module(command[0], run_name="__main__")
     sys.exit()
 
 
