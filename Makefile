@@ -5,6 +5,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 EXTRAS = browser,mcp,postgres,prices
+# One more than there are cores, since many tests wait for a server.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 CORE = tests/payload tests/assessment tests/scopes tests/checks
 
 # Without bytecode, each of the tests' many processes would compile all that it imports.
@@ -16,7 +18,7 @@ demo: $(VENV)/.package
 	@$(BIN)/otel-agent-obs demo $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 # Needs no framework and no outside program.
 test-core: $(VENV)/.core
