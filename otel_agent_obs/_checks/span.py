@@ -9,7 +9,7 @@ from opentelemetry.trace import Span, StatusCode
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import PREDICATE, finding_attributes, verdict_attributes
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
-from otel_agent_obs._assessment.records import Contract, Snapshot, Verdict
+from otel_agent_obs._assessment.records import SNAPSHOT_FIELDS, Contract, Snapshot, Verdict
 from otel_agent_obs._assessment.states import same
 from otel_agent_obs._assessment.values import State
 from otel_agent_obs._checks.expectation import Equals
@@ -29,8 +29,13 @@ _CONTRACT = {
 _PLAIN_FIELDS = ("source", "correlation_id", "evidence_status", "freshness", "effect_status")
 _EXPECTED = _names.ACTION + "expected_state"
 _TARGET = _names.ACTION + "target"
-_READ_TARGET = _names.SNAPSHOT + "target"
-_FINGERPRINT = _names.SNAPSHOT + "fingerprint"
+_CORRELATION_ID = _names.ACTION + "correlation_id"
+_KEYS = {name: _names.SNAPSHOT + name for name in SNAPSHOT_FIELDS}
+_READ_TARGET, _FINGERPRINT, _STATUS = (
+    _KEYS["target"],
+    _KEYS["fingerprint"],
+    _KEYS["evidence_status"],
+)
 
 
 def write_span(conclusion: Conclusion) -> Span:
@@ -57,7 +62,7 @@ def write_span(conclusion: Conclusion) -> Span:
 
 
 def write_claim_span(verdict: Verdict) -> Span:
-    facts = {_names.CHECK: verdict.check, _names.ACTION + "correlation_id": verdict.correlation_id}
+    facts = {_names.CHECK: verdict.check, _CORRELATION_ID: verdict.correlation_id}
     title = _names.observation_name(verdict.status, str(verdict.check))
     call = _ObservationCall(title, facts | verdict_attributes(verdict), enclosing_policy())
     call.inherit_masks()
@@ -106,7 +111,7 @@ class _ObservationCall(Call):
         if check.spec.known is not None:
             self.attributes[_names.CONTRACT + "known_states"] = tuple(sorted(known))
         if reading.state:
-            digest = self._state(_names.SNAPSHOT + "state", reading.state, known)
+            digest = self._state(_KEYS["state"], reading.state, known)
             if not reading.snapshot:
                 self.attributes[_FINGERPRINT] = digest
         if isinstance(check.expectation, Equals):
@@ -167,25 +172,24 @@ def _by_name(mismatch: Mismatch) -> dict[str, Any]:
 def _evidence(conclusion: Conclusion) -> dict[str, Any]:
     """The fields of the reading's snapshot that are fit for every view."""
     reading, correlation_id = conclusion.reading, conclusion.outcome.correlation_id
-    fields: dict[str, Any] = {"correlation_id": correlation_id}
+    fields: dict[str, Any] = {_KEYS["correlation_id"]: correlation_id}
     if reading.snapshot:
         fields = _plain_fields(reading.snapshot)
     elif reading.taken is not None:
-        fields["source"], fields["freshness"] = conclusion.check.spec.source, "fresh"
-        fields["observed_at"] = datetime.fromtimestamp(reading.taken, UTC).isoformat()
+        fields[_KEYS["source"]], fields[_KEYS["freshness"]] = conclusion.check.spec.source, "fresh"
+        fields[_KEYS["observed_at"]] = datetime.fromtimestamp(reading.taken, UTC).isoformat()
         if reading.state:
-            fields["evidence_status"] = "observed"
-    if reading.reason == UNCONFIRMED and fields.get("evidence_status") == "observed":
-        fields["evidence_status"] = "unconfirmed"
+            fields[_STATUS] = "observed"
+    if reading.reason == UNCONFIRMED and fields.get(_STATUS) == "observed":
+        fields[_STATUS] = "unconfirmed"
     if reading.reason == EFFECT_UNKNOWN:
-        fields["effect_status"] = "unknown"
-    attributes = {_names.SNAPSHOT + name: value for name, value in fields.items()}
-    attributes[_names.ACTION + "correlation_id"] = correlation_id
-    return attributes
+        fields[_KEYS["effect_status"]] = "unknown"
+    fields[_CORRELATION_ID] = correlation_id
+    return fields
 
 
 def _plain_fields(snapshot: Snapshot) -> dict[str, str]:
     taken = snapshot.observed_at
     fields = {name: getattr(snapshot, name) for name in _PLAIN_FIELDS}
     fields["observed_at"] = taken.isoformat() if isinstance(taken, datetime) else taken
-    return {name: str(value) for name, value in fields.items() if value is not None}
+    return {_KEYS[name]: str(value) for name, value in fields.items() if value is not None}

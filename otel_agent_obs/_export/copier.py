@@ -89,4 +89,4 @@ def _shown_scope(scope: InstrumentationScope) -> InstrumentationScope:
 
 
 def fitted_name(name: str) -> str:
-    return name if len(name) < _NAME_BYTES and name.isascii() else cut_text(name, _NAME_BYTES)
+    return well_formed(name) if 4 * len(name) < _NAME_BYTES else cut_text(name, _NAME_BYTES)
