@@ -51,9 +51,9 @@ def test_a_later_run_appends_even_after_half_a_line(tmp_path):
     with path.open("a") as file:
         file.write('{"resourceSp')
     hosts.run(tmp_path, "obs.configure('s', file='t.jsonl'); spans('b', 2)")
-    first, torn, second = path.read_text().splitlines()
-    assert torn == '{"resourceSp'
-    assert [span["name"] for span in spans_of([first, second])] == names("a", 2) + names("b", 2)
+    before, after = path.read_text().split('\n{"resourceSp\n')
+    assert [span["name"] for span in spans_of(before.splitlines())] == names("a", 2)
+    assert [span["name"] for span in spans_of(after.splitlines())] == names("b", 2)
 
 
 def test_forked_writers_do_not_mix_their_lines(tmp_path):
