@@ -167,7 +167,9 @@ def main() -> None:
     parser.add_argument("--pages", type=int, default=7, help="pages from each site (7)")
     parser.add_argument("--audit", action="store_true", help="also resolve every number (slow)")
     options = parser.parse_args()
-    folders = options.folders or [f for root, pattern in KNOWN_SITES for f in root.glob(pattern)]
+    # Debian links several packages' folders to one manual.
+    installed = {f.resolve() for root, pattern in KNOWN_SITES for f in root.glob(pattern)}
+    folders = options.folders or sorted(installed)
     samples = {folder: sample(folder, options.pages) for folder in folders}
     if not samples or not all(samples.values()):
         parser.error("no pages to measure: name folders of HTML files, or install python3-doc")
