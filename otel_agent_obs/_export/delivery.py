@@ -6,7 +6,6 @@ and its flush ignores the time it is given.
 """
 
 import copy
-import os
 import time
 import weakref
 from collections.abc import Iterable
@@ -18,6 +17,7 @@ from otel_agent_obs._export.backlog import Backlog, Parcel
 from otel_agent_obs._export.exporters import ExporterTransport
 from otel_agent_obs._export.outage_log import Loss, OutageLog
 from otel_agent_obs._export.packer import Packer
+from otel_agent_obs._export.per_process import PerProcess
 from otel_agent_obs._export.processes import at_worker_exit
 from otel_agent_obs._export.schedule import Schedule, Urgency
 from otel_agent_obs._export.sender import Sender
@@ -37,22 +37,21 @@ class Delivery:
     ) -> None:
         if not isinstance(destination, Transport):
             destination = ExporterTransport(destination)
-        self._transport = destination
-        self._name = name
         self._max_bytes = max_bytes
         # The last quarter is kept for spans without their content, so content is what goes first.
         self._content_bytes = max_bytes * 3 // 4
-        self._schedule = Schedule()
-        self._batch_size = self._schedule.batch_size
-        # By process id, because uWSGI forks without running Python's hooks. A child holds on to
-        # its parent's: closing that connection there would close it for the parent too.
-        self._lines: dict[int, _Line] = {}
-        self._open_line(destination)
+        schedule = Schedule()
+        self._batch_size = schedule.batch_size
+
+        def line(transport: Transport) -> _Line:
+            return _Line(transport, copy.copy(schedule), OutageLog(name), max_bytes)
+
+        self._lines = PerProcess(line(destination), lambda: line(destination.for_child()))
         _running.add(self)
 
     def submit(self, parcel: Parcel, urgency: Urgency = Urgency.SPAN) -> None:
         """Queue an ended span, without waiting."""
-        line = self._lines.get(os.getpid()) or self._open_line(self._transport.for_child())
+        line = self._lines.get()
         backlog, packer = line.backlog, line.packer
         try:
             if backlog.size + parcel.size > self._content_bytes:
@@ -69,12 +68,12 @@ class Delivery:
 
     def flush(self, timeout: float) -> bool:
         """Wait up to `timeout` seconds. True if all submitted since the last flush has arrived."""
-        line = self._lines.get(os.getpid())
+        line = self._lines.running()
         return line is None or line.flush(time.monotonic() + timeout)
 
     def shutdown(self, timeout: float) -> bool:
         """Flush, give up on what is left after `timeout` seconds, and stop the threads."""
-        line = self._lines.get(os.getpid())
+        line = self._lines.running()
         arrived = line is None or line.shutdown(time.monotonic() + timeout)
         # Only now: if the process exits before this thread gets here, exit tells of the loss.
         _running.discard(self)
@@ -82,23 +81,15 @@ class Delivery:
 
     def pack(self, deadline: float) -> None:
         """Wait until what has been submitted is ready to send, and on its way."""
-        if (line := self._lines.get(os.getpid())) and len(line.backlog):
+        if (line := self._lines.running()) and len(line.backlog):
             last = line.backlog.last_number()
             line.hurry()
             line.backlog.wait_until_packed(last, deadline)
 
     def drain(self, deadline: float) -> None:
         """Wait as `flush` does, and leave it to the next one to tell of drops."""
-        if line := self._lines.get(os.getpid()):
+        if line := self._lines.running():
             line.drain(deadline)
-
-    def _open_line(self, transport: Transport) -> "_Line":
-        new = _Line(transport, copy.copy(self._schedule), OutageLog(self._name), self._max_bytes)
-        # Two threads of a new child may get here together, and any lock could be its parent's.
-        if (line := self._lines.setdefault(os.getpid(), new)) is new:
-            line.packer.worker.start()
-            line.sender.worker.start()
-        return line
 
     def _lighten(self, parcel: Parcel) -> None:
         if parcel.size > self._max_bytes // 4:
@@ -119,6 +110,10 @@ class _Line:
         self.packer = Packer(self.backlog, transport, schedule, outages)
         self.sender = Sender(self.backlog, transport, schedule, outages)
         self._dropped_at_flush = 0
+
+    def start(self) -> None:
+        self.packer.worker.start()
+        self.sender.worker.start()
 
     def hurry(self) -> None:
         self.packer.call(Urgency.NOW)

@@ -4,10 +4,10 @@ It is not the global one, so it exports nobody else's metrics, and can be replac
 """
 
 import math
-import os
 import threading
 import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from opentelemetry.metrics import Meter
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
@@ -17,6 +17,7 @@ from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
 from otel_agent_obs import _faults, _names
 from otel_agent_obs._export import environment
 from otel_agent_obs._export.bell import bell
+from otel_agent_obs._export.per_process import PerProcess
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._scopes import meters
 
@@ -30,27 +31,20 @@ class Metrics:
     """Each forked process counts from zero, under an instance id of its own."""
 
     def __init__(self, openers: Sequence[Opener], resource: Resource) -> None:
-        self._openers = openers
-        self._resource = resource
         millis = environment.whole_number("OTEL_METRIC_EXPORT_INTERVAL", least=1)
-        self._interval = min((millis or _DEFAULT_INTERVAL_MILLIS) / 1000, threading.TIMEOUT_MAX)
-        # By process id, because uWSGI forks without running Python's hooks.
-        self._reporters: dict[int, _Reporter] = {}
-        self.meter()
+        interval = min((millis or _DEFAULT_INTERVAL_MILLIS) / 1000, threading.TIMEOUT_MAX)
+        reporter = partial(_Reporter, openers, resource, interval)
+        self._reporters = PerProcess(reporter(), reporter)
 
     def meter(self) -> Meter:
-        if (reporter := self._reporters.get(os.getpid())) is None:
-            new = _Reporter(self._openers, self._resource, self._interval)
-            if (reporter := self._reporters.setdefault(os.getpid(), new)) is new:
-                new.worker.start()
-        return reporter.meter
+        return self._reporters.get().meter
 
     def flush(self, timeout: float) -> bool:
-        reporter = self._reporters.get(os.getpid())
+        reporter = self._reporters.running()
         return reporter is None or reporter.export(timeout)
 
     def shutdown(self, timeout: float) -> bool:
-        reporter = self._reporters.get(os.getpid())
+        reporter = self._reporters.running()
         return reporter is None or reporter.export(timeout, last=True)
 
 
@@ -71,7 +65,9 @@ class _Reporter:
         self._bell = bell()
         self._asked = self._answered = 0
         self._is_last = False
-        self.worker = Worker("metrics", self._run)
+
+    def start(self) -> None:
+        Worker("metrics", self._run).start()
 
     def export(self, timeout: float, *, last: bool = False) -> bool:
         """Whether an attempt to send the present values was over in time."""

@@ -1,6 +1,5 @@
 """Hands verdicts to the function of `configure(on_verdict=)`, on a thread of its own."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from contextvars import ContextVar
 
 from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._export.bell import bell
+from otel_agent_obs._export.per_process import PerProcess
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._faults import logger
 from otel_agent_obs._scopes.outcomes import type_name
@@ -20,29 +20,19 @@ _is_receiving = ContextVar("agent_obs.on_verdict", default=False)
 
 class Scores:
     def __init__(self, receive: Callable[[TracedVerdict], object]) -> None:
-        self._receive = receive
-        # By process id, so that a forked child does not hand on its parent's again.
-        self._queues: dict[int, _Queue] = {}
-        self._queue()
+        self._queues = PerProcess(_Queue(receive), lambda: _Queue(receive))
 
     def submit(self, verdict: TracedVerdict) -> None:
         if not _is_receiving.get():  # A function that observes would feed itself for ever.
-            self._queue().add(verdict)
+            self._queues.get().add(verdict)
 
     def flush(self, timeout: float) -> bool:
-        queue = self._queues.get(os.getpid())
+        queue = self._queues.running()
         return queue is None or queue.flush(timeout)
 
     def shutdown(self, timeout: float) -> bool:
-        queue = self._queues.get(os.getpid())
+        queue = self._queues.running()
         return queue is None or queue.close(timeout)
-
-    def _queue(self) -> "_Queue":
-        if (queue := self._queues.get(os.getpid())) is None:
-            new = _Queue(self._receive)
-            if (queue := self._queues.setdefault(os.getpid(), new)) is new:
-                new.worker.start()
-        return queue
 
 
 class _Queue:
@@ -54,7 +44,9 @@ class _Queue:
         self._added = self._handed = self._dropped = self._dropped_at_flush = 0
         self._is_closed = False
         self._failures: set[type[BaseException]] = set()
-        self.worker = Worker("on_verdict", self._run)
+
+    def start(self) -> None:
+        Worker("on_verdict", self._run).start()
 
     def add(self, verdict: TracedVerdict) -> None:
         with self._changed:

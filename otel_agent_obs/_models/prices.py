@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _faults, _names, _uwsgi
 from otel_agent_obs._models.replies.facts import Facts
 
 Units = dict[str, int]
@@ -108,6 +108,8 @@ def _price(
 @functools.cache
 def load_meanwhile() -> None:
     """Load the table in the background, while the first model is still answering."""
+    if _uwsgi.is_loading():
+        return
     with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
         threading.Thread(target=_library, name="agent_obs prices", daemon=True).start()
 

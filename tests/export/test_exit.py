@@ -141,24 +141,27 @@ def test_a_multiprocessing_worker_needs_no_flush(method, configured, tmp_path):
 
 def test_children_forked_from_c_send_their_own_spans_under_ids_of_their_own(tmp_path):
     code = """
-        import ctypes
+        import ctypes, pathlib
 
+        def awake():
+            stats = pathlib.Path('/proc/self/task').glob('*/stat')
+            return sum(stat.read_text().rpartition(') ')[2][0] != 'S' for stat in stats)
+
+        fork = ctypes.PyDLL(None).fork
         obs.configure('s')
         with obs.tool('parent'):
             spans('queued', 2)
-            pause()
+            # CPython itself hangs after such a fork, if another thread was waiting for the GIL.
+            while any(time.sleep(0.01) or awake() > 1 for _ in range(3)):
+                pass
             for child in 'xy':
-                if not ctypes.PyDLL(None).fork():
+                if not fork():
                     spans(child, 2)
                     os._exit(0 if obs.flush(30) else 1)
-                assert os.wait()[1] == 0
+            assert os.wait()[1] == os.wait()[1] == 0
     """
     with HttpReceiver() as receiver:
-        env = receiver.env | {"OTEL_BSP_SCHEDULE_DELAY": "60000"}
-        with hosts.start(tmp_path, code, env) as host:
-            host.paused()
-            host.resume()
-            host.finish()
+        hosts.run(tmp_path, code, receiver.env | {"OTEL_BSP_SCHEDULE_DELAY": "60000"})
     expected = [*names("queued", 2), *names("x", 2), *names("y", 2), "execute_tool parent"]
     assert sorted(receiver.names) == sorted(expected)
     assert len({span.span_id for span in receiver.spans}) == 7
