@@ -7,7 +7,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-
 EXTRAS = browser,mcp,postgres,prices
 # One more than there are cores, since many tests wait for a server.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
-CORE = tests/payload tests/assessment tests/scopes tests/checks
+CORE = tests/payload tests/assessment tests/scopes tests/checks tests/claims
 
 # Without bytecode, each of the tests' many processes would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE

@@ -65,7 +65,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._checks.later.recheck import arecheck, recheck
     from otel_agent_obs._checks.observe import aobserve, observe
     from otel_agent_obs._checks.reflects import reflects
-    from otel_agent_obs._checks.reply.check_reply import check_reply
+    from otel_agent_obs._claims.check_reply import check_reply
     from otel_agent_obs._export.configure import configure, flush, shutdown
     from otel_agent_obs._export.projection_processor import ProjectionProcessor
     from otel_agent_obs._gate.gate import Gate
@@ -93,7 +93,7 @@ else:
         "_checks.gated": "idempotency_key",
         "_checks.later.recheck": "arecheck recheck",
         "_checks.reflects": "reflects",
-        "_checks.reply.check_reply": "check_reply",
+        "_claims.check_reply": "check_reply",
         "_export.configure": "configure flush shutdown",
         "_export.projection_processor": "ProjectionProcessor",
         "_gate.gate": "Gate",

@@ -12,7 +12,7 @@ from opentelemetry import trace
 from opentelemetry.util._once import Once
 
 import otel_agent_obs as obs
-from otel_agent_obs import _faults
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.settings import Settings, settings
 from otel_agent_obs._scopes.sidepath import sidepath
 from tests.support.recording import Recording
@@ -53,7 +53,7 @@ def swallowed():
                 errors.append(record.getMessage())
 
     handler = Collector()
-    _faults._reported.clear()
+    faults._logged.clear()
     logging.getLogger().addHandler(handler)
     yield errors
     obs.shutdown(1)

@@ -11,13 +11,13 @@ from otel_agent_obs._checks import core
 from otel_agent_obs._checks.functions import checked
 from otel_agent_obs._checks.observation import Observation
 from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec, Otherwise
+from otel_agent_obs._runtime.functions import is_async, is_generator, lasting_name
+from otel_agent_obs._runtime.signatures import NO_PARAMETERS, Parameters
+from otel_agent_obs._runtime.steps import Steps, arun, run
+from otel_agent_obs._runtime.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.context import framework_span
-from otel_agent_obs._scopes.naming import lasting_name
-from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Parameters
 from otel_agent_obs._scopes.unfinished import gives_async_block
-from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
-from otel_agent_obs._scopes.wrapping import CHECKED, decorating, is_async, is_generator
-from otel_agent_obs._steps import Steps, arun, run
+from otel_agent_obs._scopes.wrapping import CHECKED, decorating
 
 if TYPE_CHECKING:
     from otel_agent_obs._store.store import Store

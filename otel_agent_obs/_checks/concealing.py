@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from otel_agent_obs import _faults
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.values import Sealed, State
 from otel_agent_obs._checks.expectation import Answer
@@ -19,8 +18,9 @@ from otel_agent_obs._payload.policy import (
     may_hold_credential,
 )
 from otel_agent_obs._payload.scan import scan
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.engine import Call, innermost
-from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._scopes.settings import settings
 
 
@@ -31,7 +31,7 @@ def concealed(
     try:
         return _concealed(answer, check, arguments, states)
     except Exception:
-        _faults.report("masking a mismatch")
+        faults.report("masking a mismatch")
         return tuple(Mismatch(found.field, MASK, MASK) for found in answer.mismatches)
 
 
@@ -71,7 +71,7 @@ def concealed_target(check: BoundCheck, arguments: Arguments, target: str) -> st
         shown = {n: masks.shown(n, given[n])[0] for n in named if masks.alters(n, given[n])}
         return check.target(arguments | shown) if shown else target
     except Exception:
-        _faults.report("masking a target")
+        faults.report("masking a target")
         return check.spec.name
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.observation import Observation
 from otel_agent_obs._checks.spec import BoundCheck, CheckSpec
+from otel_agent_obs._runtime.signatures import Arguments
+from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs._scopes.context import framework_span
 from otel_agent_obs._scopes.outcomes import Pause, Unconfirmed, asks_for_input
-from otel_agent_obs._scopes.parameters import Arguments
-from otel_agent_obs._steps import Steps, arun, run
 
 NeverBegan = Callable[[BaseException], bool]
 

@@ -20,9 +20,9 @@ from otel_agent_obs._checks.expectation import (
     answered,
 )
 from otel_agent_obs._checks.gated import KEY
-from otel_agent_obs._scopes.parameters import Arguments, Filled
-from otel_agent_obs._scopes.wrapping import is_async, is_generator
-from otel_agent_obs._steps import not_awaitable
+from otel_agent_obs._runtime.functions import is_async, is_generator
+from otel_agent_obs._runtime.signatures import Arguments, Filled
+from otel_agent_obs._runtime.steps import not_awaitable
 
 _NEW_ITEMS = "new matching items"  # the field of a mismatch in how many were added
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from otel_agent_obs._checks import core
 from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._scopes.unfinished import gives_async_block, gives_block
-from otel_agent_obs._scopes.wrapping import is_async
 
 
 def checked(fn: Callable[..., Any], check: BoundCheck) -> Callable[..., Any]:

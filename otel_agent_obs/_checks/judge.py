@@ -17,9 +17,9 @@ from otel_agent_obs._checks.publish import publish
 from otel_agent_obs._checks.reads import read_state
 from otel_agent_obs._checks.records import NO_ANSWER, OVERLAP, UNCONFIRMED, Conclusion, Reading
 from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck
+from otel_agent_obs._runtime.signatures import Arguments
+from otel_agent_obs._runtime.steps import Sleep, Steps
 from otel_agent_obs._scopes.kinds import current_tool_name
-from otel_agent_obs._scopes.parameters import Arguments
-from otel_agent_obs._steps import Sleep, Steps
 
 # `assess` says only whether a snapshot counts as evidence, and is shown this in place of its state.
 _ANY_STATE = "any"

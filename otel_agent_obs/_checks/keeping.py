@@ -11,8 +11,8 @@ from otel_agent_obs._checks.overlap import Presence
 from otel_agent_obs._checks.records import OVERLAP, Reading
 from otel_agent_obs._checks.repeating import GatedCheck
 from otel_agent_obs._checks.spec import BoundCheck
-from otel_agent_obs._scopes.parameters import Arguments
-from otel_agent_obs._steps import Steps
+from otel_agent_obs._runtime.signatures import Arguments
+from otel_agent_obs._runtime.steps import Steps
 
 if TYPE_CHECKING:
     from otel_agent_obs._checks.later.deferral import Deferral

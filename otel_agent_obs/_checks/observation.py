@@ -15,9 +15,9 @@ from otel_agent_obs._checks.publish import note_pause
 from otel_agent_obs._checks.reads import read_state
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, UNCONFIRMED, Reading
 from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._runtime.signatures import Arguments
+from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs._scopes.outcomes import outcome_of
-from otel_agent_obs._scopes.parameters import Arguments
-from otel_agent_obs._steps import Steps
 
 _DECLINED_BUT_CHANGED = "declined_but_changed"
 _NO_RESULT = object()

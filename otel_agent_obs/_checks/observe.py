@@ -6,9 +6,9 @@ from typing import Any
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.observation import Observation
 from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec
+from otel_agent_obs._runtime.signatures import NO_PARAMETERS
+from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs._scopes.context import framework_span
-from otel_agent_obs._scopes.parameters import NO_PARAMETERS
-from otel_agent_obs._steps import Steps, arun, run
 
 
 def observe(

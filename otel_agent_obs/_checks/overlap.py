@@ -12,7 +12,7 @@ from otel_agent_obs._checks.gated import current_try
 from otel_agent_obs._checks.rivalry import Aim, are_rivals, meets_another
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import encode
-from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._runtime.signatures import Arguments
 
 # Re-entrant, because the collector may close an abandoned observation at any moment.
 _lock = threading.RLock()

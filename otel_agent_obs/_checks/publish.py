@@ -6,13 +6,14 @@ from contextvars import ContextVar
 
 from opentelemetry import trace
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Finding, Verdict
 from otel_agent_obs._assessment.sources import Advised, Misuse
 from otel_agent_obs._checks import reporting
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, Conclusion
 from otel_agent_obs._checks.span import write_claim_span, write_span
 from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.kinds import enclosing_tool
 from otel_agent_obs._scopes.outcomes import type_name
@@ -80,7 +81,7 @@ def publish(conclusion: Conclusion) -> None:
         try:
             receiver(conclusion)
         except Exception:
-            _faults.report("recording a verdict")
+            faults.report("recording a verdict")
 
 
 def publish_claim(verdict: Verdict) -> None:
@@ -95,7 +96,7 @@ def publish_claim(verdict: Verdict) -> None:
         reporting.count(verdict)
         reporting.score(verdict, span)
     except Exception:
-        _faults.report("recording a verdict")
+        faults.report("recording a verdict")
 
 
 def _tell_witnesses(conclusion: Conclusion) -> None:

@@ -18,8 +18,8 @@ from otel_agent_obs._assessment.sources import (
     too_long,
 )
 from otel_agent_obs._assessment.values import ATOMS, State
-from otel_agent_obs._scopes.parameters import Arguments, Filled
-from otel_agent_obs._steps import Steps
+from otel_agent_obs._runtime.signatures import Arguments, Filled
+from otel_agent_obs._runtime.steps import Steps
 
 # True inside a check's `read`, whose look at a page must not disturb the agent's own.
 in_read = ContextVar("agent_obs.in_read", default=False)

@@ -6,7 +6,7 @@ from otel_agent_obs._assessment.records import REASONS, Finding, Snapshot, Verdi
 from otel_agent_obs._assessment.values import State
 from otel_agent_obs._checks.expectation import Answer, Baseline
 from otel_agent_obs._checks.spec import BoundCheck
-from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._runtime.signatures import Arguments
 
 EFFECT_UNKNOWN = "effect_unknown_requires_stop_or_escalation"
 OVERLAP = "overlapping_action"

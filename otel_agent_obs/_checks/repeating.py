@@ -8,7 +8,7 @@ from otel_agent_obs._checks.expectation import Baseline, Mark
 from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._checks.judge import Judge
 from otel_agent_obs._payload.canonical import encode
-from otel_agent_obs._steps import Steps
+from otel_agent_obs._runtime.steps import Steps
 
 if TYPE_CHECKING:
     from otel_agent_obs._store.repeats import Try

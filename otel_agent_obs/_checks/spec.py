@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from otel_agent_obs import _faults
 from otel_agent_obs._assessment.copies import copy_of
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.states import same
@@ -16,11 +15,13 @@ from otel_agent_obs._checks.expectation import Asked, Equals, Expectation, Predi
 from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._payload.canonical import as_text, encode
 from otel_agent_obs._payload.policy import is_credential
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.functions import is_async, is_generator
+from otel_agent_obs._runtime.signatures import Arguments, Filled, Parameters
+from otel_agent_obs._runtime.steps import not_awaitable
+from otel_agent_obs._runtime.validation import require_callback, require_text
 from otel_agent_obs._scopes.outcomes import type_name
-from otel_agent_obs._scopes.parameters import Arguments, Filled, Parameters
-from otel_agent_obs._scopes.validation import require_callback, require_text
-from otel_agent_obs._scopes.wrapping import ignored_above, is_async, is_generator
-from otel_agent_obs._steps import not_awaitable
+from otel_agent_obs._scopes.wrapping import ignored_above
 
 if TYPE_CHECKING:
     from otel_agent_obs._checks.later.definitions import Definition
@@ -196,7 +197,7 @@ class BoundCheck:
         """Log it once, or once for each `once`."""
         if what + once not in self._warned:
             self._warned.add(what + once)
-            _faults.logger.warning(
+            faults.logger.warning(
                 "The check %r %s: %s. This is logged once.", self.spec.name, what, why
             )
 

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from otel_agent_obs._cli import inputs, servers, terminal
+from otel_agent_obs._drafting import listing
+from otel_agent_obs._drafting.draft import draft
 from otel_agent_obs._toolsets.servers import Server, ServerError, list_tools
-from otel_agent_obs._toolsets.suggest import listing
-from otel_agent_obs._toolsets.suggest.draft import draft
 
 _NAME_ONE = "name one of: a file of tools (- for standard input), --url URL, or -- COMMAND"
 

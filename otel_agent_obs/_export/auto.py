@@ -8,10 +8,11 @@ from opentelemetry.environment_variables import OTEL_TRACES_EXPORTER
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._export.configure import configure
 from otel_agent_obs._export.environment import exporter_names
 from otel_agent_obs._export.installation import install
+from otel_agent_obs._runtime import faults
 
 
 class AutoExporter(SpanExporter):
@@ -31,7 +32,7 @@ class AutoExporter(SpanExporter):
             install().exports = True
             configure()
         if others := exporter_names() - {_names.LIBRARY}:
-            _faults.logger.warning(
+            faults.logger.warning(
                 "%s also names %s, which is unprojected: it gets other libraries' content.",
                 OTEL_TRACES_EXPORTER,
                 ", ".join(sorted(others)),
@@ -57,5 +58,5 @@ def _failure_logged() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        _faults.logger.error("No spans will be exported: %s", error)
+        faults.logger.error("No spans will be exported: %s", error)
         raise

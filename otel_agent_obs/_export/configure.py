@@ -22,14 +22,14 @@ from otel_agent_obs._export.installation import Installation, install, installed
 from otel_agent_obs._export.pipeline import all_within
 from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._payload.policy import Display
-from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.validation import (
+from otel_agent_obs._runtime.functions import is_async, is_generator
+from otel_agent_obs._runtime.validation import (
     Detail,
     require_callback,
     require_detail,
     require_exceptions,
 )
-from otel_agent_obs._scopes.wrapping import is_async, is_generator
+from otel_agent_obs._scopes.settings import settings
 
 DETAIL_VARIABLE = "OTEL_AGENT_OBS_DETAIL"
 

@@ -12,7 +12,6 @@ from collections.abc import Iterable
 
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from otel_agent_obs import _faults
 from otel_agent_obs._export.backlog import Backlog, Parcel
 from otel_agent_obs._export.exporters import ExporterTransport
 from otel_agent_obs._export.outage_log import Loss, OutageLog
@@ -22,6 +21,7 @@ from otel_agent_obs._export.processes import at_worker_exit
 from otel_agent_obs._export.schedule import Schedule, Urgency
 from otel_agent_obs._export.sender import Sender
 from otel_agent_obs._export.transport import Transport
+from otel_agent_obs._runtime import faults
 
 EXIT_SECONDS = 1.5
 _PACKING_SECONDS = 20
@@ -64,7 +64,7 @@ class Delivery:
                 packer.call(urgency)
         except Exception:
             line.outages.drop(1, Loss.INTERNAL_ERROR)
-            _faults.report("queueing a span")
+            faults.report("queueing a span")
 
     def flush(self, timeout: float) -> bool:
         """Wait up to `timeout` seconds. True if all submitted since the last flush has arrived."""

@@ -7,9 +7,10 @@ from opentelemetry.environment_variables import OTEL_TRACES_EXPORTER
 from opentelemetry.sdk.environment_variables import OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._export import environment
 from otel_agent_obs._export.delivery import Delivery
+from otel_agent_obs._runtime import faults
 
 _TRACES_PATH = "/v1/traces"
 _SOCKETS = ("unix:", "unix-abstract:")
@@ -25,7 +26,7 @@ def from_environment() -> list[Delivery]:
             f"{OTEL_TRACES_EXPORTER} must be otlp, console or none; for another, pass exporter="
         )
     if unknown:
-        _faults.logger.warning(
+        faults.logger.warning(
             "%s names %s, which gets no spans. To use it, pass exporter= to configure.",
             OTEL_TRACES_EXPORTER,
             ", ".join(sorted(unknown)),

@@ -9,7 +9,7 @@ from typing import Any
 
 from opentelemetry.util.re import parse_env_headers
 
-from otel_agent_obs._faults import logger
+from otel_agent_obs._runtime.faults import logger
 
 _DEFAULT_TIMEOUT = 10.0
 

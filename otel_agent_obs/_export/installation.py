@@ -8,11 +8,11 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-from otel_agent_obs import _faults
 from otel_agent_obs._export.exporters import ExporterTransport
 from otel_agent_obs._export.limits import provider_limits
 from otel_agent_obs._export.pipeline import Pipeline
 from otel_agent_obs._export.processes import Ids
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import sidepath
 
@@ -32,13 +32,13 @@ class Installation:
         """Say once what follows from a provider that was here before us."""
         warned, self.warned = self.warned, True
         if not warned and self.provider is not self.global_provider:
-            _faults.logger.warning(
+            faults.logger.warning(
                 "The global tracer provider is a %s, not the SDK's. This library's spans go to "
                 "the destination of configure, and other libraries' spans stay with that provider.",
                 type(self.global_provider).__name__,
             )
         elif not (warned or self.exports):
-            _faults.logger.warning(
+            faults.logger.warning(
                 "Joined the tracer provider that was installed already. Its own exporters are "
                 "unprojected: they get other libraries' spans in full, content included, unless "
                 "their processors are wrapped in obs.ProjectionProcessor."

@@ -13,7 +13,7 @@ from opentelemetry.sdk.metrics.export import MetricExporter, MetricExportResult,
 from otel_agent_obs._export import destinations, environment
 from otel_agent_obs._export.metrics import Opener
 from otel_agent_obs._export.otlp_file import FileTransport
-from otel_agent_obs._faults import logger
+from otel_agent_obs._runtime.faults import logger
 from otel_agent_obs._scopes.meters import host_provider
 
 _ENDPOINT = "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"

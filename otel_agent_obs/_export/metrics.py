@@ -14,11 +14,12 @@ from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricExporter, PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._export import environment
 from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.per_process import PerProcess
 from otel_agent_obs._export.processes import Worker
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes import meters
 
 Opener = Callable[[], MetricExporter]
@@ -89,7 +90,7 @@ class _Reporter:
                 try:
                     reader.collect(_COLLECT_MILLIS)
                 except Exception:
-                    _faults.report("collecting metrics")
+                    faults.report("collecting metrics")
             with self._changed:
                 self._answered = asked
                 self._changed.notify_all()

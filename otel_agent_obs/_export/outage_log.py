@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from otel_agent_obs._export import losses
 from otel_agent_obs._export.transport import Answer
-from otel_agent_obs._faults import logger
+from otel_agent_obs._runtime.faults import logger
 
 # A collector that restarts within this time is not worth a warning.
 _PATIENCE_SECONDS = 5.0

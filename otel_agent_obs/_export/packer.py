@@ -5,13 +5,13 @@ import time
 from collections import deque
 from typing import Any
 
-from otel_agent_obs import _faults
 from otel_agent_obs._export.backlog import Backlog, Entry
 from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.outage_log import Loss, OutageLog
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._export.schedule import Schedule, Urgency
 from otel_agent_obs._export.transport import Transport
+from otel_agent_obs._runtime import faults
 
 _REVIEW_SECONDS = 1.0
 _LULL_SECONDS = 0.002
@@ -86,7 +86,7 @@ class Packer:
             span = parcel.project()
         except Exception:
             self._backlog.finish([entry], Loss.INTERNAL_ERROR)
-            _faults.report("projecting a span")
+            faults.report("projecting a span")
             return None
         try:
             return self._transport.pack(span)

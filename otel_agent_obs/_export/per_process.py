@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from otel_agent_obs import _uwsgi
+from otel_agent_obs._runtime import uwsgi
 
 
 class _Threaded(Protocol):
@@ -31,7 +31,7 @@ class PerProcess(Generic[T]):
         # One for each process, since a lock that came through a fork may be held.
         self._locks: dict[int, threading.RLock] = {}
         self._first = first
-        self._ticket = _Ticket() if _uwsgi.is_loading() else None
+        self._ticket = _Ticket() if uwsgi.is_loading() else None
         if not self._ticket:
             self._start(first)
 
@@ -39,7 +39,7 @@ class PerProcess(Generic[T]):
         """The one to put work in."""
         if (own := self._started.get(os.getpid())) is not None:
             return own
-        if (ticket := self._ticket) and _uwsgi.is_loading() and ticket.is_free():
+        if (ticket := self._ticket) and uwsgi.is_loading() and ticket.is_free():
             return self._first
         with self._lock():
             own = self.running()

@@ -9,7 +9,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import Status, StatusCode
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import verdict_attributes
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker
@@ -19,6 +19,7 @@ from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._export.rollup import Node, RollUp
 from otel_agent_obs._export.span_data import Ended
 from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import is_summary_only
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import Content, sidepath
@@ -50,7 +51,7 @@ class Projecting(SpanProcessor):
         try:
             self._rollup.start(span, parent_context)
         except Exception:
-            _faults.report("following the start of a span")
+            faults.report("following the start of a span")
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
@@ -58,11 +59,11 @@ class Projecting(SpanProcessor):
             try:
                 self._complete(ended, self._rollup.nodes.get(ended.context.span_id))
             except Exception:
-                _faults.report("following the end of a span")
+                faults.report("following the end of a span")
                 ended.summary_only = True
             self.hand_on(ended)
         except Exception:
-            _faults.report("handing a span on")
+            faults.report("handing a span on")
 
     def shutdown(self) -> None:
         sidepath.set_reader(self._reader, False)

@@ -9,7 +9,7 @@ from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._export.span_data import Ended, readable
 from otel_agent_obs._payload.policy import Display
-from otel_agent_obs._scopes.validation import Detail
+from otel_agent_obs._runtime.validation import Detail
 
 
 class ProjectionProcessor(SpanProcessor):

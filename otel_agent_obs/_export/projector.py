@@ -8,7 +8,7 @@ from typing import Any
 from opentelemetry.sdk.trace import Event
 from opentelemetry.trace import Link, Status, StatusCode
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import PREDICATE
 from otel_agent_obs._export import allowlist
 from otel_agent_obs._export.content import ContentMasker, fitted
@@ -19,10 +19,11 @@ from otel_agent_obs._payload.canonical import digest, encode, well_formed
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_whole
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._payload.scan import scan
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.validation import require_detail
 from otel_agent_obs._scopes.evaluations import evaluation, host_logger
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import Content
-from otel_agent_obs._scopes.validation import require_detail
 
 PROJECTION_VERSION = "1"
 
@@ -57,7 +58,7 @@ class Projector:
                     return self._transparent(ended)
                 return self._summary(ended)
             except Exception:
-                _faults.report("projecting a span")
+                faults.report("projecting a span")
         return self.without_content(ended)
 
     def without_content(self, ended: Ended) -> SpanData:

@@ -9,9 +9,9 @@ from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.per_process import PerProcess
 from otel_agent_obs._export.processes import Worker
-from otel_agent_obs._faults import logger
+from otel_agent_obs._runtime.faults import logger
+from otel_agent_obs._runtime.steps import not_awaitable
 from otel_agent_obs._scopes.outcomes import type_name
-from otel_agent_obs._steps import not_awaitable
 
 MAX_WAITING = 10_000
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 
 from opentelemetry import context
 
-from otel_agent_obs import _faults
 from otel_agent_obs._export.backlog import Backlog, Entry
 from otel_agent_obs._export.bell import bell
 from otel_agent_obs._export.outage_log import OutageLog
 from otel_agent_obs._export.processes import Worker
 from otel_agent_obs._export.schedule import Schedule
 from otel_agent_obs._export.transport import Answer, Result, Transport, cause_of
+from otel_agent_obs._runtime import faults
 
 # The first pause, in seconds, and the longest that doubling makes it.
 _PAUSES = {
@@ -71,7 +71,7 @@ class Sender:
         try:
             self._transport.close()
         except Exception:
-            _faults.report("shutting an exporter down")
+            faults.report("shutting an exporter down")
 
     def _next(self) -> _Batch:
         """New spans go before suspects, so that a run of bad ones does not hold up the rest."""

@@ -9,9 +9,10 @@ from otel_agent_obs._gate.attempt import STORE, Attempt
 from otel_agent_obs._gate.freeze import Unfreezable, digest_of
 from otel_agent_obs._gate.hooks import ApprovalPending, Ask, Decision, Denied, Deny, Hook
 from otel_agent_obs._gate.waiting import Failed
+from otel_agent_obs._runtime.functions import name_of
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.context import inject
 from otel_agent_obs._scopes.outcomes import outcome_of
-from otel_agent_obs._scopes.parameters import Arguments, name_of
 from otel_agent_obs._store import ledger
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.jobs import Job

@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 from otel_agent_obs import _names
-from otel_agent_obs._faults import logger
 from otel_agent_obs._gate.freeze import Unfreezable, private_copies
 from otel_agent_obs._gate.hooks import Arguments, Denied, Hook, Request
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._gate.spans import Spans
 from otel_agent_obs._gate.waiting import Failed, Waiter
+from otel_agent_obs._runtime.faults import logger
+from otel_agent_obs._runtime.functions import name_of
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.kinds import tool_made_of
-from otel_agent_obs._scopes.parameters import name_of
 from otel_agent_obs._store import dialects, ledger
 from otel_agent_obs._store.jobs import Job, Lane, store_limit
 from otel_agent_obs._store.records import new_id

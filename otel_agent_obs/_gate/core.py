@@ -13,9 +13,9 @@ from otel_agent_obs._gate.blocks import OpenCall
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._gate.waiting import Awaiting, Blocking, run_now
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.context import framework_span
 from otel_agent_obs._scopes.outcomes import outcome_of
-from otel_agent_obs._scopes.parameters import Arguments
 
 
 def call(rules: Rules, proposal: Proposal, action: Callable[[Arguments], Any]) -> Any:

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Sequence
 
-from otel_agent_obs import _faults
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.severity import worst
 from otel_agent_obs._checks.core import Unverified
 from otel_agent_obs._checks.publish import Witnessed
 from otel_agent_obs._gate.attempt import Attempt
 from otel_agent_obs._gate.retry import no_blind_retry
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.outcomes import asks_for_input, outcome_of, type_name
 from otel_agent_obs._store.repeats import STEPS_TO_COME
 
@@ -93,5 +93,5 @@ def _failed(attempt: Attempt, result: object) -> bool:
     try:
         return bool(rule and rule(result))
     except Exception:
-        _faults.report("calling failed=")
+        faults.report("calling failed=")
         return True

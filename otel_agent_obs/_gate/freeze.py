@@ -19,7 +19,7 @@ from types import BuiltinFunctionType, FunctionType
 from typing import Any
 from uuid import UUID
 
-from otel_agent_obs._scopes.naming import qualified_name
+from otel_agent_obs._runtime.functions import qualified_name
 
 
 class Unfreezable(Exception):

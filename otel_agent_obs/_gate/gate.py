@@ -8,9 +8,10 @@ from otel_agent_obs._gate import core
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied, Hook
 from otel_agent_obs._gate.rules import Rules, identity_names, in_order
 from otel_agent_obs._gate.signature import GatedSignature
+from otel_agent_obs._runtime.functions import is_async, is_generator
+from otel_agent_obs._runtime.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.unfinished import gives_async_block, gives_block
-from otel_agent_obs._scopes.validation import require_exceptions, require_ignore
-from otel_agent_obs._scopes.wrapping import decorating, is_async, is_generator
+from otel_agent_obs._scopes.wrapping import decorating
 from otel_agent_obs._store.store import Store
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from otel_agent_obs._runtime.validation import require_answer
 from otel_agent_obs._scopes.outcomes import Pause, Refusal
-from otel_agent_obs._scopes.validation import require_answer
 
 
 class Arguments(Mapping[str, Any]):

@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 from otel_agent_obs._gate.hooks import Hook
 from otel_agent_obs._gate.retry import no_blind_retry
-from otel_agent_obs._scopes.parameters import name_of
-from otel_agent_obs._scopes.validation import require_callback, require_period
-from otel_agent_obs._scopes.wrapping import is_async, is_generator
+from otel_agent_obs._runtime.functions import is_async, is_generator, name_of
+from otel_agent_obs._runtime.validation import require_callback, require_period
 from otel_agent_obs._store.store import Store
 
 

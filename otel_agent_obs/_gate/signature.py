@@ -7,8 +7,8 @@ from typing import Any
 
 from otel_agent_obs._gate.attempt import Proposal
 from otel_agent_obs._gate.freeze import alike
-from otel_agent_obs._scopes.naming import lasting_name, layers_of
-from otel_agent_obs._scopes.parameters import Arguments, Parameters, parameters_of
+from otel_agent_obs._runtime.functions import lasting_name, layers_of
+from otel_agent_obs._runtime.signatures import Arguments, Parameters, parameters_of
 from otel_agent_obs._scopes.wrapping import CHECKED, LAYER
 
 

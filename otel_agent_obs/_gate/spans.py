@@ -6,13 +6,14 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._gate.hooks import Denied
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.engine import Call, child
 from otel_agent_obs._scopes.kinds import enclosing_tool
 from otel_agent_obs._scopes.meters import PerMeter
 from otel_agent_obs._scopes.outcomes import Outcome
-from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._store.records import ApprovalRecord
 
 _propagator = TraceContextTextMapPropagator()
@@ -83,7 +84,7 @@ class Spans:
                 if self._span.is_recording():
                     self._span.add_link(first)
         except Exception:
-            _faults.report("linking a call to its approval")
+            faults.report("linking a call to its approval")
 
     def _decide(self, decision: dict[str, str]) -> None:
         self._mark(decision)
@@ -91,14 +92,14 @@ class Spans:
             for counter in _counters():
                 counter.add(1, {_names.TOOL_NAME: self._tool, **decision})
         except Exception:
-            _faults.report("counting a gate's decision")
+            faults.report("counting a gate's decision")
 
     def _mark(self, attributes: dict[str, Any]) -> None:
         try:
             if self._span.is_recording():
                 self._span.set_attributes(attributes)
         except Exception:
-            _faults.report("recording a gate's decision")
+            faults.report("recording a gate's decision")
 
 
 def answered(call: Call, decision: str, actor: str | None, waited: float) -> None:

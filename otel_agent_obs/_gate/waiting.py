@@ -13,8 +13,8 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from otel_agent_obs._scopes.wrapping import is_async
-from otel_agent_obs._steps import Steps, Wait, arun, run
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.steps import Steps, Wait, arun, run
 from otel_agent_obs._store.jobs import Job
 
 T = TypeVar("T")

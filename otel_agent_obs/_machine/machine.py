@@ -8,9 +8,9 @@ from types import TracebackType
 from typing import Any
 
 from otel_agent_obs import _names
+from otel_agent_obs._runtime.validation import require_text
 from otel_agent_obs._scopes.engine import Call, Handle, child
 from otel_agent_obs._scopes.outcomes import Refusal, outcome_of
-from otel_agent_obs._scopes.validation import require_text
 from otel_agent_obs._store.checkpoints import Checkpoint, Checkpoints, Status
 from otel_agent_obs._store.store import Store
 

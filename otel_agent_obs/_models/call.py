@@ -7,7 +7,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._models import prices
 from otel_agent_obs._models.following import followed
 from otel_agent_obs._models.metrics import Instruments, instruments
@@ -21,6 +21,7 @@ from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import mask
 from otel_agent_obs._payload.policy import Policy
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.settings import settings
@@ -47,7 +48,7 @@ class ModelCall(Call):
         try:
             self._instruments = instruments()
         except Exception:
-            _faults.report("creating metrics")
+            faults.report("creating metrics")
         if self.recording or self._instruments:
             self._watched = True
             self._stated = dict(attributes)  # by the user, so it outranks what the reply says
@@ -79,7 +80,7 @@ class ModelCall(Call):
         try:
             self._read(value)
         except Exception:
-            _faults.report("reading a model's reply")
+            faults.report("reading a model's reply")
         keys = _names.OUTPUT, _names.OUTPUT_DIGEST, _names.OUTPUT_BYTES
         self._capture_messages(value, messages.of_output, *keys)
 
@@ -89,7 +90,7 @@ class ModelCall(Call):
                 if (stand_in := followed(result, self)) is not None:
                     return stand_in
             except Exception:
-                _faults.report("following a stream")
+                faults.report("following a stream")
             if not self.has_output:
                 self.set_output(result)
         self.end()
@@ -112,7 +113,7 @@ class ModelCall(Call):
             elif self._transcript:
                 self._transcript.write(0, "plain", "text", item)
         except Exception:
-            _faults.report("reading a model's chunk")
+            faults.report("reading a model's chunk")
             self._facts.promises_reason = False
             self.withhold()  # With a fragment missing, a masked field may have lost its name.
 
@@ -235,7 +236,7 @@ class ModelCall(Call):
                 for shaped in shape(decode(encode(value))).values():
                     mask(shaped, policy, self.secrets)
             except Exception:
-                _faults.report("encoding a value")
+                faults.report("encoding a value")
                 self.withhold()
                 return
         if policy.conceals:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._models import raw
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes import streams
 from otel_agent_obs._scopes.engine import Call
 
@@ -33,7 +34,7 @@ class _Reading(streams.Reading):
                 self.has_stream = False
                 return value
         except Exception:
-            _faults.report("following a stream")
+            faults.report("following a stream")
         given = super().derived(value)
         if not self.has_stream:
             self.call.enter()

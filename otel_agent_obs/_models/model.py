@@ -9,10 +9,10 @@ from otel_agent_obs._models.replies import providers
 from otel_agent_obs._models.replies.fields import label
 from otel_agent_obs._models.replies.messages import MODEL_ARGUMENTS
 from otel_agent_obs._payload.policy import Display, Policy
+from otel_agent_obs._runtime.signatures import Parameters
+from otel_agent_obs._runtime.validation import require_text
 from otel_agent_obs._scopes.engine import Call
-from otel_agent_obs._scopes.parameters import Parameters
 from otel_agent_obs._scopes.scope import NO_INPUT, Scope, applied
-from otel_agent_obs._scopes.validation import require_text
 from otel_agent_obs._scopes.wrapping import Begin, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])

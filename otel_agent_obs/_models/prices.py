@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from otel_agent_obs import _faults, _names, _uwsgi
+from otel_agent_obs import _names
 from otel_agent_obs._models.replies.facts import Facts
+from otel_agent_obs._runtime import faults, uwsgi
 
 Units = dict[str, int]
 
@@ -43,7 +44,7 @@ def cost(summary: Mapping[str, Any], facts: Facts, *, provider_given: bool) -> f
     try:
         return _cost(summary, facts, provider_given)
     except Exception:
-        _faults.report("pricing a model call")
+        faults.report("pricing a model call")
         return None
 
 
@@ -108,7 +109,7 @@ def _price(
 @functools.cache
 def load_meanwhile() -> None:
     """Load the table in the background, while the first model is still answering."""
-    if _uwsgi.is_loading():
+    if uwsgi.is_loading():
         return
     with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
         threading.Thread(target=_library, name="agent_obs prices", daemon=True).start()

@@ -7,10 +7,11 @@ from typing import Any
 
 import orjson
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._models.replies.fields import fields
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.foreign import is_one_of
 from otel_agent_obs._scopes.engine import Call
-from otel_agent_obs._scopes.foreign import is_one_of
 
 _MAX_BYTES = 16 * 1024 * 1024  # of a whole reply, or of one event
 
@@ -122,7 +123,7 @@ class _Body:
             elif not self._call.has_output and (reply := _parsed(pending)) is not None:
                 self._call.set_output(reply)
         except Exception:
-            _faults.report("reading a raw response")
+            faults.report("reading a raw response")
         self._call.end(error)
 
 

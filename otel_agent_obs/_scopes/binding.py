@@ -8,9 +8,8 @@ from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from opentelemetry.context import Context
 
+from otel_agent_obs._runtime.functions import FunctionLike, is_async
 from otel_agent_obs._scopes.context import attached, carrier_of, resumed, surroundings
-from otel_agent_obs._scopes.function_like import FunctionLike
-from otel_agent_obs._scopes.wrapping import is_async
 
 P = ParamSpec("P")
 R = TypeVar("R")

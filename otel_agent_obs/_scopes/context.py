@@ -14,9 +14,10 @@ from opentelemetry.baggage.propagation import W3CBaggagePropagator
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._payload.canonical import well_formed
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.run import Run
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._scopes.sidepath import sidepath
@@ -87,7 +88,7 @@ def surroundings() -> Context:
             if span and span.get_span_context().is_valid and span is not context.get(_ADOPTED):
                 context = otel.set_value(_ADOPTED, span, trace.set_span_in_context(span, context))
         except Exception:
-            _faults.report("calling configure(current_span=)")
+            faults.report("calling configure(current_span=)")
     if sidepath.in_summary_only_span(context) and not is_summary_only(context):
         context = as_summary_only(context)
     return context

@@ -13,12 +13,13 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Link, Span, StatusCode, Tracer
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._payload.canonical import digest, well_formed
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import conceal
 from otel_agent_obs._payload.policy import NO_POLICY, Policy
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import RUN, surroundings
 from otel_agent_obs._scopes.outcomes import Outcome, outcome_of, type_name
 from otel_agent_obs._scopes.run import Run, ToolRecord
@@ -135,7 +136,7 @@ class Call:
                 self.content = sidepath.open(self._id, policy, self.secrets)
                 self.recording = True
         except Exception:
-            _faults.report("starting a span")
+            faults.report("starting a span")
 
     # --- The handle ---
 
@@ -198,7 +199,7 @@ class Call:
                 guessable = None if settings.digest_key else digest_key
                 self.content.pieces.append(Piece(key, shown, guessable, shape, is_input))
         except Exception:
-            _faults.report("encoding a value")
+            faults.report("encoding a value")
             self.withhold()
 
     def inherit_masks(self) -> None:
@@ -268,7 +269,7 @@ class Call:
                     self._items = Items(settings.digest_key, keep=self.content is not None)
                 self._items.add(item, self.policy, self.secrets)
             except Exception:
-                _faults.report("encoding a value")
+                faults.report("encoding a value")
                 self.withhold()
 
     def end(self, error: BaseException | None = None) -> None:
@@ -283,13 +284,13 @@ class Call:
                 self.outcome = outcome_of(error)
             self.ending(error)
         except Exception:
-            _faults.report("recording the end of a call")
+            faults.report("recording the end of a call")
         if self.recording:
             self.recording = False
             try:
                 sidepath.end(_source.provider, self.span, self._id, self.attributes, self.end_time)
             except Exception:  # Older SDKs let a processor's exception through.
-                _faults.report("ending a span")
+                faults.report("ending a span")
             self.content = None
 
     def ending(self, error: BaseException | None) -> None:

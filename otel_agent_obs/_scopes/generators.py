@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import coroutine
 from typing import Any, Protocol, SupportsIndex
 
+from otel_agent_obs._runtime.functions import FunctionLike
 from otel_agent_obs._scopes.engine import Call, Place, move_to
-from otel_agent_obs._scopes.function_like import FunctionLike
 
 
 class Runner(Protocol):

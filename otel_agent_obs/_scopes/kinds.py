@@ -5,17 +5,19 @@ from typing import Any, TypeVar, overload
 
 from opentelemetry import trace
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._payload.policy import Display, Policy
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.signatures import Parameters
+from otel_agent_obs._runtime.validation import Detail, require_detail, require_text
 from otel_agent_obs._scopes.context import as_summary_only, current_run, surroundings, with_run
 from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.outcomes import asks_for_input
-from otel_agent_obs._scopes.parameters import Parameters
 from otel_agent_obs._scopes.run import ToolRecord
 from otel_agent_obs._scopes.scope import NO_INPUT, Id, Scope, applied, id_of_call, subject
-from otel_agent_obs._scopes.validation import Detail, require_detail, require_text
-from otel_agent_obs._scopes.wrapping import Begin, is_async
+from otel_agent_obs._scopes.wrapping import Begin
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -155,7 +157,7 @@ class ToolCall(Call):
                 if self.failed(value):
                     self.fail("tool_error")
             except Exception:
-                _faults.report("calling failed=")
+                faults.report("calling failed=")
 
     def ending(self, error: BaseException | None) -> None:
         if self.record:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from otel_agent_obs._scopes.foreign import HAND_OFFS, MCP_ERRORS, MCP_QUESTIONS, PAUSES, is_one_of
+from otel_agent_obs._runtime.foreign import HAND_OFFS, MCP_ERRORS, MCP_QUESTIONS, PAUSES, is_one_of
 from otel_agent_obs._scopes.settings import settings
 
 Outcome = Literal["ok", "error", "cancelled", "paused", "denied"]

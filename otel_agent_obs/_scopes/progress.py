@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._payload.canonical import well_formed
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import mask
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import surroundings
 from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.sidepath import Note, sidepath
@@ -71,7 +72,7 @@ def progress(message: str, *, done: float | None = None, total: float | None = N
         for listener in tuple(listeners):
             listener(hint)
     except Exception:
-        _faults.report("reporting progress")
+        faults.report("reporting progress")
 
 
 def _enclosing() -> Iterator[Call]:

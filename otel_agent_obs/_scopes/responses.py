@@ -4,11 +4,11 @@ import functools
 import inspect
 from typing import Any
 
+from otel_agent_obs._runtime.foreign import Classes, is_one_of
 from otel_agent_obs._scopes import streams
 from otel_agent_obs._scopes.binding import Bound
 from otel_agent_obs._scopes.context import surroundings
 from otel_agent_obs._scopes.engine import Call, move_to
-from otel_agent_obs._scopes.foreign import Classes, is_one_of
 
 _RESPONSES: Classes = {
     "Response": ("starlette", "werkzeug", "litestar", "aiohttp"),

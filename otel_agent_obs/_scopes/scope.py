@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Any, TypeVar
 
-from otel_agent_obs import _faults
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.signatures import NO_PARAMETERS, Filled, Parameters
+from otel_agent_obs._runtime.validation import require_ignore, require_text
 from otel_agent_obs._scopes.engine import Call, Handle, innermost
-from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Filled, Parameters
 from otel_agent_obs._scopes.unfinished import wrap_to_the_end
-from otel_agent_obs._scopes.validation import require_ignore, require_text
-from otel_agent_obs._scopes.wrapping import Begin, Layer, decorating, is_async
+from otel_agent_obs._scopes.wrapping import Begin, Layer, decorating
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -120,7 +121,7 @@ def id_of_call(role: str, given: Id, parameters: Parameters) -> IdOfCall:
             found = filled(parameters.bind(args, kwargs))
             return None if found is None else str(found)
         except Exception:
-            _faults.report(f"calling {role}=")
+            faults.report(f"calling {role}=")
             return None
 
     return find

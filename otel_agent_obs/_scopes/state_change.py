@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._payload.canonical import decode, encode_state
 from otel_agent_obs._payload.delta import delta
 from otel_agent_obs._payload.policy import Display, Policy
+from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.signatures import NO_PARAMETERS, Filled, Parameters
+from otel_agent_obs._runtime.validation import require_text
 from otel_agent_obs._scopes.engine import Call
-from otel_agent_obs._scopes.parameters import NO_PARAMETERS, Filled, Parameters
 from otel_agent_obs._scopes.scope import NO_INPUT, Scope
-from otel_agent_obs._scopes.validation import require_text
-from otel_agent_obs._scopes.wrapping import Begin, is_async
+from otel_agent_obs._scopes.wrapping import Begin
 
 _IMMUTABLE = (str, bytes, int, float, frozenset, type(None))
 
@@ -70,7 +72,7 @@ class _StateCall(Call):
             try:
                 self._before = self._read(_names.STATE_BEFORE_DIGEST)
             except Exception:
-                _faults.report("reading the state on entry")
+                faults.report("reading the state on entry")
 
     def ending(self, error: BaseException | None) -> None:
         super().ending(error)

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from types import MethodType
 from typing import Any, SupportsIndex
 
+from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._scopes.engine import Call, move_to
 from otel_agent_obs._scopes.generators import awaited_within, begun_at
-from otel_agent_obs._scopes.wrapping import is_async
 
 # The SDKs' helpers that read by iterating `self`. They get the stand-in as their `self`.
 _ITERATING = ("until_done", "get_final_", "__stream_text__")

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from otel_agent_obs import _faults
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes import responses, streams
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.wrapping import Begin, wrap
@@ -42,7 +42,7 @@ def _begin_route(begin: Begin, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             if responses.is_task_list(cls):
                 responses.bind_added_tasks(value)
     except Exception:
-        _faults.report("looking for background tasks")
+        faults.report("looking for background tasks")
     return begin(args, kwargs)
 
 
@@ -52,7 +52,7 @@ def _finish(is_tool: bool, call: Call, result: Any) -> Any:
         if (follower := _follower(cls, is_tool)) and (kept := follower(call, result)) is not None:
             return kept
     except Exception:
-        _faults.report("following what a function returned")
+        faults.report("following what a function returned")
     return call.returned(result)
 
 

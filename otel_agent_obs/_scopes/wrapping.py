@@ -2,14 +2,14 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextvars import ContextVar
 from types import CoroutineType
 from typing import Any, Literal, TypeVar, cast
 
+from otel_agent_obs._runtime.foreign import TOOL_OBJECTS, is_one_of
+from otel_agent_obs._runtime.functions import is_async, is_async_generator, is_generator
 from otel_agent_obs._scopes.engine import Call
-from otel_agent_obs._scopes.foreign import TOOL_OBJECTS, is_one_of
 from otel_agent_obs._scopes.generators import GeneratorFunction
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -99,22 +99,10 @@ def _passing_down(
     return coroutine if is_async(fn) else function
 
 
-def is_async(fn: object) -> bool:
-    return _is(inspect.iscoroutinefunction, fn)
-
-
-def is_generator(fn: object) -> bool:
-    return _is(inspect.isgeneratorfunction, fn) or _is(inspect.isasyncgenfunction, fn)
-
-
-def _is(test: Callable[[object], bool], fn: object) -> bool:
-    return test(fn) or (callable(fn) and test(type(fn).__call__))
-
-
 def wrap(fn: Callable[..., Any], begin: Begin, finish: Finish) -> Callable[..., Any]:
     """A function like `fn` that runs inside the call which `begin` starts for its arguments."""
     if is_generator(fn):
-        return GeneratorFunction(fn, begin, is_async=_is(inspect.isasyncgenfunction, fn))
+        return GeneratorFunction(fn, begin, is_async=is_async_generator(fn))
 
     @functools.wraps(fn)
     def function(*args: Any, **kwargs: Any) -> Any:

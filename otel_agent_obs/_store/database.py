@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from otel_agent_obs._faults import logger
+from otel_agent_obs._runtime.faults import logger
 from otel_agent_obs._store import schema
 from otel_agent_obs._store.dialects import Dialect, StoreError, StoreUnavailable
 from otel_agent_obs._store.jobs import Queue

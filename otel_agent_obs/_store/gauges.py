@@ -7,7 +7,7 @@ from operator import attrgetter
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
 from otel_agent_obs import _names
-from otel_agent_obs._faults import logger
+from otel_agent_obs._runtime.faults import logger
 from otel_agent_obs._scopes import meters
 from otel_agent_obs._store.backlog import Backlog, backlog
 from otel_agent_obs._store.database import Database

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from otel_agent_obs._steps import Steps, Wait
+from otel_agent_obs._runtime.steps import Steps, Wait
 from otel_agent_obs._store import dialects
 from otel_agent_obs._store.forking import ForkAware
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from datetime import timedelta
 
-from otel_agent_obs._faults import logger
-from otel_agent_obs._scopes.validation import require_answer
-from otel_agent_obs._scopes.wrapping import is_async, is_generator
-from otel_agent_obs._steps import not_awaitable
+from otel_agent_obs._runtime.faults import logger
+from otel_agent_obs._runtime.functions import is_async, is_generator
+from otel_agent_obs._runtime.steps import not_awaitable
+from otel_agent_obs._runtime.validation import require_answer
 from otel_agent_obs._store import gauges
 from otel_agent_obs._store.audit import audit, settle
 from otel_agent_obs._store.database import Database, Transaction

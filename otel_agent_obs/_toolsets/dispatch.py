@@ -21,10 +21,10 @@ from otel_agent_obs._gate.attempt import Proposal
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._payload.policy import NO_POLICY
+from otel_agent_obs._runtime.signatures import Arguments
+from otel_agent_obs._runtime.steps import not_awaitable
 from otel_agent_obs._scopes.context import attached, surroundings
 from otel_agent_obs._scopes.kinds import ToolCall, enclosing_tool
-from otel_agent_obs._scopes.parameters import Arguments
-from otel_agent_obs._steps import not_awaitable
 from otel_agent_obs._toolsets.reads import Run, reader
 from otel_agent_obs._toolsets.results import ToolResult, is_error, original, uniform, value_of
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.outcomes import asks_for_input
-from otel_agent_obs._scopes.parameters import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
 from otel_agent_obs._toolsets.results import as_text, from_mcp
 from otel_agent_obs._toolsets.tool_checks import ToolChecks

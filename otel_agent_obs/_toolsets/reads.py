@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from otel_agent_obs._assessment.sources import Misuse
-from otel_agent_obs._scopes.parameters import Arguments, ByName, Filled, Parameters
-from otel_agent_obs._scopes.validation import require_callback, require_text
-from otel_agent_obs._scopes.wrapping import is_async
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.signatures import Arguments, ByName, Filled, Parameters
+from otel_agent_obs._runtime.validation import require_callback, require_text
 from otel_agent_obs._toolsets.results import state_of
 from otel_agent_obs._toolsets.untraced import untraced
 

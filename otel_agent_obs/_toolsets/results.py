@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 
 from otel_agent_obs._assessment.sources import Advised, Misuse
 from otel_agent_obs._payload.canonical import encode
-from otel_agent_obs._scopes.foreign import MCP_RESULTS, is_one_of
+from otel_agent_obs._runtime.foreign import MCP_RESULTS, is_one_of
 from otel_agent_obs._scopes.outcomes import asks_for_input
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from otel_agent_obs._checks.check import Check
 from otel_agent_obs._checks.spec import BoundCheck, CheckSpec
 from otel_agent_obs._gate.gate import Gate
-from otel_agent_obs._scopes.parameters import Arguments, Parameters
-from otel_agent_obs._scopes.validation import require_text
-from otel_agent_obs._scopes.wrapping import is_async
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.signatures import Arguments, Parameters
+from otel_agent_obs._runtime.validation import require_text
 from otel_agent_obs._toolsets.dispatch import Dispatch, Plan
 from otel_agent_obs._toolsets.reads import ToolRead
 from otel_agent_obs._toolsets.results import with_note

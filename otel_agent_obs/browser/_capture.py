@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from playwright.sync_api import Error, TimeoutError
 
-from otel_agent_obs._steps import Steps
+from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs.browser._report import CONTROL_ROLES, Report
 
 Node: TypeAlias = dict[str, Any]

@@ -10,7 +10,7 @@ from typing import Any
 
 from playwright.sync_api import Error
 
-from otel_agent_obs._steps import Steps
+from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs.browser._capture import ask
 from otel_agent_obs.browser._listing import Target
 from otel_agent_obs.browser._rounds import Round, Rounds, StaleView

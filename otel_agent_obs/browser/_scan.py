@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from otel_agent_obs._steps import Steps
+from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs.browser._capture import Capture
 from otel_agent_obs.browser._listing import Listing
 from otel_agent_obs.browser._locator import Lease, RoundLocator

@@ -7,7 +7,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.reads import find_tool
 from otel_agent_obs._toolsets.results import ToolResult, is_text_blocks, text_of
 

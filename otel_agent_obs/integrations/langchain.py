@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from opentelemetry.trace import Span
 
-from otel_agent_obs._scopes.parameters import Arguments
-from otel_agent_obs._scopes.wrapping import is_async
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Act, Dispatch
 from otel_agent_obs._toolsets.reads import being_read
 from otel_agent_obs._toolsets.results import as_text, with_note

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from otel_agent_obs._faults import logger
-from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._runtime.faults import logger
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
 from otel_agent_obs._toolsets.reads import find_tool
 from otel_agent_obs._toolsets.results import ToolResult, as_text, is_text_blocks, text_of

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from otel_agent_obs._checks.core import Unverified
-from otel_agent_obs._scopes.parameters import Arguments
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
 from otel_agent_obs._toolsets.reads import find_tool
 from otel_agent_obs._toolsets.results import ToolResult, as_text, with_note

@@ -8,10 +8,11 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
 from otel_agent_obs._export.processor import Projecting
 from otel_agent_obs._export.rollup import Node
 from otel_agent_obs._export.span_data import Ended
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import current_run, is_summary_only
 from otel_agent_obs._scopes.engine import innermost
 from otel_agent_obs._scopes.progress import Hint
@@ -41,7 +42,7 @@ class Follower(Projecting):
             )
             self._publish(Start(place, phase, span, span.name, attributes))
         except Exception:
-            _faults.report("streaming the start of a span")
+            faults.report("streaming the start of a span")
 
     def hand_on(self, ended: Ended) -> None:
         place = self._place_of(

@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable
 
-from otel_agent_obs import _faults, _names
+from otel_agent_obs import _names
+from otel_agent_obs._runtime import faults
 from otel_agent_obs.live._access import ALL, ViewName
 from otel_agent_obs.live._facts import Fact, Progress, Views
 from otel_agent_obs.live._feed import Feed
@@ -106,7 +107,7 @@ class Hub(Forkable):
                 if view not in bodies:
                     bodies[view] = fact.worded(view, self.views)
             except Exception:
-                _faults.report("wording a live event")
+                faults.report("wording a live event")
                 feed.lose()
             else:
                 feed.put(bodies[view])

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Self
 
-from otel_agent_obs import _faults
+from otel_agent_obs._runtime import faults
 from otel_agent_obs.live._access import Access
 from otel_agent_obs.live._events import Event, event_from
 from otel_agent_obs.live._feed import Feed
@@ -70,7 +70,7 @@ class Subscription:
         except BaseException as error:  # On this thread, even SystemExit would only end the feed.
             self._errors += 1
             if self._errors == 1:
-                _faults.logger.warning(
+                faults.logger.warning(
                     "A live observer raised %s. It goes on getting events, and further errors "
                     "are only counted, in its subscription's .errors.",
                     type(error).__name__,

@@ -8,7 +8,7 @@ from contextvars import Context, ContextVar
 from typing import Generic, TypeVar
 from weakref import WeakSet
 
-from otel_agent_obs import _faults
+from otel_agent_obs._runtime import faults
 
 T = TypeVar("T")
 
@@ -127,7 +127,7 @@ class Worker(Forkable):
                 while self._step():
                     pass
             except Exception:
-                _faults.report("delivering a live event")
+                faults.report("delivering a live event")
                 self._woken = True  # The items behind that one are still there.
 
     def _await_work(self) -> bool:

@@ -9,9 +9,9 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._payload.policy import RULES, Display
+from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._scopes import progress
 from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.wrapping import is_async, is_generator
 from otel_agent_obs.live._access import Access, Conversation, ViewName
 from otel_agent_obs.live._facts import Views
 from otel_agent_obs.live._follower import Follower

@@ -12,8 +12,8 @@ from otel_agent_obs._checks.keeping import Stage
 from otel_agent_obs._checks.later.neighbours import shares_proof, subject_of
 from otel_agent_obs._checks.later.saved import Saved, Unsavable
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, Reading
+from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs._scopes.outcomes import type_name
-from otel_agent_obs._steps import Steps
 from otel_agent_obs._store import awaited
 from otel_agent_obs._store.dialects import StoreError, StoreUnavailable
 from otel_agent_obs._store.jobs import Job, Lane

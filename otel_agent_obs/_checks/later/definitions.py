@@ -8,8 +8,8 @@ from otel_agent_obs._checks.later import registry
 from otel_agent_obs._checks.later.deferral import Deferral
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.policy import is_credential
-from otel_agent_obs._scopes.parameters import NO_PARAMETERS, ByName
-from otel_agent_obs._scopes.validation import require_period
+from otel_agent_obs._runtime.signatures import NO_PARAMETERS, ByName
+from otel_agent_obs._runtime.validation import require_period
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.store import Store
 

@@ -12,8 +12,8 @@ from otel_agent_obs._checks.later.saved import Outline, Saved, digest_of
 from otel_agent_obs._checks.records import Reading
 from otel_agent_obs._checks.rivalry import Aim, also_met
 from otel_agent_obs._checks.spec import BoundCheck
-from otel_agent_obs._scopes.naming import lasting_name
-from otel_agent_obs._steps import Steps
+from otel_agent_obs._runtime.functions import lasting_name
+from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs._store import awaited
 from otel_agent_obs._store.database import Database, Row
 from otel_agent_obs._store.jobs import store_limit

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.later.worker import Worker
-from otel_agent_obs._faults import logger
+from otel_agent_obs._runtime.faults import logger
 from otel_agent_obs._store.store import Store
 
 _logged: WeakKeyDictionary[Store, set[str]] = WeakKeyDictionary()

@@ -18,10 +18,10 @@ from otel_agent_obs._checks.overlap import enclosing_checks
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import MAX_DEPTH
 from otel_agent_obs._payload.policy import Display, Policy
+from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.context import as_summary_only, attached, inject, resume, surroundings
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.kinds import current_tool_name
-from otel_agent_obs._scopes.parameters import Arguments
 
 MAX_BYTES = 65_536  # of one check's arguments, as JSON
 _MAX_DEPTH = MAX_DEPTH - 1  # Any deeper, and a credential could not be found.

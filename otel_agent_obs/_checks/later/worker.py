@@ -16,9 +16,9 @@ from otel_agent_obs._checks.later.neighbours import shares_proof
 from otel_agent_obs._checks.later.registry import ADVICE, defined, is_ambiguous
 from otel_agent_obs._checks.later.saved import BaselineUnread, Saved
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, UNCONFIRMED, Reading
+from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs._scopes.outcomes import type_name
-from otel_agent_obs._scopes.wrapping import is_async
-from otel_agent_obs._steps import Steps, arun, run
 from otel_agent_obs._store import awaited
 from otel_agent_obs._store.database import Database, Row
 from otel_agent_obs._store.jobs import Job

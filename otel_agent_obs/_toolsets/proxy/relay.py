@@ -27,7 +27,7 @@ from mcp_types import (
     jsonrpc_message_adapter,
 )
 
-from otel_agent_obs import _faults
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import resume
 from otel_agent_obs._toolsets.mcp_calls import Json, Send, checked_call, meta_of
 from otel_agent_obs._toolsets.proxy.headers import Headers
@@ -153,7 +153,7 @@ class Relay:
             message = "\n\n".join([error.message, *getattr(error, "__notes__", ())])
             return error.error.model_copy(update={"message": message})
         except Exception as error:  # as from a check's `otherwise` function
-            _faults.report("checking a tool call")
+            faults.report("checking a tool call")
             reason = f"The checks raised {type(error).__name__}."
             return ErrorData(code=INTERNAL_ERROR, message=reason)
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from otel_agent_obs._checks.reply import grammar
-from otel_agent_obs._checks.reply.grammar import Said
-from otel_agent_obs._checks.reply.vocabulary import (
+from otel_agent_obs._claims import grammar
+from otel_agent_obs._claims.grammar import Said
+from otel_agent_obs._claims.vocabulary import (
     EDITING,
     LIGHT,
     PARTIAL,

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
-from otel_agent_obs._scopes.wrapping import is_async
+from otel_agent_obs._runtime.functions import is_async
 
 Detail = Literal["summary", "transparent"]
 

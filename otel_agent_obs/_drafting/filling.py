@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from otel_agent_obs._toolsets.suggest import vocabulary as english
-from otel_agent_obs._toolsets.suggest.listing import Parameter
-from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, nouns_of
-from otel_agent_obs._toolsets.suggest.vocabulary import Act, stem, words
+from otel_agent_obs._drafting import vocabulary as english
+from otel_agent_obs._drafting.listing import Parameter
+from otel_agent_obs._drafting.meaning import Meaning, is_identifier, nouns_of
+from otel_agent_obs._drafting.vocabulary import Act, stem, words
 
 _NUMBERS = frozenset({"integer", "number"})
 _RECIPIENTS = frozenset({"recipient", "to"})

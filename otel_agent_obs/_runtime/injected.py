@@ -9,7 +9,7 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from otel_agent_obs._scopes.foreign import INJECTED, is_one_of
+from otel_agent_obs._runtime.foreign import INJECTED, is_one_of
 
 # Too common to be taken for a framework's when an annotation cannot be resolved.
 _COMMON_NAMES = ("Context", "Runtime")

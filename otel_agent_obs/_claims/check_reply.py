@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from otel_agent_obs._assessment.records import REASONS, Verdict
 from otel_agent_obs._checks.publish import publish_claim
-from otel_agent_obs._checks.reply.finders import Actions, Find, claims_in, tool_names
-from otel_agent_obs._checks.reply.support import Calls, Contradiction
+from otel_agent_obs._claims.finders import Actions, Find, claims_in, tool_names
+from otel_agent_obs._claims.support import Calls, Contradiction
+from otel_agent_obs._runtime.validation import require_callback
 from otel_agent_obs._scopes.context import current_run
-from otel_agent_obs._scopes.validation import require_callback
 
 
 def check_reply(

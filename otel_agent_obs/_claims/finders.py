@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from otel_agent_obs._checks.reply.english import EnglishFinder
-from otel_agent_obs._checks.reply.grammar import Said
-from otel_agent_obs._checks.reply.sentences import sentences
-from otel_agent_obs._scopes.validation import require_text
-from otel_agent_obs._steps import not_awaitable
+from otel_agent_obs._claims.english import EnglishFinder
+from otel_agent_obs._claims.grammar import Said
+from otel_agent_obs._claims.sentences import sentences
+from otel_agent_obs._runtime.steps import not_awaitable
+from otel_agent_obs._runtime.validation import require_text
 
 Pattern = str | re.Pattern[str]
 Actions = Iterable[str] | Mapping[str, Pattern | Iterable[Pattern] | None]

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from otel_agent_obs._toolsets.suggest import vocabulary as english
-from otel_agent_obs._toolsets.suggest.listing import Tool
-from otel_agent_obs._toolsets.suggest.vocabulary import READS, VERBS, Act, stem, words
+from otel_agent_obs._drafting import vocabulary as english
+from otel_agent_obs._drafting.listing import Tool
+from otel_agent_obs._drafting.vocabulary import READS, VERBS, Act, stem, words
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from otel_agent_obs._checks.reply.finders import Claim
-from otel_agent_obs._checks.reply.grammar import Said
+from otel_agent_obs._claims.finders import Claim
+from otel_agent_obs._claims.grammar import Said
 from otel_agent_obs._scopes.run import ToolRecord
 
 # "A-1" is not quoted by "A-17", nor 10 by "10:30" or "$10.50".

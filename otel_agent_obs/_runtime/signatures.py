@@ -1,13 +1,13 @@
 """A function's arguments by name: which of them are input, and how they fill other functions."""
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable, Collection, Hashable, Mapping
 from inspect import Parameter
 from typing import Any
 
-from otel_agent_obs._scopes.injected import injected
+from otel_agent_obs._runtime.functions import name_of
+from otel_agent_obs._runtime.injected import injected
 
 Arguments = dict[str, Any]
 
@@ -26,12 +26,6 @@ def parameters_of(fn: Callable[..., Any]) -> list[Parameter]:
     except ValueError:  # Some built-ins have no signature.
         return [Parameter("args", Parameter.VAR_POSITIONAL)]
     return list(signature.parameters.values())
-
-
-def name_of(fn: Callable[..., Any]) -> str:
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    return getattr(fn, "__name__", type(fn).__name__)
 
 
 class Parameters:

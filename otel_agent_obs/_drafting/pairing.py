@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from otel_agent_obs._toolsets.suggest import vocabulary as english
-from otel_agent_obs._toolsets.suggest.filling import Fill, fills, is_destination, is_origin
-from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, nouns_of
-from otel_agent_obs._toolsets.suggest.vocabulary import Act, stem, words
+from otel_agent_obs._drafting import vocabulary as english
+from otel_agent_obs._drafting.filling import Fill, fills, is_destination, is_origin
+from otel_agent_obs._drafting.meaning import Meaning, is_identifier, nouns_of
+from otel_agent_obs._drafting.vocabulary import Act, stem, words
 
 _MAKING = (Act.CREATE, Act.ISSUE)
 

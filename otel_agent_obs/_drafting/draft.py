@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from otel_agent_obs._toolsets.suggest.filling import Fill, is_origin
-from otel_agent_obs._toolsets.suggest.listing import Tool
-from otel_agent_obs._toolsets.suggest.meaning import Meaning, is_identifier, meanings
-from otel_agent_obs._toolsets.suggest.pairing import Fit, Pair, pair_up
-from otel_agent_obs._toolsets.suggest.vocabulary import Act, is_plural, words
+from otel_agent_obs._drafting.filling import Fill, is_origin
+from otel_agent_obs._drafting.listing import Tool
+from otel_agent_obs._drafting.meaning import Meaning, is_identifier, meanings
+from otel_agent_obs._drafting.pairing import Fit, Pair, pair_up
+from otel_agent_obs._drafting.vocabulary import Act, is_plural, words
 
 _WIDTH = 88  # the default of ruff and black
 _STEP = "    "
