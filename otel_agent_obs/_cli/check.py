@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces import Trace, remarks, slim, wording
+from otel_agent_obs._traces import Trace, packing, remarks, wording
 from otel_agent_obs._traces.conventions import Kind, name_of
 from otel_agent_obs._traces.wording import Phrase
 
@@ -27,7 +27,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     counts: Counter[str] = Counter()
     failed = False
-    for trace in inputs.scan(arguments, slim.for_tree, strict=True):
+    for trace in inputs.scan(arguments, packing.for_tree, strict=True):
         unchecked = sum(step.unchecked for step in trace.steps) + trace.lost_unchecked
         counts.update(trace.counts, traces=1, unchecked=unchecked)
         if lines := list(_failures(trace, arguments.fail_on_unchecked)):

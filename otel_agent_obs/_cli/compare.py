@@ -8,15 +8,21 @@ from functools import partial
 
 from otel_agent_obs._cli import inputs, terminal
 from otel_agent_obs._cli.tables import print_table
-from otel_agent_obs._traces import slim, wording
-from otel_agent_obs._traces.chance import Estimate
-from otel_agent_obs._traces.comparison import ENOUGH_RUNS, Comparison, Result, compare
+from otel_agent_obs._traces import packing, wording
+from otel_agent_obs._traces.comparison import (
+    ENOUGH_RUNS,
+    Comparison,
+    Estimate,
+    Measure,
+    Result,
+    Side,
+    compare,
+)
 from otel_agent_obs._traces.runs import NO_GROUP, runs_in
-from otel_agent_obs._traces.samples import Measure, Samples
 from otel_agent_obs._traces.spans import Unreadable
 from otel_agent_obs._traces.wording import Phrase
 
-_Side = tuple[str, Samples]
+_NamedSide = tuple[str, Side]
 
 _RESULTS: dict[Result, Phrase] = {
     "regression": ("WORSE", "bad"),
@@ -64,13 +70,13 @@ def run(arguments: argparse.Namespace) -> int:
     return int(arguments.fail_on_regression and bool(regressions))
 
 
-def _two_sources(arguments: argparse.Namespace) -> list[_Side]:
+def _two_sources(arguments: argparse.Namespace) -> list[_NamedSide]:
     if len(arguments.sources) != 2:
         raise Unreadable("name two sources, BEFORE and AFTER, or split one with --by ATTRIBUTE")
     return [(source, _groups(arguments, source)[NO_GROUP]) for source in arguments.sources]
 
 
-def _split(arguments: argparse.Namespace) -> list[_Side]:
+def _split(arguments: argparse.Namespace) -> list[_NamedSide]:
     groups = _groups(arguments)
     without = groups.pop(NO_GROUP, None)
     sides = sorted(groups.items(), key=lambda side: (side[1].first_start, side[0]))
@@ -86,15 +92,15 @@ def _split(arguments: argparse.Namespace) -> list[_Side]:
     return sides[-2:]
 
 
-def _groups(arguments: argparse.Namespace, *only: str) -> dict[str, Samples]:
-    groups: defaultdict[str, Samples] = defaultdict(Samples)
-    for trace in inputs.scan(arguments, partial(slim.for_figures, by=arguments.by), only=only):
+def _groups(arguments: argparse.Namespace, *only: str) -> dict[str, Side]:
+    groups: defaultdict[str, Side] = defaultdict(Side)
+    for trace in inputs.scan(arguments, partial(packing.for_figures, by=arguments.by), only=only):
         for found in runs_in(trace):
             groups[found.group].add(found)
     return groups
 
 
-def _print(sides: list[_Side], comparisons: list[Comparison]) -> None:
+def _print(sides: list[_NamedSide], comparisons: list[Comparison]) -> None:
     for label, (name, samples) in zip(("Before", "After"), sides, strict=True):
         runs = wording.count(samples.runs, "run")
         terminal.write([[(f"{label:<8}", "quiet"), (f"{name}, {runs}", "plain")]])

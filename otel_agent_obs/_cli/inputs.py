@@ -12,7 +12,7 @@ from rich.console import Console
 
 from otel_agent_obs._cli import terminal
 from otel_agent_obs._traces import Trace, sources, wording
-from otel_agent_obs._traces.shelf import Shelf
+from otel_agent_obs._traces.packing import PackedTraces
 from otel_agent_obs._traces.spans import Span, Unreadable
 
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -65,17 +65,17 @@ def scan(
     # Parsed JSON has no reference cycles, and looking for some nearly doubles the time to read it.
     gc.disable()
     try:
-        shelf = Shelf(_with_progress(spans) if sys.stderr.isatty() else spans, keep)
+        packed = PackedTraces(_with_progress(spans) if sys.stderr.isatty() else spans, keep)
     finally:
         gc.enable()
     for warning in warnings:
         terminal.complain("warning", warning)
-    if arguments.since > shelf.latest_start:
+    if arguments.since > packed.latest_start:
         raise Unreadable(
             f"no trace in {', '.join(named) or 'the input'} started since "
             f"{wording.moment(arguments.since)}. Give an earlier --since"
         )
-    return shelf.traces(arguments.since)
+    return packed.traces(arguments.since)
 
 
 def _with_progress(spans: Iterable[Span]) -> Iterator[Span]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces import slim
+from otel_agent_obs._traces import packing
 from otel_agent_obs._traces.report import full_page, user_page
 
 _PAGES = {"full": full_page, "user": user_page}
@@ -34,7 +34,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     output: Path = arguments.output
-    pieces = _PAGES[arguments.view](inputs.scan(arguments, slim.for_report))
+    pieces = _PAGES[arguments.view](inputs.scan(arguments, packing.for_report))
     try:
         sources = (Path(source) for source in arguments.sources)
         if output.exists() and any(path.exists() and output.samefile(path) for path in sources):

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Iterator
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._traces import Trace, slim
+from otel_agent_obs._traces import Trace, packing
 from otel_agent_obs._traces.tree import tree_lines
 from otel_agent_obs._traces.wording import Phrase
 
@@ -17,7 +17,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    print_trees(inputs.scan(arguments, slim.for_tree))
+    print_trees(inputs.scan(arguments, packing.for_tree))
     return 0
 
 

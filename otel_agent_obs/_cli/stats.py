@@ -9,7 +9,7 @@ from functools import partial
 
 from otel_agent_obs._cli import inputs, terminal
 from otel_agent_obs._cli.tables import print_table
-from otel_agent_obs._traces import slim, wording
+from otel_agent_obs._traces import packing, wording
 from otel_agent_obs._traces.figures import Figures, Tally
 from otel_agent_obs._traces.runs import NO_GROUP, runs_in
 
@@ -29,7 +29,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     tallies: defaultdict[str, Tally] = defaultdict(Tally)
-    for trace in inputs.scan(arguments, partial(slim.for_figures, by=arguments.by)):
+    for trace in inputs.scan(arguments, partial(packing.for_figures, by=arguments.by)):
         for found in runs_in(trace):
             tallies[found.group].add(found)
     groups = {value: tally.figures() for value, tally in tallies.items()}

@@ -126,7 +126,7 @@ class ToolCall(Call):
         ):
             self._join(outer)
         elif run := (self.run if self.recording else current_run()):
-            self.record = ToolRecord(tool)
+            self.record = ToolRecord(tool, read_only=read_only)
             run.add_call(self.record)
 
     def _join(self, twin: "ToolCall") -> None:

@@ -21,6 +21,7 @@ class ToolRecord:
     """One tool call. It is kept whether or not its span is sampled."""
 
     tool: str
+    read_only: bool = False  # Such a call supports no claim.
     outcome: Outcome | None = None  # None while it runs
     verdicts: tuple[Verdict, ...] = ()
     declined: bool = False  # It said that it did nothing, and a check found no sign that it had.

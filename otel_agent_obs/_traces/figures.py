@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces.conventions import NO_USAGE, Kind, outcome_of, tool_name
-from otel_agent_obs._traces.runs import Run
+from otel_agent_obs._traces.runs import RecordedRun
 from otel_agent_obs._traces.traces import Step
 
 
@@ -29,7 +29,7 @@ class ToolFigures:
 
 
 @dataclass(frozen=True)
-class Failures:
+class FailureCauses:
     """What lies behind a check's verdicts other than observed. The commonest comes first."""
 
     reasons: dict[str, int]
@@ -62,7 +62,7 @@ class Figures:
     awaited_verdicts: int
     findings: dict[str, int]
     findings_by_check: dict[str, dict[str, int]]
-    failures_by_check: dict[str, Failures]
+    failures_by_check: dict[str, FailureCauses]
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Tally:
         self._fields: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._tools: defaultdict[str, _ToolTally] = defaultdict(_ToolTally)
 
-    def add(self, run: Run) -> None:
+    def add(self, run: RecordedRun) -> None:
         self._counts["traces"] += run.trace.trace_id != self._trace_id
         self._trace_id = run.trace.trace_id
         self._usage += run.usage
@@ -153,7 +153,9 @@ class Tally:
             findings=_with_zeros(names.FINDINGS, _sum(self._findings.values())),
             findings_by_check=_by_check(names.FINDINGS, self._findings),
             failures_by_check={
-                check: Failures(dict(found.most_common()), dict(self._fields[check].most_common()))
+                check: FailureCauses(
+                    dict(found.most_common()), dict(self._fields[check].most_common())
+                )
                 for check, found in sorted(self._reasons.items())
             },
         )

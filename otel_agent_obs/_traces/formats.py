@@ -9,7 +9,7 @@ from typing import Any
 
 from opentelemetry.sdk.resources import SERVICE_NAME
 
-from otel_agent_obs._traces.spans import Event, Span, Unreadable
+from otel_agent_obs._traces.spans import Span, SpanEvent, Unreadable
 
 MAX_NESTING = 64
 
@@ -120,8 +120,8 @@ def _otlp_batch(batch: dict[str, Any]) -> Iterator[Span]:
             )
 
 
-def _otlp_event(event: dict[str, Any]) -> Event:
-    return Event(
+def _otlp_event(event: dict[str, Any]) -> SpanEvent:
+    return SpanEvent(
         str(event.get("name") or ""),
         _time(event.get("timeUnixNano")),
         _otlp_attributes(event.get("attributes")),
@@ -192,9 +192,9 @@ def _jaeger_parent(span: dict[str, Any], own_trace: str) -> str | None:
     return _id(span.get("parentSpanID"), 16)
 
 
-def _jaeger_event(log: dict[str, Any]) -> Event:
+def _jaeger_event(log: dict[str, Any]) -> SpanEvent:
     fields = _jaeger_tags(log.get("fields"))
-    return Event(str(fields.pop("event", "")), _time(log.get("timestamp")) * 1000, fields)
+    return SpanEvent(str(fields.pop("event", "")), _time(log.get("timestamp")) * 1000, fields)
 
 
 def _jaeger_tags(tags: Any) -> dict[str, Any]:

@@ -4,14 +4,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from otel_agent_obs._traces.conventions import NO_USAGE, Kind, Usage, outcome_of, usage_of
-from otel_agent_obs._traces.slim import GROUP
+from otel_agent_obs._traces.packing import GROUP
 from otel_agent_obs._traces.traces import Step, Trace
 
 NO_GROUP = "(none)"
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RecordedRun:
     """An outermost agent span and all below it. A trace without one is a single run."""
 
     trace: Trace
@@ -43,7 +43,7 @@ class Run:
         return step if step.is_tool_call else None
 
 
-def runs_in(trace: Trace) -> list[Run]:
+def runs_in(trace: Trace) -> list[RecordedRun]:
     owners: list[int | None] = []
     members: defaultdict[int | None, list[Step]] = defaultdict(list)
     for index, step in enumerate(trace.steps):
@@ -52,7 +52,7 @@ def runs_in(trace: Trace) -> list[Run]:
         members[owners[index]].append(step)
     others = members.pop(None, [])
     if not members:
-        return [Run(trace, others, [], trace.usage, trace.duration)]
+        return [RecordedRun(trace, others, [], trace.usage, trace.duration)]
 
     first, *rest = members.values()
     usage = trace.usage
@@ -60,6 +60,6 @@ def runs_in(trace: Trace) -> list[Run]:
         outside = (usage_of(step.span) for step in others if step.is_model_call)
         usage = sum(outside, NO_USAGE) + first[0].usage
     return [
-        Run(trace, first, others, usage, first[0].duration),
-        *(Run(trace, steps, [], steps[0].usage, steps[0].duration) for steps in rest),
+        RecordedRun(trace, first, others, usage, first[0].duration),
+        *(RecordedRun(trace, steps, [], steps[0].usage, steps[0].duration) for steps in rest),
     ]

@@ -6,7 +6,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import StatusCode, format_span_id, format_trace_id
 
-from otel_agent_obs._traces.spans import Event, Span
+from otel_agent_obs._traces.spans import Span, SpanEvent
 from otel_agent_obs._traces.traces import Trace, assemble
 
 
@@ -28,7 +28,7 @@ def span_from(span: ReadableSpan) -> Span:
         status_message=span.status.description or "",
         attributes=dict(span.attributes or {}),
         events=tuple(
-            Event(event.name, event.timestamp, dict(event.attributes or {}))
+            SpanEvent(event.name, event.timestamp, dict(event.attributes or {}))
             for event in span.events
         ),
     )

@@ -16,7 +16,7 @@ class Empty(Unreadable):
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class SpanEvent:
     name: str
     time: int
     attributes: Mapping[str, Any]
@@ -36,7 +36,7 @@ class Span:
     failed: bool
     status_message: str
     attributes: Mapping[str, Any]
-    events: tuple[Event, ...]
+    events: tuple[SpanEvent, ...]
     resource: Mapping[str, Any] | None = None  # the attributes of the process that recorded it
     size: int = 0  # in bytes, where that was measured before most of it was left behind
 

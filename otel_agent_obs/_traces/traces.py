@@ -11,7 +11,6 @@ from otel_agent_obs import _names as names
 from otel_agent_obs._assessment import severity
 from otel_agent_obs._assessment.counting import ToolSpan
 from otel_agent_obs._traces.approvals import Approval, SpanKey, approvals_of, is_wait
-from otel_agent_obs._traces.calls import calls_in
 from otel_agent_obs._traces.conventions import (
     NO_USAGE,
     Kind,
@@ -21,7 +20,6 @@ from otel_agent_obs._traces.conventions import (
     kind_of,
     usage_of,
 )
-from otel_agent_obs._traces.order import reading_order
 from otel_agent_obs._traces.spans import Span, quantity
 from otel_agent_obs._traces.verdicts import History, RecordedFinding, RecordedVerdict, finding_on
 
@@ -167,7 +165,7 @@ def trace_of(
     history: History,
     approvals: Mapping[SpanKey, Approval],
 ) -> Trace:
-    spans, parents = reading_order(by_id)
+    spans, parents = _reading_order(by_id)
     kinds = [kind_of(span) for span in spans]
     usage = _usage(spans, parents, kinds)
     standing, superseded, replaced = history.verdicts_in(spans, parents)
@@ -176,7 +174,7 @@ def trace_of(
         bool(finding or old or (verdict and not verdict.is_claim))
         for finding, old, verdict in zip(findings, superseded, standing, strict=True)
     ]
-    is_call, tools = calls_in(spans, parents, kinds, checks)
+    is_call, tools = _calls_in(spans, parents, kinds, checks)
 
     worst = [verdict.status if verdict else None for verdict in standing]
     checked = list(checks)
@@ -240,3 +238,78 @@ def _usage(spans: list[Span], parents: list[int | None], kinds: list[Kind]) -> l
             direct[parent] += direct[index]
             delegated[parent] += delegated[index]
     return totals
+
+
+def _reading_order(by_id: Mapping[str, Span]) -> tuple[list[Span], list[int | None]]:
+    """Every span once, depth first, with the position of its parent."""
+    by_time = sorted(by_id.values(), key=lambda span: (span.start, span.span_id))
+    children: defaultdict[str | None, list[Span]] = defaultdict(list)
+    for span in by_time:
+        children[span.parent_id if span.parent_id in by_id else None].append(span)
+
+    spans: list[Span] = []
+    parents: list[int | None] = []
+    placed: set[str] = set()
+
+    def place(root: Span) -> None:
+        waiting: list[tuple[Span, int | None]] = [(root, None)]
+        while waiting:
+            span, parent = waiting.pop()
+            if span.span_id not in placed:
+                placed.add(span.span_id)
+                below = reversed(children.get(span.span_id, ()))
+                waiting.extend((child, len(spans)) for child in below)
+                spans.append(span)
+                parents.append(parent)
+
+    for root in children[None]:
+        place(root)
+    for span in by_time:
+        if span.span_id not in placed:
+            place(_cycle_above(span, by_id))
+    return spans, parents
+
+
+def _cycle_above(span: Span, by_id: Mapping[str, Span]) -> Span:
+    """A span that no root leads to hangs from a cycle of parents. Return a member of the cycle."""
+    passed = set()
+    while span.span_id not in passed and span.parent_id:
+        passed.add(span.span_id)
+        span = by_id[span.parent_id]
+    return span
+
+
+def _calls_in(
+    spans: list[Span], parents: list[int | None], kinds: list[Kind], checks: list[bool]
+) -> tuple[list[bool], list[ToolSpan | None]]:
+    """For each span, whether it is a call, and the tool call that it is.
+
+    `checks` says which spans hold a check's verdict or finding. The tool spans directly inside a
+    call with a check of its own are that call's work, such as the check's reads.
+    """
+    has_check = {
+        parent if kinds[index] is Kind.CHECK else index
+        for index, parent in enumerate(parents)
+        if checks[index]
+    }
+    tools: list[ToolSpan | None] = [None] * len(spans)
+    inside: defaultdict[int | None, dict[int, ToolSpan]] = defaultdict(dict)
+    for index in reversed(range(len(spans))):
+        if kinds[index] is not Kind.TOOL:
+            continue
+        tool, inner = ToolSpan.of(spans[index].attributes), inside.pop(index, {})
+        merged = tool.merged(*inner.values()) if len(inner) == 1 else None
+        if merged or index in has_check:
+            for part in inner:
+                tools[part] = None
+        tools[index] = inside[parents[index]][index] = merged or tool
+
+    is_call = [
+        tool is not None or _is_model_call(span, kind, None if parent is None else kinds[parent])
+        for span, tool, kind, parent in zip(spans, tools, kinds, parents, strict=True)
+    ]
+    return is_call, tools
+
+
+def _is_model_call(span: Span, kind: Kind, above: Kind | None) -> bool:
+    return kind is Kind.MODEL and above is not Kind.MODEL and not is_log_line(span)

@@ -5,9 +5,8 @@ import random
 
 import pytest
 
-from otel_agent_obs._traces import chance
-from otel_agent_obs._traces.comparison import compare
-from otel_agent_obs._traces.samples import Samples, Subject
+from otel_agent_obs._traces import comparison
+from otel_agent_obs._traces.comparison import Side, Subject, compare
 from tests.support.command import run
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, otlp, span
 
@@ -143,14 +142,14 @@ def test_anything_but_two_sides_is_an_error(tmp_path, options, cause):
 
 
 def test_fishers_test_gives_the_figure_of_the_tea_tasting():
-    assert chance.of_higher_share([[1], [0], [0], [0]], [[1], [1], [1], [0]]) == pytest.approx(
-        17 / 70
-    )
+    assert comparison.p_of_higher_share(
+        [[1], [0], [0], [0]], [[1], [1], [1], [0]]
+    ) == pytest.approx(17 / 70)
 
 
 def simulated(dice, rates, runs, outages=0.0):
     """In each run, every check's tool is called 300 / runs times. An outage spoils a whole run."""
-    samples = Samples()
+    samples = Side()
     for _ in range(runs):
         is_down = dice.random() < outages
         for name, rate in zip("abcde", rates, strict=True):
@@ -197,4 +196,6 @@ def test_amounts_of_one_agent_seldom_differ_however_many_are_equal(kinds):
     def sample(runs):
         return [[dice.randrange(kinds) ** 3] for _ in range(runs)]
 
-    assert sum(chance.of_higher_values(sample(60), sample(20)) <= 0.05 for _ in range(300)) <= 15
+    assert (
+        sum(comparison.p_of_higher_values(sample(60), sample(20)) <= 0.05 for _ in range(300)) <= 15
+    )

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from otel_agent_obs._traces import slim, sources, tree_text
+from otel_agent_obs._traces import packing, sources, tree_text
 from otel_agent_obs._traces.figures import Tally
+from otel_agent_obs._traces.packing import PackedTraces
 from otel_agent_obs._traces.runs import runs_in
-from otel_agent_obs._traces.shelf import Shelf
 from tests.support.command import environment, run, run_on
 from tests.support.trace_files import AGENT, TOOL, lines, otlp, refund_run, span
 
@@ -81,7 +81,7 @@ def test_where_a_read_ends_changes_nothing(tmp_path, monkeypatch, layout, comman
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.name)
 def test_what_is_left_behind_changes_no_tree_and_no_figure(path):
     def traces(keep):
-        return Shelf(sources.read([str(path)], warn=print), keep).traces()
+        return PackedTraces(sources.read([str(path)], warn=print), keep).traces()
 
     def figures(keep):
         tally = Tally()
@@ -90,8 +90,8 @@ def test_what_is_left_behind_changes_no_tree_and_no_figure(path):
                 tally.add(found)
         return vars(tally.figures()) | {"bytes_per_run": None}
 
-    assert [*map(tree_text, traces(slim.for_tree))] == [*map(tree_text, traces(lambda s: s))]
-    assert figures(slim.for_figures) == figures(lambda span: span)
+    assert [*map(tree_text, traces(packing.for_tree))] == [*map(tree_text, traces(lambda s: s))]
+    assert figures(packing.for_figures) == figures(lambda span: span)
 
 
 @pytest.mark.parametrize("command", ["show", "check", "stats", "report"])

@@ -12,7 +12,7 @@ from otel_agent_obs._traces.report.conversations import conversations_in
 from otel_agent_obs._traces.report.details import details_of
 from otel_agent_obs._traces.report.labels import Labels
 from otel_agent_obs._traces.report.records import Row
-from otel_agent_obs._traces.spans import Event, Span, quantity
+from otel_agent_obs._traces.spans import Span, SpanEvent, quantity
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.wording import printable
 
@@ -49,7 +49,7 @@ class Timeline:
         return len(self.rows) - 1
 
     def _add_steps(self, top: int) -> None:
-        waiting: dict[int, deque[Event]] = {}
+        waiting: dict[int, deque[SpanEvent]] = {}
 
         def add_progress(parent: int, until: float) -> None:
             events = waiting.get(parent)
@@ -106,7 +106,7 @@ class Timeline:
             tool=printable(tool),
         )
 
-    def _progress_row(self, event: Event) -> Row:
+    def _progress_row(self, event: SpanEvent) -> Row:
         message, amount = progress_words(event)
         return Row(name=message, note=amount, bar=self._bar(event.time, 0), tone="quiet")
 
@@ -120,11 +120,11 @@ class Timeline:
         return round(begin, 2), round(end - begin, 2)
 
 
-def progress_events(span: Span) -> Iterator[Event]:
+def progress_events(span: Span) -> Iterator[SpanEvent]:
     return (event for event in span.events if event.name == names.PROGRESS_EVENT)
 
 
-def progress_words(event: Event) -> tuple[str, str]:
+def progress_words(event: SpanEvent) -> tuple[str, str]:
     """The message, and an amount such as "2 of 5"."""
     done = quantity(event.attributes, names.PROGRESS_DONE)
     total = quantity(event.attributes, names.PROGRESS_TOTAL)

@@ -1,15 +1,29 @@
-"""What the commands keep of a span. Content and most evidence are left behind as it is read."""
+"""Reads any number of traces in little memory.
+
+Each span is cut down to what the command will use, and then held compressed. No trace can be
+assembled before the input ends, since the last line may belong to the first trace.
+"""
 
 import json
+import marshal
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import groupby, islice
 from typing import Any
 
 from opentelemetry.sdk.resources import SERVICE_VERSION
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import conventions, differences
-from otel_agent_obs._traces.conventions import Kind
-from otel_agent_obs._traces.spans import Event, Span
+from otel_agent_obs._traces.approvals import approvals_of, is_wait
+from otel_agent_obs._traces.conventions import Kind, outcome_of
+from otel_agent_obs._traces.spans import Span, SpanEvent
+from otel_agent_obs._traces.traces import Trace, trace_of
+from otel_agent_obs._traces.verdicts import History
+
+# --- What each command keeps of a span ---
 
 GROUP = "group"  # the key under which `for_figures` keeps the value that runs are split by
 
@@ -75,10 +89,10 @@ def _attributes(span: Span, keys: frozenset[str]) -> dict[str, Any]:
     return kept
 
 
-def _error(event: Event) -> Event:
+def _error(event: SpanEvent) -> SpanEvent:
     keys = (names.EXCEPTION_TYPE, names.EXCEPTION_MESSAGE)
     kept = {key: _text(event.attributes.get(key)).strip()[:_LONGEST_TEXT] for key in keys}
-    return Event(event.name, event.time, kept)
+    return SpanEvent(event.name, event.time, kept)
 
 
 def _text(value: object) -> str:
@@ -92,3 +106,72 @@ def _size(span: Span) -> int:
     held = [span.name, span.attributes, [[event.name, event.attributes] for event in span.events]]
     text = json.dumps(held, ensure_ascii=False, separators=(",", ":"))
     return len(text.encode(errors="replace"))
+
+
+# --- Holding the spans ---
+
+# A run's spans mostly come in a row, and repeat each other's keys and messages, so they are
+# compressed together.
+_SPANS_PER_BLOCK = 64
+
+
+class PackedTraces:
+    """What `keep` leaves of each span, compressed and grouped by trace."""
+
+    def __init__(self, spans: Iterable[Span], keep: Callable[[Span], Span]) -> None:
+        self._blocks: defaultdict[str, list[bytes]] = defaultdict(list)
+        self._starts: dict[str, int] = {}
+        self._with_approvals: set[str] = set()
+        self._history = History()
+        for key, row in groupby(spans, lambda span: span.trace_id):
+            records = (
+                self._record(keep(span), attribute_count=len(span.attributes)) for span in row
+            )
+            while block := list(islice(records, _SPANS_PER_BLOCK)):
+                self._blocks[key].append(zlib.compress(marshal.dumps(block), 1))
+
+    @property
+    def latest_start(self) -> int:
+        return max(self._starts.values(), default=0)
+
+    def traces(self, since: int = 0) -> Iterator[Trace]:
+        """The earliest first. Each trace is forgotten once it has been read."""
+        approvals = approvals_of({key: self._without_content(key) for key in self._with_approvals})
+        for key in sorted(self._blocks, key=lambda key: (self._starts.get(key, 0), key)):
+            if self._starts.get(key, 0) >= since:
+                yield trace_of(key, self._unpack(key), self._history, approvals)
+            del self._blocks[key]
+
+    def _record(self, span: Span, attribute_count: int) -> tuple[Any, ...]:
+        key = span.trace_id
+        self._history.note(span)
+        if is_wait(span) or outcome_of(span) == "paused":
+            self._with_approvals.add(key)
+        if span.start:
+            self._starts[key] = min(span.start, self._starts.get(key, span.start))
+        events = [(event.name, event.time, event.attributes) for event in span.events]
+        head = (span.span_id, span.parent_id, span.name, span.service, span.start, span.end)
+        return (
+            attribute_count,
+            *head,
+            span.failed,
+            span.status_message,
+            span.attributes,
+            events,
+            span.size,
+        )
+
+    def _unpack(self, trace_id: str) -> dict[str, Span]:
+        blocks = (marshal.loads(zlib.decompress(block)) for block in self._blocks[trace_id])
+        # One span may arrive in both views. The fuller copy is kept, whichever came first.
+        records = sorted(
+            (record for block in blocks for record in block), key=lambda record: record[0]
+        )
+        spans = {}
+        for _, span_id, *fields, events, size in records:
+            fields += (tuple(SpanEvent(*event) for event in events), None, size)
+            spans[span_id] = Span(trace_id, span_id, *fields)
+        return spans
+
+    def _without_content(self, trace_id: str) -> dict[str, Span]:
+        return {key: for_tree(span) for key, span in self._unpack(trace_id).items()}
