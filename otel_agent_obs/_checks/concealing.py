@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
-from otel_agent_obs._assessment.values import Sealed, State
+from otel_agent_obs._assessment.states import Sealed, State
 from otel_agent_obs._checks.expectation import Answer
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import decode, encode

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from otel_agent_obs._assessment.mismatches import Mismatch, shortened
 from otel_agent_obs._assessment.sources import Misuse, position_kept, require_answers
-from otel_agent_obs._assessment.states import same
-from otel_agent_obs._assessment.values import State
+from otel_agent_obs._assessment.states import State, same
 from otel_agent_obs._runtime.functions import name_of
 from otel_agent_obs._runtime.signatures import Arguments, Filled, Parameters
 from otel_agent_obs._runtime.steps import not_awaitable

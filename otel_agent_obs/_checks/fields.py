@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from otel_agent_obs._assessment.fields import ABSENT, field_of, items_of, matches
+from otel_agent_obs._assessment.matching import ABSENT, field_of, items_of, matches
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.sources import Misuse, Rows, is_response
-from otel_agent_obs._assessment.values import State
+from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.expectation import (
     OURS,
     Answer,

@@ -6,11 +6,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from otel_agent_obs import _names
-from otel_agent_obs._assessment.copies import copy_of
 from otel_agent_obs._assessment.records import REASONS, Action, Contract, Finding, Snapshot, Verdict
 from otel_agent_obs._assessment.rule import assess, is_blank
 from otel_agent_obs._assessment.sources import require_answers
-from otel_agent_obs._assessment.values import State, incomparable
+from otel_agent_obs._assessment.states import State, copy_of, incomparable
 from otel_agent_obs._checks.concealing import concealed, concealed_target
 from otel_agent_obs._checks.expectation import Answer, Asked, Baseline, Expectation
 from otel_agent_obs._checks.publish import publish

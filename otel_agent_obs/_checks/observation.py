@@ -7,7 +7,7 @@ from collections.abc import Collection
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.sources import require_answers
-from otel_agent_obs._assessment.values import State, incomparable
+from otel_agent_obs._assessment.states import State, incomparable
 from otel_agent_obs._checks.judge import Judge, unreadable
 from otel_agent_obs._checks.keeping import Keeper, with_key
 from otel_agent_obs._checks.overlap import Presence

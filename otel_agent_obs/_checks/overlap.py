@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any, cast
 
-from otel_agent_obs._assessment.values import ATOMS, State
+from otel_agent_obs._assessment.states import ATOMS, State
 from otel_agent_obs._checks.expectation import Asked
 from otel_agent_obs._checks.gated import current_try
 from otel_agent_obs._checks.rivalry import Aim, are_rivals, meets_another

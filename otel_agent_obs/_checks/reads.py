@@ -17,7 +17,7 @@ from otel_agent_obs._assessment.sources import (
     query_runner,
     too_long,
 )
-from otel_agent_obs._assessment.values import ATOMS, State
+from otel_agent_obs._assessment.states import ATOMS, State
 from otel_agent_obs._runtime.signatures import Arguments, Filled
 from otel_agent_obs._runtime.steps import Steps
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from otel_agent_obs._assessment.records import REASONS, Finding, Snapshot, Verdict
-from otel_agent_obs._assessment.values import State
+from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.expectation import Answer, Baseline
 from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._runtime.signatures import Arguments

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from otel_agent_obs._assessment.fields import body_of
+from otel_agent_obs._assessment.matching import body_of
 from otel_agent_obs._assessment.reflection import reflection
 from otel_agent_obs._assessment.sources import is_response
-from otel_agent_obs._assessment.values import State
+from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.expectation import Answer, Asked, Baseline, Expectation, Mark, Site
 
 

@@ -10,8 +10,7 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import PREDICATE, finding_attributes, verdict_attributes
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.records import SNAPSHOT_FIELDS, Contract, Snapshot, Verdict
-from otel_agent_obs._assessment.states import same
-from otel_agent_obs._assessment.values import State
+from otel_agent_obs._assessment.states import State, same
 from otel_agent_obs._checks.expectation import Equals
 from otel_agent_obs._checks.records import EFFECT_UNKNOWN, UNCONFIRMED, Conclusion
 from otel_agent_obs._payload.canonical import as_text, decode, encode

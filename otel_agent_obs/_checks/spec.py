@@ -8,9 +8,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from otel_agent_obs._assessment.copies import copy_of
 from otel_agent_obs._assessment.records import Verdict
-from otel_agent_obs._assessment.states import same
+from otel_agent_obs._assessment.states import copy_of, same
 from otel_agent_obs._checks.expectation import Asked, Equals, Expectation, Predicate, Site
 from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._payload.canonical import as_text, encode

@@ -74,7 +74,6 @@ _IN_MEMORY: ByClass[Opener] = {
     ("pandas", "ExtensionArray"): list,
     ("pandas", "NAType"): lambda _: None,
     ("pandas", "NaTType"): lambda _: None,
-    ("torch", "Tensor"): lambda tensor: tensor.tolist(),
     ("google", "Message"): _message,
 }
 
