@@ -66,13 +66,13 @@ if TYPE_CHECKING:
     from otel_agent_obs._checks.observe import aobserve, observe
     from otel_agent_obs._checks.reflects import reflects
     from otel_agent_obs._claims.check_reply import check_reply
-    from otel_agent_obs._export.configure import configure, flush, shutdown
-    from otel_agent_obs._export.projection_processor import ProjectionProcessor
+    from otel_agent_obs._configure.configure import configure, flush, shutdown
     from otel_agent_obs._gate.gate import Gate
     from otel_agent_obs._gate.hooks import ApprovalPending, Ask, Decision, Denied, Deny, Request
     from otel_agent_obs._gate.retry import no_blind_retry
     from otel_agent_obs._machine.machine import LimitReached, StateMachine
     from otel_agent_obs._models.model import model
+    from otel_agent_obs._projection.projection_processor import ProjectionProcessor
     from otel_agent_obs._scopes.binding import bind
     from otel_agent_obs._scopes.context import child_env, inject, resume, verdicts
     from otel_agent_obs._scopes.engine import current
@@ -94,8 +94,8 @@ else:
         "_checks.later.recheck": "arecheck recheck",
         "_checks.reflects": "reflects",
         "_claims.check_reply": "check_reply",
-        "_export.configure": "configure flush shutdown",
-        "_export.projection_processor": "ProjectionProcessor",
+        "_configure.configure": "configure flush shutdown",
+        "_projection.projection_processor": "ProjectionProcessor",
         "_gate.gate": "Gate",
         "_gate.hooks": "ApprovalPending Ask Decision Denied Deny Request",
         "_gate.retry": "no_blind_retry",

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from opentelemetry.context import Context
     from opentelemetry.sdk.trace import ReadableSpan, Span, TracerProvider
 
-    from otel_agent_obs._export.processor import Projecting
+    from otel_agent_obs._projection.processor import Projecting
 
 __all__ = ["AgentTrace", "agent_trace"]
 
@@ -139,7 +139,7 @@ def agent_trace() -> Iterator[AgentTrace]:
         ...         obs.check_reply("I have refunded your order.", actions=["refund"])
         ...     assert [v.reason for v in agent_trace.verdicts] == ["claim_without_call"]
     """
-    from otel_agent_obs._export.installation import install
+    from otel_agent_obs._configure.installation import install
 
     spans: list[ReadableSpan] = []
     recorders = _recorders_on(install().provider)
@@ -178,9 +178,9 @@ def _recorders_on(provider: TracerProvider) -> list[Projecting]:
 
 def _recorder(spans: list[ReadableSpan]) -> Projecting:
     """A processor that fills `spans`, leaving out whatever an earlier test left running."""
-    from otel_agent_obs._export.processor import Projecting
-    from otel_agent_obs._export.projector import Projector
-    from otel_agent_obs._export.span_data import Ended, readable
+    from otel_agent_obs._projection.processor import Projecting
+    from otel_agent_obs._projection.projector import Projector
+    from otel_agent_obs._projection.span_data import Ended, readable
 
     # Another fixture or plugin may have put the test inside a span.
     enclosing = trace.get_current_span().get_span_context().trace_id

@@ -15,8 +15,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import otel_agent_obs as obs
 from otel_agent_obs._cli import inputs, show, terminal
 from otel_agent_obs._cli.demo_shop import ORDERS, Shop, support
-from otel_agent_obs._export import destinations
-from otel_agent_obs._export.installation import install
+from otel_agent_obs._configure import destinations
+from otel_agent_obs._configure.installation import install
 from otel_agent_obs._traces import traces_from_sdk, wording
 
 _SERVICE = "support-demo"

@@ -4,8 +4,14 @@ If another thread holds or awaits the GIL at that moment, the worker hangs for e
 """
 
 import os
+import select
 import sys
 import threading
+import weakref
+
+
+def is_host() -> bool:
+    return "uwsgi" in sys.modules or "UWSGI_RELOADS" in os.environ
 
 
 def is_loading() -> bool:
@@ -17,3 +23,21 @@ def is_loading() -> bool:
     else:  # `sitecustomize` runs before uWSGI has made its module. An embedded Python has no argv.
         forks = "UWSGI_RELOADS" in os.environ and not sys.orig_argv
     return forks and threading.current_thread() is threading.main_thread()
+
+
+class Ticket:
+    """One byte in a pipe. Of all the processes that inherit it, only one can take it."""
+
+    def __init__(self) -> None:
+        self._out, into = os.pipe()
+        os.write(into, b"\0")
+        os.close(into)
+        weakref.finalize(self, os.close, self._out).atexit = False
+
+    def is_free(self) -> bool:
+        poll = select.poll()
+        poll.register(self._out, select.POLLIN)
+        return any(events & select.POLLIN for _, events in poll.poll(0))
+
+    def take(self) -> bool:
+        return bool(os.read(self._out, 1))

@@ -9,11 +9,11 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, format_span_id, format_trace_id
 
 from otel_agent_obs import _names
-from otel_agent_obs._export import allowlist
-from otel_agent_obs._export.content import ContentMasker, fitted
-from otel_agent_obs._export.projector import Projector
-from otel_agent_obs._export.span_data import Ended, SpanData
 from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._projection import allowlist
+from otel_agent_obs._projection.content import ContentMasker, fitted
+from otel_agent_obs._projection.projector import Projector
+from otel_agent_obs._projection.span_data import Ended, SpanData
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.sidepath import Content
 from otel_agent_obs.live._access import ViewName

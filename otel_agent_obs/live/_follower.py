@@ -9,9 +9,9 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span
 
 from otel_agent_obs import _names
-from otel_agent_obs._export.processor import Projecting
-from otel_agent_obs._export.rollup import Node
-from otel_agent_obs._export.span_data import Ended
+from otel_agent_obs._projection.processor import Projecting
+from otel_agent_obs._projection.rollup import Node
+from otel_agent_obs._projection.span_data import Ended
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import current_run, is_summary_only
 from otel_agent_obs._scopes.engine import innermost

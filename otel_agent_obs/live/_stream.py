@@ -7,8 +7,8 @@ from weakref import WeakSet
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from otel_agent_obs._export.projector import Projector
 from otel_agent_obs._payload.policy import RULES, Display
+from otel_agent_obs._projection.projector import Projector
 from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._scopes import progress
 from otel_agent_obs._scopes.settings import settings

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import otel_agent_obs as obs
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, span
 
-FOREIGN = Path(__file__).parents[1] / "export" / "foreign"
+FOREIGN = Path(__file__).parents[1] / "projection" / "foreign"
 PHONE = {"width": 360, "height": 640}
 
 

@@ -11,7 +11,7 @@ from opentelemetry import trace
 
 import otel_agent_obs as obs
 from otel_agent_obs import live
-from otel_agent_obs._export.projector import Projector
+from otel_agent_obs._projection.projector import Projector
 from otel_agent_obs._scopes import progress
 from otel_agent_obs._scopes.sidepath import sidepath
 from otel_agent_obs.live import _hub

@@ -11,7 +11,7 @@ from opentelemetry import trace
 
 import otel_agent_obs as obs
 from otel_agent_obs import _cli, _names, browser, integrations, live, testing, typing
-from otel_agent_obs._export.allowlist import EVIDENCE
+from otel_agent_obs._projection.allowlist import EVIDENCE
 from otel_agent_obs._scopes.engine import Handle
 from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
 from tests.support.every_span import make_every_span

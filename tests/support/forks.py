@@ -17,7 +17,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-_OURS = ("_cli", "_checks.check", "_export.configure", "_gate.gate", "_store.postgres")
+_OURS = ("_cli", "_checks.check", "_configure.configure", "_gate.gate", "_store.postgres")
 _LIMIT = 120
 
 

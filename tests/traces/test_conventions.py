@@ -8,7 +8,7 @@ import pytest
 from tests.support.command import run, run_on, stats_of
 from tests.support.trace_files import model, span
 
-FOREIGN = Path(__file__).parents[1] / "export" / "foreign"
+FOREIGN = Path(__file__).parents[1] / "projection" / "foreign"
 
 
 def stats(library):

@@ -18,7 +18,7 @@ from tests.support.trace_files import AGENT, TOOL, lines, otlp, refund_run, span
 
 RUN = refund_run()
 TESTS = Path(__file__).parents[1]
-RECORDED = sorted([*TESTS.glob("pins/*.jsonl"), *TESTS.glob("export/foreign/*.jsonl")])
+RECORDED = sorted([*TESTS.glob("pins/*.jsonl"), *TESTS.glob("projection/foreign/*.jsonl")])
 
 
 def test_a_folder_is_read_at_any_depth_with_its_rotated_and_packed_files(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from mcp_types import JSONRPCMessage
 
-from otel_agent_obs._export.configure import flush
+from otel_agent_obs._configure.configure import flush
 from otel_agent_obs._toolsets.mcp_calls import Json
 from otel_agent_obs._toolsets.proxy.headers import Headers
 from otel_agent_obs._toolsets.proxy.relay import Relay

@@ -1,0 +1,1 @@
+"""`configure`, and the provider, pipeline, metrics and callbacks that it builds."""

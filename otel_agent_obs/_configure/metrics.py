@@ -1,0 +1,175 @@
+"""The meter provider of `configure(metrics=True)`, and the thread that exports it.
+
+It is not the global one, so it exports nobody else's metrics, and can be replaced.
+"""
+
+import math
+import os
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+import orjson
+from google.protobuf.json_format import MessageToDict
+from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+from opentelemetry.metrics import Meter
+from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
+from opentelemetry.sdk.metrics.export import (
+    MetricExporter,
+    MetricExportResult,
+    MetricsData,
+    PeriodicExportingMetricReader,
+)
+from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
+
+from otel_agent_obs import _names
+from otel_agent_obs._configure import destinations
+from otel_agent_obs._delivery.otlp_file import FileTransport
+from otel_agent_obs._delivery.otlp_settings import otlp_settings, otlp_variable
+from otel_agent_obs._runtime import environment, faults
+from otel_agent_obs._runtime.workers import StartedPerProcess, start_thread, wakeup
+from otel_agent_obs._scopes import meters
+from otel_agent_obs._scopes.meters import host_provider
+
+Opener = Callable[[], MetricExporter]
+
+_DEFAULT_INTERVAL_MILLIS = 15_000  # Not the usual minute: a killed process loses this much.
+_COLLECT_MILLIS = 120_000  # The SDK discards a collection that overruns, as on a stalled store.
+
+_ENDPOINT = "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"
+_PROTOCOL = "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL"
+_HEADERS = "OTEL_EXPORTER_OTLP_METRICS_HEADERS"
+
+
+class Metrics:
+    """Each forked process counts from zero, under an instance id of its own."""
+
+    def __init__(self, openers: Sequence[Opener], resource: Resource) -> None:
+        millis = environment.whole_number("OTEL_METRIC_EXPORT_INTERVAL", least=1)
+        interval = min((millis or _DEFAULT_INTERVAL_MILLIS) / 1000, threading.TIMEOUT_MAX)
+        reporter = partial(_Reporter, openers, resource, interval)
+        self._reporters = StartedPerProcess(reporter(), reporter)
+
+    def meter(self) -> Meter:
+        return self._reporters.get().meter
+
+    def flush(self, timeout: float) -> bool:
+        reporter = self._reporters.running()
+        return reporter is None or reporter.export(timeout)
+
+    def shutdown(self, timeout: float) -> bool:
+        reporter = self._reporters.running()
+        return reporter is None or reporter.export(timeout, last=True)
+
+
+class _Reporter:
+    """The SDK's reader has a thread too, but its flush retries on the caller's, past any limit."""
+
+    def __init__(self, openers: Sequence[Opener], resource: Resource, interval: float) -> None:
+        self._interval = interval
+        self._readers = [PeriodicExportingMetricReader(open_(), math.inf) for open_ in openers]
+        # Always a new id: a count that restarts under the old one may never be seen to change.
+        resource = resource.merge(Resource({SERVICE_INSTANCE_ID: str(uuid.uuid4())}))
+        self._provider = MeterProvider(
+            self._readers, resource, AlwaysOffExemplarFilter(), shutdown_on_exit=False
+        )
+        self.meter = self._provider.get_meter(_names.LIBRARY)
+        meters.equip(self.meter)
+        self._changed = threading.Condition()
+        self._wakeup = wakeup()
+        self._asked = self._answered = 0
+        self._is_last = False
+
+    def start(self) -> None:
+        start_thread("metrics", self._run)
+
+    def export(self, timeout: float, *, last: bool = False) -> bool:
+        """Whether an attempt to send the present values was over in time."""
+        with self._changed:
+            if not self._is_last:
+                self._asked, self._is_last = self._asked + 1, last
+                self._wakeup.wake()
+            ours = self._asked
+            limit = min(timeout, threading.TIMEOUT_MAX)
+            return self._changed.wait_for(lambda: self._answered >= ours, limit)
+
+    def _run(self) -> None:
+        is_last = False
+        while not is_last:
+            self._wakeup.wait(self._interval)
+            with self._changed:
+                asked, is_last = self._asked, self._is_last
+            for reader in self._readers:
+                try:
+                    reader.collect(_COLLECT_MILLIS)
+                except Exception:
+                    faults.report("collecting metrics")
+            with self._changed:
+                self._answered = asked
+                self._changed.notify_all()
+        self._provider.shutdown()
+
+
+def openers(endpoint: str | None, file: str | os.PathLike[str] | None) -> list[Opener]:
+    """As with spans, a host that has a provider exports for us unless a destination is named."""
+    is_named = endpoint is not None or file is not None
+    if environment.word("OTEL_METRICS_EXPORTER") == "none" or (host_provider() and not is_named):
+        return []
+    found: list[Opener] = [] if file is None else [partial(_FileExporter, FileTransport(file))]
+    if file is None or endpoint is not None or environment.text(_ENDPOINT):
+        found.append(_otlp(endpoint))
+    return found
+
+
+def _otlp(endpoint: str | None) -> Opener:
+    source = _PROTOCOL if environment.word(_PROTOCOL) else otlp_variable("PROTOCOL")
+    is_grpc = destinations.protocol_in(source) == "grpc"
+    options: dict[str, Any] = {}
+    if url := environment.text(_ENDPOINT):
+        source = _ENDPOINT
+    else:
+        source = "endpoint" if endpoint else otlp_variable("ENDPOINT")
+        url = (endpoint or environment.text(source)).strip()
+        if not environment.text(_HEADERS):  # The same backend wants the same key.
+            options["headers"] = otlp_settings("HTTP").headers or None
+    if is_grpc:
+        from opentelemetry.exporter.otlp.proto.grpc import metric_exporter as grpc
+
+        return partial(grpc.OTLPMetricExporter, url or "http://localhost:4317", **options)
+
+    from opentelemetry.exporter.otlp.proto.http import metric_exporter as http
+
+    example = "http://localhost:4318"
+    path = destinations.parse(url := url or example, source, example).path.rstrip("/")
+    if not (path and source == _ENDPOINT):
+        path = path.removesuffix("/v1/traces") + "/v1/metrics"
+        url = urlsplit(url)._replace(path=path).geturl()
+    return partial(http.OTLPMetricExporter, url, **options)
+
+
+class _FileExporter(MetricExporter):
+    """Lines of OTLP JSON among the spans' own, as the Collector writes and reads them."""
+
+    def __init__(self, file: FileTransport) -> None:
+        super().__init__()
+        self._file = file
+
+    def export(
+        self, metrics_data: MetricsData, timeout_millis: float = 0, **_: Any
+    ) -> MetricExportResult:
+        request = MessageToDict(encode_metrics(metrics_data), use_integers_for_enums=True)
+        try:
+            self._file.append(orjson.dumps(request, option=orjson.OPT_APPEND_NEWLINE))
+        except OSError as error:
+            faults.warn_once("Metrics could not be written: %s.", error)
+            return MetricExportResult.FAILURE
+        return MetricExportResult.SUCCESS
+
+    def force_flush(self, timeout_millis: float = 0) -> bool:
+        return True
+
+    def shutdown(self, timeout_millis: float = 0, **_: Any) -> None:
+        """The file is open only while a line is written."""

@@ -1,0 +1,121 @@
+"""OTLP over gRPC: one call, and what its status means."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import grpc
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from grpc import StatusCode
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from otel_agent_obs import _names
+from otel_agent_obs._delivery.encoding import Encoded, OtlpTransport, request_of
+from otel_agent_obs._delivery.otlp_settings import OtlpSettings, provided_credentials
+from otel_agent_obs._delivery.transport import NOTHING_LISTENS, Answer, Result
+
+_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_OPTIONS = (
+    ("grpc.primary_user_agent", _names.LIBRARY),
+    # Or a new channel would take over the old one's connection, and its back-off of minutes.
+    ("grpc.use_local_subchannel_pool", 1),
+)
+_COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
+_RESULTS = {
+    StatusCode.INVALID_ARGUMENT: Result.BLAMED,
+    StatusCode.RESOURCE_EXHAUSTED: Result.THROTTLED,
+    StatusCode.ABORTED: Result.UNAVAILABLE,
+    StatusCode.CANCELLED: Result.UNAVAILABLE,
+    StatusCode.DATA_LOSS: Result.UNAVAILABLE,
+    StatusCode.DEADLINE_EXCEEDED: Result.UNAVAILABLE,
+    StatusCode.OUT_OF_RANGE: Result.UNAVAILABLE,
+    StatusCode.UNAVAILABLE: Result.UNAVAILABLE,
+}
+
+# gRPC has one code for a quota and a size cap, and one for every failure to connect.
+_TOO_LARGE = re.compile(r"larger than max|exceeds maximum size|too large", re.IGNORECASE)
+_FAILURES_TO_CONNECT = {
+    r"Connection refused|actively refused": NOTHING_LISTENS,
+    r"Expected SETTINGS frame|connect an http1\.x server": Answer(
+        Result.REFUSED,
+        "an answer in HTTP",
+        "{} answers in HTTP, not gRPC. Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, "
+        "or use the collector's gRPC port, usually 4317.",
+    ),
+    r"(?i)(ssl|tls) handshake": Answer(Result.REFUSED, "gRPC UNAVAILABLE, in the TLS handshake"),
+}
+
+
+class GrpcTransport(OtlpTransport):
+    def __init__(self, target: str, secure: bool, settings: OtlpSettings) -> None:
+        super().__init__()
+        self._target = target
+        self._secure = secure
+        self._settings = settings
+        provider = secure and settings.credential_provider
+        self._provided = provided_credentials(provider) if provider else None
+        self._channel: grpc.Channel | None = None
+
+    def send(self, spans: Sequence[Encoded]) -> Answer:
+        if self._channel is None:
+            self._channel = self._open()
+        export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse]
+        export = self._channel.unary_unary(_METHOD, None, ExportTraceServiceResponse.FromString)
+        try:
+            response = export(
+                request_of(spans),
+                metadata=tuple(self._settings.headers.items()),
+                timeout=self._settings.timeout,
+            )
+        except grpc.RpcError as error:
+            if error.code() in (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED):
+                self.close()
+            return _answer(error)
+        partly = response.partial_success
+        return Answer(Result.ACCEPTED, partly.error_message, rejected=partly.rejected_spans)
+
+    def close(self) -> None:
+        if self._channel is not None:
+            self._channel.close()
+            self._channel = None
+
+    def for_child(self) -> Self:
+        return type(self)(self._target, self._secure, self._settings)
+
+    def _open(self) -> grpc.Channel:
+        settings = self._settings
+        compression = _COMPRESSIONS.get(settings.compression)
+        if not self._secure:
+            return grpc.insecure_channel(self._target, _OPTIONS, compression)
+        files = settings.certificate, settings.client_key, settings.client_certificate
+        credentials = self._provided or grpc.ssl_channel_credentials(
+            *(Path(file).read_bytes() if file else None for file in files)
+        )
+        return grpc.secure_channel(self._target, credentials, _OPTIONS, compression)
+
+
+def _answer(error: grpc.RpcError) -> Answer:
+    code, details = error.code(), error.details() or ""
+    cause, result = f"gRPC {code.name}", _RESULTS.get(code, Result.REFUSED)
+    if retry := _retry_info(error):
+        result = Result.THROTTLED if result is Result.UNAVAILABLE else result
+        return Answer(result, cause, retry_after=retry.retry_delay.ToNanoseconds() / 1e9)
+    if code is StatusCode.UNAVAILABLE:
+        for sign, answer in _FAILURES_TO_CONNECT.items():
+            if re.search(sign, details):
+                return answer
+    elif _TOO_LARGE.search(details):
+        result = Result.BLAMED
+    return Answer(result, cause)
+
+
+def _retry_info(error: Any) -> Any:
+    """It belongs in the status's details. Python's SDK looks under a key of its own."""
+    trailers = dict(error.trailing_metadata() or ())
+    if (alone := trailers.get("google.rpc.retryinfo-bin")) is not None:
+        return RetryInfo.FromString(alone)
+    retry = RetryInfo()
+    details = Status.FromString(trailers.get("grpc-status-details-bin", b"")).details
+    return retry if any(detail.Unpack(retry) for detail in details) else None

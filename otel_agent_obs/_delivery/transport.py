@@ -1,0 +1,61 @@
+"""What delivery asks of a destination, and what a destination can answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Self
+
+from otel_agent_obs._projection.span_data import SpanData
+
+
+class Result(Enum):
+    ACCEPTED = auto()
+    UNAVAILABLE = auto()  # down, or out of time
+    THROTTLED = auto()
+    REFUSED = auto()  # for a reason that no span can be blamed for: a wrong key, or path
+    BLAMED = auto()  # for the request's size, or for something in it
+    FAILED = auto()  # All that a SpanExporter says. It may mean any of the above.
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    result: Result
+    cause: str = ""
+    """A few words for a warning, with no secret in them."""
+    advice: str = ""
+    """Sentences that say it better, with `{}` for the destination's name."""
+    retry_after: float = 0
+    rejected: int = 0
+    """How many spans of an accepted request were not kept."""
+
+
+ACCEPTED = Answer(Result.ACCEPTED)
+NOTHING_LISTENS = Answer(
+    Result.UNAVAILABLE,
+    "Connection refused",
+    "Nothing is listening at {}. Start a collector there, or pass file= to configure.",
+)
+
+
+class Transport:
+    """The way to one destination. `pack` runs on one thread, and `send` and `close` on another."""
+
+    def pack(self, span: SpanData) -> tuple[Any, int]:
+        """A projected span in the form in which it waits for `send`, and its size in a request."""
+        raise NotImplementedError
+
+    def send(self, spans: Sequence[Any]) -> Answer:
+        """Make one attempt."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Let go of the connection."""
+
+    def for_child(self) -> Self:
+        """The same destination for a forked process, which must not share a connection."""
+        return self
+
+
+def cause_of(error: BaseException) -> str:
+    """An exception's own text is left out, as it may quote a span or a URL."""
+    return str(getattr(error, "strerror", None) or type(error).__name__)

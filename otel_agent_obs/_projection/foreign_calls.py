@@ -1,0 +1,48 @@
+"""Tells a run of the tool calls that a framework traced, so that its reply can be held to them."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry.trace import StatusCode
+
+from otel_agent_obs import _names
+from otel_agent_obs._payload.canonical import decode
+from otel_agent_obs._projection.rollup import Node
+from otel_agent_obs._projection.span_data import Ended
+from otel_agent_obs._scopes.outcomes import Outcome
+from otel_agent_obs._scopes.run import Run
+
+_ARGUMENT_KEYS = (_names.TOOL_ARGUMENTS, "tool_arguments", "input.value", "traceloop.entity.input")
+_LONGEST_ARGUMENTS = 4096  # They are parsed on the agent's thread.
+
+
+def note_call(run: Run, node: Node, ended: Ended) -> None:
+    assert node.tool
+    # Two libraries traced this call. The inner span has its verdicts.
+    if any(inner.name == node.tool.name for inner in node.inner_tools):
+        return
+    record = run.call_traced_as(node.key)
+    if not record.tool:  # Or another of our processors has been here.
+        record.tool, record.outcome = str(node.tool.name or ended.name), _outcome(ended)
+        record.keep_arguments(_arguments(ended.attributes))
+        run.add_call(record)
+
+
+def _outcome(ended: Ended) -> Outcome:
+    decision, outcome = map(ended.attributes.get, (_names.GATE_DECISION, _names.OUTCOME))
+    if decision == "pending" or outcome == "paused":
+        return "paused"
+    if decision == "denied":
+        return "denied"
+    failed = ended.status.status_code is StatusCode.ERROR or _names.ERROR_TYPE in ended.attributes
+    return "error" if failed else "ok"
+
+
+def _arguments(attributes: Mapping[str, Any]) -> object:
+    text = next(filter(None, map(attributes.get, _ARGUMENT_KEYS)), None)
+    if not isinstance(text, str) or len(text) > _LONGEST_ARGUMENTS:
+        return None
+    with contextlib.suppress(ValueError):
+        return decode(text.encode())
+    return text  # A tool with one parameter may be traced with its bare value.

@@ -1,0 +1,1 @@
+from tests.delivery.conftest import collector  # noqa: F401
