@@ -122,6 +122,7 @@ BASELINE: Final = "agent_obs.baseline"
 ALREADY_MET: Final = "agent_obs.already_met"
 MISMATCHED_FIELDS: Final = "agent_obs.mismatched_fields"
 MISMATCHES: Final = "agent_obs.mismatches"  # [{"field": …, "expected": …, "read": …}]
+ROWS: Final = "agent_obs.rows"  # how many rows a SQL statement touched
 FINAL: Final = "agent_obs.final"  # False while a later verdict is awaited, True on that one
 CLAIM: Final = "agent_obs.claim"  # the sentence of a reply that the evidence contradicts
 

@@ -69,28 +69,41 @@ class AgentTrace:
 
         return "\n\n".join(map(tree_text, traces_from_sdk(self.spans))) or "No span has ended."
 
-    def assert_observed(self, *, fail_on_unchecked: bool = False) -> None:
+    def assert_observed(
+        self, *, min_observed: float | None = None, fail_on_unchecked: bool = False
+    ) -> None:
         """Fail, printing the tree, unless a check ran and every verdict is observed.
 
-        The findings `declined` and `changed` are not verdicts, and fail no test.
+        The findings `declined` and `changed` are not verdicts. Only `min_observed` fails on them.
 
         Args:
+            min_observed: A percentage, such as 90. Also fail if a smaller share of the writes was
+                observed, or if there were no writes.
             fail_on_unchecked: Also fail on a tool call that has no check and is not read-only.
 
         Raises:
             AssertionError: With a line for each failure, and the tree.
+            TypeError: `min_observed` is not a number.
+            ValueError: `min_observed` is not from 0 to 100.
         """
         __tracebackhide__ = True
         from otel_agent_obs._traces import traces_from_sdk
-        from otel_agent_obs._traces.wording import printable
+        from otel_agent_obs._traces.wording import printable, shortfall
+        from otel_agent_obs._traces.writes import WriteCounts
 
+        if min_observed is not None:
+            _require_percent(min_observed)
+        traces = traces_from_sdk(self.spans)
         observations = self._observations()
-        steps = [step for found in traces_from_sdk(self.spans) for step in found.steps]
+        steps = [step for found in traces for step in found.steps]
         problems = [_failure(*pair) for pair in observations if pair[0].status != "observed"]
         if not (observations or self._witnessed.findings or any(step.finding for step in steps)):
             problems.append("no verdict, so nothing was verified: no obs.check or obs.observe ran")
         if fail_on_unchecked:
             problems += (f"{_names.UNCHECKED} {step.span.name}" for step in steps if step.unchecked)
+        writes = sum((found.writes for found in traces), WriteCounts())
+        if min_observed is not None and not writes.reaches(min_observed):
+            problems.append(shortfall(writes, min_observed))
         if problems:
             raise AssertionError("\n".join([*map(printable, problems), "", self.tree()]))
 
@@ -110,6 +123,13 @@ class AgentTrace:
         return [
             (v, span) for v, span in found if v.final or (v.correlation_id, v.check) not in finished
         ]
+
+
+def _require_percent(limit: object) -> None:
+    if isinstance(limit, bool) or not isinstance(limit, int | float):
+        raise TypeError(f"min_observed takes a percentage, such as 90, not {limit!r}")
+    if not 0 <= limit <= 100:
+        raise ValueError(f"min_observed is a percentage from 0 to 100, not {limit!r}")
 
 
 def _identity(verdict: Verdict) -> object:

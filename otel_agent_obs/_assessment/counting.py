@@ -1,10 +1,15 @@
 """What counts as one tool call and as a check of it, both when spans are written and when read."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, get_args
 
 from otel_agent_obs import _names
 
+# What came of a write. Of the results of several checks, the last in this order is the write's.
+WriteResult = Literal["unchecked", "observed", "declined", "changed", "awaited", "alarm"]
+
+_RANKS = {result: rank for rank, result in enumerate(get_args(WriteResult))}
+_GATE_OUTCOMES = {"denied": "denied", "pending": "paused"}
 _CLAIM_REASONS = ("claim_without_call", "claim_not_observed")
 # Where other libraries say what kind of span theirs is.
 KIND_KEYS = (
@@ -26,7 +31,7 @@ class ToolSpan(NamedTuple):
         return cls(
             attributes.get(_names.TOOL_NAME) or _first(attributes, _OTHER_NAME_KEYS),
             attributes.get(_names.READ_ONLY) is True,
-            attributes.get(_names.OUTCOME) in _names.STOPPED,
+            recorded_outcome(attributes) in _names.STOPPED,
         )
 
     @property
@@ -42,6 +47,26 @@ class ToolSpan(NamedTuple):
         if self.needs_check != inner.needs_check and self.name != inner.name:
             return None
         return ToolSpan(self.name, self.read_only or inner.read_only, inner.stopped)
+
+
+def recorded_outcome(attributes: Mapping[str, object]) -> object:
+    """How a call ended, if its span says. A framework's span has only the gate's decision."""
+    return attributes.get(_names.OUTCOME) or _GATE_OUTCOMES.get(
+        str(attributes.get(_names.GATE_DECISION))
+    )
+
+
+def result_of_check(conclusion: str, *, final: bool = True) -> WriteResult:
+    """`conclusion` is a verdict's status or a finding's kind. An unknown one is an alarm."""
+    match conclusion:
+        case "observed" | "declined" | "changed":
+            return conclusion
+    return "alarm" if final else "awaited"
+
+
+def result_of_write(checks: Iterable[WriteResult]) -> WriteResult:
+    """A write is observed only if all its checks are."""
+    return max(checks, key=_RANKS.__getitem__, default="unchecked")
 
 
 def is_tool(attributes: Mapping[str, object]) -> bool:

@@ -31,7 +31,12 @@ _RESULTS: dict[Result, Phrase] = {
     "only_before": ("only before", "quiet"),
     "only_after": ("only after", "unsure"),
 }
-_LABELS = {"latency_ms": "median latency", "tokens": "mean tokens", "cost_usd": "mean cost"}
+_LABELS = {
+    "observed_share": "writes observed",
+    "latency_ms": "median latency",
+    "tokens": "mean tokens",
+    "cost_usd": "mean cost",
+}
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:
@@ -55,7 +60,14 @@ def run(arguments: argparse.Namespace) -> int:
     regressions = [found for found in comparisons if found.result == "regression"]
     too_few = not regressions and min(samples.runs for _, samples in sides) < ENOUGH_RUNS
     if arguments.json:
-        before, after = ({"name": name, "runs": samples.runs} for name, samples in sides)
+        before, after = (
+            {
+                "name": name,
+                "runs": samples.runs,
+                "write_results": dataclasses.asdict(samples.writes),
+            }
+            for name, samples in sides
+        )
         whole = {
             "before": before,
             "after": after,
@@ -103,7 +115,9 @@ def _groups(arguments: argparse.Namespace, *only: str) -> dict[str, Side]:
 def _print(sides: list[_NamedSide], comparisons: list[Comparison]) -> None:
     for label, (name, samples) in zip(("Before", "After"), sides, strict=True):
         runs = wording.count(samples.runs, "run")
-        terminal.write([[(f"{label:<8}", "quiet"), (f"{name}, {runs}", "plain")]])
+        writes = wording.observed(samples.writes), wording.unobserved(samples.writes)
+        text = wording.joined(*writes, f"{name}, {runs}")
+        terminal.write([[(f"{label:<8}", "quiet"), (text, "plain")]])
     shown = [found for found in comparisons if _is_of_interest(found)]
     rows = [
         [
@@ -124,7 +138,9 @@ def _print(sides: list[_NamedSide], comparisons: list[Comparison]) -> None:
 
 
 def _is_of_interest(found: Comparison) -> bool:
-    """A figure that is nil on both sides takes no line, unless it is a check's main one."""
+    """A figure that is nil on both sides takes no line, unless it is one of the main ones."""
+    if found.measure == "observed_share":
+        return True
     if found.scope in ("check", "run") and found.measure == "false_successes":
         return True
     return any(side and side.value for side in (found.before, found.after))

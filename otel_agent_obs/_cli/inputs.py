@@ -30,7 +30,7 @@ def add_reading_command(subparsers: Subparsers, name: str, summary: str) -> argp
         "sources",
         nargs="*",
         metavar="SOURCE",
-        help="a file of OTLP or Jaeger JSON (also .gz), a folder of them, a Jaeger URL, "
+        help="a file of OTLP, Jaeger or SDK JSON (also .gz), a folder of them, a Jaeger URL, "
         "or - for standard input (the default)",
     )
     command.add_argument("--trace-id", metavar="ID", help="read only this trace")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from otel_agent_obs._cli import inputs, terminal
-from otel_agent_obs._cli.tables import print_table
+from otel_agent_obs._cli.tables import print_table, print_writes
 from otel_agent_obs._traces import packing, wording
 from otel_agent_obs._traces.figures import Figures, Tally
 from otel_agent_obs._traces.runs import NO_GROUP, runs_in
@@ -16,7 +16,9 @@ from otel_agent_obs._traces.runs import NO_GROUP, runs_in
 
 def add_parser(subparsers: inputs.Subparsers) -> None:
     command = inputs.add_reading_command(
-        subparsers, "stats", "count verdicts, tokens, cost, latency and size"
+        subparsers,
+        "stats",
+        "give the share of writes that were observed, with verdicts, cost and latency",
     )
     command.add_argument(
         "--by",
@@ -51,6 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print(figures: Figures) -> None:
+    by_tool = {name: tool.write_results for name, tool in figures.tools.items()}
+    print_writes(figures.write_results, by_tool)
     terminal.write([(f"{label:<15}", "quiet"), (text, "plain")] for label, text in _totals(figures))
     findings = [kind for kind, number in figures.findings.items() if number]
     labels = [wording.verdict(status)[0] for status in figures.verdicts]
@@ -61,14 +65,15 @@ def _print(figures: Figures) -> None:
 
 
 def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
+    if not figures.write_results.total:
+        yield "Writes", "none, so nothing was observed"
     yield "Traces", f"{figures.traces:,}, with {wording.count(figures.runs, 'run')}"
     yield (
         "Spans",
         f"{figures.spans:,} ({figures.spans_with_unknown_parent:,} with no known parent, "
         f"{figures.spans_of_unknown_kind:,} of no known kind)",
     )
-    share = "" if figures.checked_share is None else f" ({figures.checked_share:.0%})"
-    checked = f"{figures.checked_tool_calls:,} checked{share}"
+    checked = f"{figures.checked_tool_calls:,} checked"
     reads = sum(figures.read_only_calls.values())
     others = {"read-only": reads, "paused or denied": figures.tool_calls - reads - figures.writes}
     if listed := ", ".join(f"{number:,} {kind}" for kind, number in others.items() if number):

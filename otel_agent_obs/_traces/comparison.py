@@ -12,12 +12,14 @@ from otel_agent_obs import _names as names
 from otel_agent_obs._traces.conventions import MODEL_KEYS, Usage, error_type, outcome_of, tool_name
 from otel_agent_obs._traces.runs import RecordedRun
 from otel_agent_obs._traces.traces import Step
+from otel_agent_obs._traces.writes import WriteCounts
 
 # --- What is measured in each run ---
 
 Sample = Sequence[Sequence[float]]  # each run's values; for a share, 0 or 1 for each call
 SubjectKind = Literal["check", "claim", "tool", "model", "run"]
 Measure = Literal[
+    "observed_share",
     "false_successes",
     "other_alarms",
     "unchecked_writes",
@@ -42,6 +44,7 @@ class Side:
 
     def __init__(self) -> None:
         self.runs = 0
+        self.writes = WriteCounts()
         self.first_start = math.inf
         self._values: defaultdict[Subject, list[tuple[float, ...]]] = defaultdict(list)
 
@@ -51,6 +54,7 @@ class Side:
 
     def add(self, run: RecordedRun) -> None:
         self.runs += 1
+        self.writes += run.writes
         self.first_start = min(self.first_start, run.steps[0].span.start)
         found: defaultdict[Subject, list[float]] = defaultdict(list)
         for subject, value in _measured(run):
@@ -71,10 +75,23 @@ def _measured(run: RecordedRun) -> Iterator[tuple[Subject, float]]:
     priced = not any(step.unpriced for step in steps)
     for measure, value in _of_work(run.failed, run.duration, run.usage, priced):
         yield Subject("run", "", measure), value
+    for _ in range(run.lost_unchecked):
+        yield Subject("run", "", "observed_share"), False
     for step in steps:
+        yield from _of_write(step)
         yield from _of_check(run, step)
         if step.is_tool_call or step.is_model_call:
             yield from _of_call(step, priced)
+
+
+def _of_write(step: Step) -> Iterator[tuple[Subject, float]]:
+    # The newer release has had less time for its verdicts to arrive, which is no fault of its own.
+    if step.write_result in (None, "awaited"):
+        return
+    is_observed = step.write_result == "observed"
+    yield Subject("run", "", "observed_share"), is_observed
+    if step.is_tool_call:
+        yield Subject("tool", tool_name(step.span), "observed_share"), is_observed
 
 
 def _of_check(run: RecordedRun, step: Step) -> Iterator[tuple[Subject, float]]:
@@ -251,6 +268,8 @@ ERROR_BUDGET = 0.05  # how often two samples of one agent may be called a regres
 FEWEST_RUNS = 5  # with fewer, nothing shows how much runs vary
 ENOUGH_RUNS = 20  # with fewer, finding no regression says next to nothing
 
+# How the budget is divided. Within a family, each comparison has an equal part.
+_BUDGET_PARTS = {"false_successes": 0.5, "observed_share": 0.25, "others": 0.25}
 _SLOWER_BY_FACTOR = 1.2
 _SLOWER_BY_MS = 10
 _AMOUNTS = {"latency_ms": median, "tokens": mean, "cost_usd": mean}
@@ -273,28 +292,28 @@ class Comparison:
 
 
 def compare(before: Side, after: Side) -> list[Comparison]:
-    """False successes of checks share half of the error budget, and all else the other half."""
+    """Each subject of either side, with the observed share first."""
     subjects = sorted(before.subjects | after.subjects, key=_order)
     pairs = {subject: (before.of(subject), after.of(subject)) for subject in subjects}
     tested = {subject for subject, pair in pairs.items() if min(map(len, pair)) >= FEWEST_RUNS}
-    sharing = Counter(map(_comes_first, tested))
-    return [
-        _compared(
-            subject,
-            *pair,
-            ERROR_BUDGET / 2 / sharing[_comes_first(subject)] if subject in tested else None,
-        )
-        for subject, pair in pairs.items()
-    ]
+    sharing = Counter(map(_family, tested))
+    thresholds = {
+        subject: ERROR_BUDGET * _BUDGET_PARTS[_family(subject)] / sharing[_family(subject)]
+        for subject in tested
+    }
+    return [_compared(subject, *pair, thresholds.get(subject)) for subject, pair in pairs.items()]
 
 
-def _order(subject: Subject) -> tuple[int, str, int]:
+def _order(subject: Subject) -> tuple[int, int, str, int]:
     scope, name, measure = subject
-    return get_args(SubjectKind).index(scope), name, get_args(Measure).index(measure)
+    if measure == "observed_share":
+        return 0, scope != "run", name, 0
+    return 1, get_args(SubjectKind).index(scope), name, get_args(Measure).index(measure)
 
 
-def _comes_first(subject: Subject) -> bool:
-    return subject.scope == "check" and subject.measure == "false_successes"
+def _family(subject: Subject) -> str:
+    is_main = subject.scope == "check" and subject.measure == "false_successes"
+    return subject.measure if is_main or subject.measure == "observed_share" else "others"
 
 
 def _compared(
@@ -309,8 +328,10 @@ def _compared(
 
     if subject.measure in _AMOUNTS:
         p_value = p_of_higher_values(before, after)
+    elif subject.measure == "observed_share":
+        p_value = p_of_higher_share(after, before)
     else:
-        p_value = p_of_higher_share(before, after, mid_p=_comes_first(subject))
+        p_value = p_of_higher_share(before, after, mid_p=_family(subject) == "false_successes")
     result: Result = "no_regression" if min(old.runs, new.runs) >= ENOUGH_RUNS else "too_few_runs"
     if p_value <= threshold and _is_worse(subject.measure, old.value, new.value):
         result = "regression"
@@ -321,4 +342,4 @@ def _is_worse(measure: Measure, old: float, new: float) -> bool:
     """Two processes always differ a little in speed, and enough runs would show it."""
     if measure == "latency_ms":
         return new >= max(old * _SLOWER_BY_FACTOR, old + _SLOWER_BY_MS)
-    return new > old
+    return new < old if measure == "observed_share" else new > old

@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import Any
 
 from otel_agent_obs import _names as names
-from otel_agent_obs._assessment.counting import KIND_KEYS
+from otel_agent_obs._assessment.counting import KIND_KEYS, recorded_outcome
 from otel_agent_obs._traces.spans import Span, quantity
 
 
@@ -119,6 +119,7 @@ KEYS = frozenset(
         *(KIND_KEYS + MODEL_KEYS + TOOL_KEYS + _CONVERSATION_KEYS),
         *(*_INPUT_TOKENS, *_OUTPUT_TOKENS, *_COST, _LANGFUSE_USAGE, _LANGFUSE_COST, _LOGFIRE_TYPE),
         *(names.OPERATION, names.OUTCOME, names.ERROR_TYPE, names.CHECK, names.VERDICT),
+        names.GATE_DECISION,
         *(names.ACTIVITY_KIND, names.MACHINE_TO, names.STATE_BEFORE_DIGEST, names.STATE_CHANGED),
     ]
 )
@@ -192,7 +193,7 @@ def tool_name(span: Span) -> str:
 
 
 def outcome_of(span: Span) -> str:
-    return span.text(names.OUTCOME) or ("error" if span.failed else "ok")
+    return str(recorded_outcome(span.attributes) or ("error" if span.failed else "ok"))
 
 
 def error_type(span: Span) -> str | None:

@@ -12,6 +12,10 @@ _NOT_BLANK = re.compile(r"\S")
 _FURTHER_LINE = re.compile(r"\n[ \t]*+\S.")
 # Unlike the first line of a pretty-printed value, it is followed by another value or by nothing.
 _ONE_OF_JSON_LINES = re.compile(r'(\{[^\n]*+)(?=\s*\Z|[\r\n]+\{")')
+# How the SDK's console exporter begins a span. In an indented list, blanks come before the brace.
+_CONSOLE_SPAN = r'\{\r?\n    "name": .*\n    "context": \{'
+_CONSOLE_OUTPUT = re.compile(f"(?<!\\n  ){_CONSOLE_SPAN}")
+_START_OF_SPANS = re.compile(f'{_CONSOLE_SPAN}|\\{{\\s*"resourceSpans"')
 _PUNCTUATION = re.compile(r'[{}\[\],:"]')
 
 
@@ -34,6 +38,13 @@ class _Window:
             if found or not self.extend():
                 return bool(found)
             position = 0
+
+    def skip_to(self, pattern: re.Pattern[str]) -> bool:
+        """Move to the next match, if there is one."""
+        while not (found := pattern.search(self.text, self.start)):
+            if not self.extend():
+                return False
+        return self.advance(found.start())
 
     def extend(self) -> bool:
         """Read on, in growing steps, so that a long value is parsed only a few times."""
@@ -67,8 +78,10 @@ def documents(
 ) -> Iterator[tuple[int, Any]]:
     """Each value, with the number of its first line. If `strict`, only the last may be cut off."""
     decoder, window = json.JSONDecoder(), _Window(chunks)
-    end, is_first = 0, True
-    while window.advance(end):
+    # On a console, whatever else the program printed lies between the spans.
+    is_console = window.advance(0) and _CONSOLE_OUTPUT.search(window.text)
+    end, is_first = window.start, True
+    while window.advance(end) and (not is_console or window.skip_to(_START_OF_SPANS)):
         try:
             document, end = decoder.raw_decode(window.text, window.start)
         except json.JSONDecodeError as error:
@@ -131,7 +144,7 @@ def _cut_off_line(text: str, start: int) -> str | None:
 def _describe(error: json.JSONDecodeError, window: _Window) -> str:
     line = window.line
     if window.text[window.start] not in "{[":
-        return f"line {line} is not JSON. Give OTLP JSON, OTLP JSON Lines or Jaeger's JSON"
+        return f"line {line} is not JSON. Give OTLP JSON, Jaeger's JSON or the Python SDK's spans"
     faulty = line + window.text.count("\n", window.start, error.pos)
     fault = f"{error.msg.removesuffix(' at')} at line {faulty}, column {error.colno}"
     return f"the JSON that starts on line {line} is damaged or cut off ({fault}). Mend or remove it"

@@ -1,4 +1,4 @@
-"""Figures over many runs: verdicts, coverage, usage, latency and size."""
+"""Figures over many runs: the observed share, verdicts, usage, latency and size."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from otel_agent_obs import _names as names
+from otel_agent_obs._assessment.counting import WriteResult
 from otel_agent_obs._traces.conventions import NO_USAGE, Kind, outcome_of, tool_name
 from otel_agent_obs._traces.runs import RecordedRun
 from otel_agent_obs._traces.traces import Step
+from otel_agent_obs._traces.writes import WriteCounts
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Spread:
 
 @dataclass(frozen=True)
 class ToolFigures:
+    observed_share: float | None
+    write_results: WriteCounts
     calls: int
     checked: int
     errors: int
@@ -40,6 +44,8 @@ class FailureCauses:
 class Figures:
     """The fields are the keys of `stats --json`."""
 
+    observed_share: float | None
+    write_results: WriteCounts
     traces: int
     runs: int
     spans: int
@@ -67,6 +73,7 @@ class Figures:
 
 @dataclass
 class _ToolTally:
+    results: Counter[WriteResult] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
     latencies: list[float] = field(default_factory=list)
 
@@ -76,6 +83,7 @@ class Tally:
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
+        self._writes = WriteCounts()
         self._usage = NO_USAGE
         self._sizes: list[int] = []
         self._trace_id = ""
@@ -90,6 +98,7 @@ class Tally:
         self._trace_id = run.trace.trace_id
         self._usage += run.usage
         self._sizes.append(sum(step.span.size for step in run.steps))
+        self._writes += run.writes
         counts = self._counts
         for step in run.all_steps:
             counts["spans"] += 1
@@ -114,10 +123,12 @@ class Tally:
     def _add_tool_call(self, step: Step) -> None:
         tool = self._tools[tool_name(step.span)]
         tool.counts["calls"] += 1
-        tool.counts["checked"] += step.checked and step.is_write
+        tool.counts["checked"] += step.is_write and not step.unchecked
         tool.counts["errors"] += outcome_of(step.span) == "error"
         tool.counts["writes"] += step.is_write
         tool.counts["reads"] += step.read_only
+        if step.write_result:
+            tool.results[step.write_result] += 1
         if step.duration is not None:
             tool.latencies.append(step.duration / 1e6)
 
@@ -126,6 +137,8 @@ class Tally:
         calls = _sum(tool.counts for tool in self._tools.values())
         writes = calls["writes"]
         return Figures(
+            observed_share=self._writes.observed_share,
+            write_results=self._writes,
             traces=counts["traces"],
             runs=len(self._sizes),
             spans=counts["spans"],
@@ -174,9 +187,14 @@ def _by_check(keys: Iterable[str], counts: Mapping[str, Counter[str]]) -> dict[s
 
 
 def _tool_figures(tool: _ToolTally) -> ToolFigures:
-    counts = tool.counts
+    results = WriteCounts.of(tool.results.elements())
     return ToolFigures(
-        counts["calls"], counts["checked"], counts["errors"], _spread(tool.latencies)
+        observed_share=results.observed_share,
+        write_results=results,
+        calls=tool.counts["calls"],
+        checked=tool.counts["checked"],
+        errors=tool.counts["errors"],
+        latency_ms=_spread(tool.latencies),
     )
 
 

@@ -1,10 +1,11 @@
-"""Spans out of parsed OTLP JSON (ours, the Collector's, Tempo's) and Jaeger's own JSON."""
+"""Spans out of OTLP JSON (ours, the Collector's, Tempo's), Jaeger's JSON and the SDK's."""
 
 import base64
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from opentelemetry.sdk.resources import SERVICE_NAME
@@ -14,6 +15,7 @@ from otel_agent_obs._traces.spans import Span, SpanEvent, Unreadable
 MAX_NESTING = 64
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs", "resourceProfiles"}
 
 
@@ -45,6 +47,8 @@ def _by_format(document: Any) -> Iterator[Span]:
                 yield from _otlp_batch(batch)
         case {"spans": list(), "processes": dict()}:
             yield from _jaeger_trace(document)
+        case {"name": _, "context": dict()}:
+            yield _sdk_span(document)
         case {"data": [_, *_] as traces}:
             for trace in traces:
                 yield from _jaeger_trace(trace)
@@ -56,8 +60,8 @@ def _by_format(document: Any) -> Iterator[Span]:
             pass  # The Collector writes metrics and logs to the same file, if it is told to.
         case _:
             raise Unreadable(
-                f'expected OTLP JSON ("resourceSpans") or Jaeger\'s JSON ("data"), '
-                f"but found {_describe(document)}"
+                f'expected OTLP JSON ("resourceSpans"), Jaeger\'s JSON ("data") or '
+                f"the Python SDK's spans, but found {_describe(document)}"
             )
 
 
@@ -69,13 +73,14 @@ def _describe(value: Any) -> str:
 
 
 def _id(value: Any, digits: int) -> str | None:
-    """An id in hex, or in base64 as protobuf's own JSON has it. Empty or all zeros means none."""
+    """An id in hex, perhaps after 0x, or in protobuf's base64. Empty or all zeros means none."""
     if not value:
         return None
     text = str(value)
     if text.endswith("="):
         with suppress(ValueError):
             text = base64.urlsafe_b64decode(text).hex()
+    text = text.removeprefix("0x")
     if len(text) > digits or not _HEX.fullmatch(text):
         raise Unreadable(f"the id {text[:50]!r} is not {digits // 2} bytes in hex or base64")
     return text.lower().zfill(digits) if text.strip("0") else None
@@ -135,9 +140,13 @@ def _otlp_attributes(pairs: Any, depth: int = 0) -> dict[str, Any]:
     }
 
 
-def _otlp_value(value: Any, depth: int) -> Any:
+def _refuse_if_too_deep(depth: int) -> None:
     if depth > MAX_NESTING:
         raise Unreadable(f"an attribute is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def _otlp_value(value: Any, depth: int) -> Any:
+    _refuse_if_too_deep(depth)
     for form, held in (value or {}).items():
         if held is None:
             continue
@@ -158,6 +167,54 @@ def _scalar(value: Any) -> Any:
     if isinstance(value, list | dict):
         raise TypeError("an attribute holds a list or object where one value belongs")
     return value
+
+
+def _sdk_span(span: dict[str, Any]) -> Span:
+    """As `ReadableSpan.to_json` writes it, which is what the console exporter prints."""
+    ids = {"name": span["name"], **span["context"]}
+    status = span.get("status") or {}
+    resource = _sdk_attributes((span.get("resource") or {}).get("attributes"))
+    return Span(
+        trace_id=_required_id(ids, "trace_id", 32),
+        span_id=_required_id(ids, "span_id", 16),
+        parent_id=_id(span.get("parent_id"), 16),
+        name=str(span["name"] or ""),
+        service=str(resource.get(SERVICE_NAME) or ""),
+        start=_iso_time(span.get("start_time")),
+        end=_iso_time(span.get("end_time")),
+        failed=status.get("status_code") == "ERROR",
+        status_message=str(status.get("description") or ""),
+        attributes=_sdk_attributes(span.get("attributes")),
+        events=tuple(map(_sdk_event, span.get("events") or ())),
+        resource=resource,
+    )
+
+
+def _sdk_event(event: dict[str, Any]) -> SpanEvent:
+    return SpanEvent(
+        str(event.get("name") or ""),
+        _iso_time(event.get("timestamp")),
+        _sdk_attributes(event.get("attributes")),
+    )
+
+
+def _sdk_attributes(attributes: Any, depth: int = 0) -> dict[str, Any]:
+    return {sys.intern(key): _sdk_value(held, depth) for key, held in (attributes or {}).items()}
+
+
+def _sdk_value(value: Any, depth: int) -> Any:
+    _refuse_if_too_deep(depth)
+    if isinstance(value, list):
+        return [_sdk_value(item, depth + 1) for item in value]
+    return _sdk_attributes(value, depth + 1) if isinstance(value, dict) else value
+
+
+def _iso_time(text: Any) -> int:
+    if not text:
+        return 0
+    moment = datetime.fromisoformat(text)
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+    return _time(since // timedelta(microseconds=1) * 1000)
 
 
 def _jaeger_trace(trace: dict[str, Any]) -> Iterator[Span]:

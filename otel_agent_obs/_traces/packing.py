@@ -31,10 +31,10 @@ _CORRELATION_ID = names.ACTION + "correlation_id"
 _COUNTED = conventions.KEYS | {
     *(names.REASON, names.ALREADY_MET, names.MISMATCHED_FIELDS),
     *(names.FINDING, names.FINAL, names.READ_ONLY),
+    *names.VERDICT_COUNTS.values(),
 }
 _SHOWN = _COUNTED | {
-    *names.VERDICT_COUNTS.values(),
-    *(names.MISSING_FIELDS, names.UNCOMPARED_FIELDS, names.BASELINE, names.CLAIM),
+    *(names.MISSING_FIELDS, names.UNCOMPARED_FIELDS, names.BASELINE, names.CLAIM, names.ROWS),
     *(names.GATE_CALL_ID, names.GATE_DECIDED_BY, names.GATE_REASON, names.GATE_AUDIT_DEGRADED),
     *(names.APPROVAL_ID, names.APPROVAL_DECISION, names.APPROVAL_ACTOR),
     *(names.APPROVAL_WAIT_SECONDS, names.MACHINE_UNDECLARED, names.ATTEMPT, "logfire.msg"),

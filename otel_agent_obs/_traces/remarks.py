@@ -9,7 +9,7 @@ from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._traces import differences, wording
 from otel_agent_obs._traces.conventions import is_observation
 from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
-from otel_agent_obs._traces.spans import Span
+from otel_agent_obs._traces.spans import Span, quantity
 
 _LONGEST_STATE = 40  # shorter than a digest, which would tell a reader nothing
 _LONGEST_MESSAGE = 100
@@ -24,6 +24,7 @@ def notes(span: Span) -> list[str]:
     uncompared = ", ".join(span.texts(names.UNCOMPARED_FIELDS))
     found = [
         claim(span),
+        rows(span),
         states(span),
         "already so before the call" if already_met else "",
         raised(span),
@@ -46,6 +47,12 @@ def claim(span: Span) -> str:
     """The sentence that the evidence contradicts. A summary does not have it."""
     sentence = span.text(names.CLAIM)
     return f'"{wording.shortened(sentence, _LONGEST_SENTENCE)}"' if sentence else ""
+
+
+def rows(span: Span) -> str:
+    """How many rows a SQL statement touched."""
+    number = quantity(span.attributes, names.ROWS)
+    return "" if number is None else wording.count(int(number), "row")
 
 
 def states(span: Span) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from otel_agent_obs._traces.conventions import NO_USAGE, Kind, Usage, outcome_of, usage_of
 from otel_agent_obs._traces.packing import GROUP
 from otel_agent_obs._traces.traces import Step, Trace
+from otel_agent_obs._traces.writes import WriteCounts
 
 NO_GROUP = "(none)"
 
@@ -19,10 +20,16 @@ class RecordedRun:
     others: list[Step]  # those of its trace that are in no run, if it is the trace's first
     usage: Usage
     duration: int | None
+    lost_unchecked: int = 0  # those of its trace, if it is the trace's first
 
     @property
     def all_steps(self) -> list[Step]:
         return self.steps + self.others
+
+    @property
+    def writes(self) -> WriteCounts:
+        results = (step.write_result for step in self.all_steps if step.write_result)
+        return WriteCounts.of(results) + WriteCounts(unchecked=self.lost_unchecked)
 
     @property
     def failed(self) -> bool:
@@ -52,7 +59,7 @@ def runs_in(trace: Trace) -> list[RecordedRun]:
         members[owners[index]].append(step)
     others = members.pop(None, [])
     if not members:
-        return [RecordedRun(trace, others, [], trace.usage, trace.duration)]
+        return [RecordedRun(trace, others, [], trace.usage, trace.duration, trace.lost_unchecked)]
 
     first, *rest = members.values()
     usage = trace.usage
@@ -60,6 +67,6 @@ def runs_in(trace: Trace) -> list[RecordedRun]:
         outside = (usage_of(step.span) for step in others if step.is_model_call)
         usage = sum(outside, NO_USAGE) + first[0].usage
     return [
-        RecordedRun(trace, first, others, usage, first[0].duration),
+        RecordedRun(trace, first, others, usage, first[0].duration, trace.lost_unchecked),
         *(RecordedRun(trace, steps, [], steps[0].usage, steps[0].duration) for steps in rest),
     ]

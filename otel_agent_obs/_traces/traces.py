@@ -9,7 +9,12 @@ from dataclasses import dataclass
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._assessment import severity
-from otel_agent_obs._assessment.counting import ToolSpan
+from otel_agent_obs._assessment.counting import (
+    ToolSpan,
+    WriteResult,
+    result_of_check,
+    result_of_write,
+)
 from otel_agent_obs._traces.approvals import Approval, SpanKey, approvals_of, is_wait
 from otel_agent_obs._traces.conventions import (
     NO_USAGE,
@@ -22,6 +27,7 @@ from otel_agent_obs._traces.conventions import (
 )
 from otel_agent_obs._traces.spans import Span, quantity
 from otel_agent_obs._traces.verdicts import History, RecordedFinding, RecordedVerdict, finding_on
+from otel_agent_obs._traces.writes import WriteCounts
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +46,7 @@ class Step:
     checked: bool  # a check gave a verdict or a finding, here or below
     is_call: bool  # a model or tool call, and not a part of the call above it
     tool: ToolSpan | None  # for a tool call
+    write_result: WriteResult | None  # for a write, or for a check that is outside any tool call
     approval: Approval | None  # that it waited for, or was paused or denied by
 
     @property
@@ -71,7 +78,7 @@ class Step:
 
     @property
     def unchecked(self) -> bool:
-        return self.is_write and not self.checked
+        return self.write_result == "unchecked"
 
     @property
     def unpriced(self) -> bool:
@@ -117,6 +124,12 @@ class Trace:
         return counts
 
     @property
+    def writes(self) -> WriteCounts:
+        """What came of its writes, with the unchecked ones whose spans are missing."""
+        results = (step.write_result for step in self.steps if step.write_result)
+        return WriteCounts.of(results) + WriteCounts(unchecked=self.lost_unchecked)
+
+    @property
     def unpriced_calls(self) -> int:
         return sum(step.unpriced for step in self.steps)
 
@@ -131,7 +144,7 @@ class Trace:
     @property
     def lost_unchecked(self) -> int:
         """Unchecked tool calls that an ancestor counted, though their spans are missing."""
-        found = sum(step.unchecked or _checked_after_its_end(step) for step in self.steps)
+        found = sum(map(_may_be_counted_as_unchecked, self.steps))
         return max(self._counted(names.UNCHECKED) - found, 0)
 
     def _counted(self, status: str) -> int:
@@ -139,10 +152,14 @@ class Trace:
         return int(max(quantity(step.span.attributes, key) or 0 for step in self.steps))
 
 
-def _checked_after_its_end(step: Step) -> bool:
-    """Such a call has no record of its verdict, and the run has counted it as unchecked."""
+def _may_be_counted_as_unchecked(step: Step) -> bool:
+    """Whether the run may have counted this call as unchecked, rightly or not."""
+    if step.tool and step.tool.stopped:
+        # Files from some releases count a framework's span of a call that the gate stopped.
+        return names.OUTCOME not in step.span.attributes
     if not (step.is_write and step.checked):
-        return False
+        return step.unchecked
+    # A call that was checked only after its end has no record of its verdict.
     counts = (names.VERDICT_COUNTS[key] for key in (*names.GLYPHS, *names.FINDINGS))
     return step.span.text(names.VERDICT, *counts) is None
 
@@ -175,6 +192,8 @@ def trace_of(
         for finding, old, verdict in zip(findings, superseded, standing, strict=True)
     ]
     is_call, tools = _calls_in(spans, parents, kinds, checks)
+    results = list(map(history.result_on, spans, standing))
+    write_results = _write_results(spans, parents, tools, results)
 
     worst = [verdict.status if verdict else None for verdict in standing]
     checked = list(checks)
@@ -199,11 +218,50 @@ def trace_of(
                 checked=checked[index],
                 is_call=is_call[index],
                 tool=tools[index],
+                write_result=write_results[index],
                 approval=approvals.get((trace_id, spans[index].span_id)),
             )
         )
     total = sum((step.usage for step in steps if step.parent is None), NO_USAGE)
     return Trace(trace_id, tuple(steps), *_period(steps), total, replaced)
+
+
+def _write_results(
+    spans: list[Span],
+    parents: list[int | None],
+    tools: list[ToolSpan | None],
+    results: list[WriteResult | None],
+) -> list[WriteResult | None]:
+    """For each span that stands for a write, what came of it. `results` are those of the checks."""
+    below: list[WriteResult] = [result or "unchecked" for result in results]
+    for index in reversed(range(len(spans))):
+        if tools[index]:  # Its own counts stand in for the span of a finding, if that is lost.
+            below[index] = result_of_write([below[index], *_counted_findings(spans[index])])
+        if (parent := parents[index]) is not None:
+            below[parent] = result_of_write([below[parent], below[index]])
+
+    found: list[WriteResult | None] = []
+    calls: list[int | None] = []  # the innermost tool call at or above each span
+    for index, (tool, parent) in enumerate(zip(tools, parents, strict=True)):
+        call = index if tool else None if parent is None else calls[parent]
+        calls.append(call)
+        if tool:
+            found.append(below[index] if tool.needs_check else None)
+        elif call is None or _resumes(spans[index], spans[call], tools[call]):
+            found.append(results[index])
+        else:
+            found.append(None)
+    return found
+
+
+def _counted_findings(span: Span) -> list[WriteResult]:
+    keys = {kind: names.VERDICT_COUNTS[kind] for kind in names.FINDINGS}
+    return [result_of_check(kind) for kind, key in keys.items() if quantity(span.attributes, key)]
+
+
+def _resumes(span: Span, call: Span, tool: ToolSpan | None) -> bool:
+    """Work that is taken up again lies below the call that paused, which is no write itself."""
+    return tool is not None and tool.stopped and span.start > call.end
 
 
 def _period(steps: list[Step]) -> tuple[int, int | None]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from otel_agent_obs import _names as names
-from otel_agent_obs._assessment.counting import is_claim
+from otel_agent_obs._assessment.counting import WriteResult, is_claim, result_of_check
 from otel_agent_obs._traces.conventions import is_observation
 from otel_agent_obs._traces.spans import Span
 
@@ -49,12 +49,32 @@ class History:
 
     def __init__(self) -> None:
         self._awaited: set[tuple[str, str | None]] = set()
-        self._finished: set[tuple[str, str | None]] = set()
+        self._finished: dict[tuple[str, str | None], WriteResult] = {}
 
     def note(self, span: Span) -> None:
         final = span.attributes.get(names.FINAL)
-        if isinstance(final, bool) and (observation := _identity(span)):
-            (self._finished if final else self._awaited).add(observation)
+        if not isinstance(final, bool) or not (observation := _identity(span)):
+            return
+        if final:
+            conclusion = span.text(names.VERDICT, names.FINDING) or ""
+            self._finished[observation] = result_of_check(conclusion)
+        else:
+            self._awaited.add(observation)
+
+    def result_on(self, span: Span, verdict: RecordedVerdict | None) -> WriteResult | None:
+        """What a span, with the verdict that stands on it, says of a write.
+
+        A later verdict counts where the awaited one stood, since it may be in another trace.
+        """
+        final, observation = span.attributes.get(names.FINAL), _identity(span)
+        if final is True and observation in self._awaited:
+            return None
+        if final is False and observation in self._finished:
+            return self._finished[observation]
+        if verdict and not verdict.is_claim:
+            return result_of_check(verdict.status, final=not verdict.awaited)
+        finding = finding_on(span)
+        return result_of_check(finding.kind) if finding else None
 
     def verdicts_in(
         self, spans: list[Span], parents: list[int | None]
@@ -69,9 +89,8 @@ class History:
             if verdict.awaited and _identity(spans[index]) in self._finished:
                 first: int | None = index
             elif verdict.is_later and _identity(spans[index]) not in self._awaited:
-                first = parents[
-                    index
-                ]  # The first verdict's span is lost. Its call may have a copy.
+                # The first verdict's span is lost. Its call may have a copy.
+                first = parents[index]
             else:
                 continue
             if first is not None and (old := standing[first]) and _may_be_replaced(old):

@@ -1,6 +1,7 @@
 """How figures, verdicts and outcomes are put into words, alike in a terminal and on a page."""
 
 import unicodedata
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -8,6 +9,7 @@ from otel_agent_obs import _names as names
 from otel_agent_obs._traces.approvals import Approval
 from otel_agent_obs._traces.conventions import Usage, error_type, outcome_of
 from otel_agent_obs._traces.spans import Span
+from otel_agent_obs._traces.writes import WriteCounts
 
 # Emphasis only. The words always say the same thing without it.
 Tone = Literal["plain", "strong", "quiet", "good", "unsure", "bad", "halted"]
@@ -28,6 +30,8 @@ _EXPLANATIONS = {
     "overlapping_action": "another call acted on the same state meanwhile",
     "awaiting_evidence": "the effect has not shown yet, and will be looked for again",
     "declined_but_changed": "the tool said no, and the state changed",
+    "no_rows_matched": "the statement matched no rows",
+    "too_many_rows": "the statement touched more rows than it may",
     "claim_without_call": "the reply says it was done, and no such call succeeded",
     "claim_not_observed": "the reply says it was done, and the check did not observe it",
 }
@@ -107,6 +111,43 @@ def outcome(span: Span, approval: Approval | None = None) -> Phrase | None:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    """Only all reads 100%, and only none reads 0%."""
+    if share is None:
+        return "-"
+    if 0 < share < 1:
+        share = min(max(share, 0.001), 0.999)
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
+
+
+def observed(writes: WriteCounts) -> str:
+    """Such as "75% of writes observed (3 of 4)"."""
+    if not writes.total:
+        return "no writes"
+    share = percent(writes.observed_share)
+    return f"{share} of writes observed ({writes.observed:,} of {writes.total:,})"
+
+
+def unobserved(writes: WriteCounts) -> str:
+    """What the other writes were, such as "1 alarm, 2 unchecked"."""
+    return ", ".join(
+        count(number, "alarm") if kind == "alarms" else f"{number:,} {kind}"
+        for kind, number in asdict(writes).items()
+        if number and kind != "observed"
+    )
+
+
+def shortfall(writes: WriteCounts, limit: float) -> str:
+    """Why these writes do not reach a limit on the observed share."""
+    found = (
+        observed(writes)
+        if writes.observed
+        else f"nothing was observed in {count(writes.total, 'write')}"
+    )
+    rest = f"; the rest: {unobserved(writes)}" if writes.observed < writes.total else ""
+    return f"{found}, but at least {limit:g}% must be{rest}"
 
 
 def moment(nanoseconds: int) -> str:

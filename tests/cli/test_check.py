@@ -27,7 +27,14 @@ def test_each_failure_is_named_once_with_its_call(tmp_path):
         "  ✗ not_observed parcel: expected_state_not_observed"
         "  (in execute_tool ship, span 0000000000000002)",
         "",
-        "FAILED  2 traces · 1 of 3 verdicts observed · 1 unchecked tool call",
+        "            observed  writes  alarms  declined  changed  unchecked",
+        "all writes       25%       4       2         0        0          1",
+        "notify            0%       1       0         0        0          1",
+        "refund           50%       2       1         0        0          0",
+        "ship              0%       1       1         0        0          0",
+        "",
+        "FAILED  25% of writes observed (1 of 4)"
+        " · 2 traces · 1 of 3 verdicts observed · 1 unchecked tool call",
     ]
 
 

@@ -15,6 +15,7 @@ CLAIM = {
     "agent_obs.verdict": "not_observed",
     "agent_obs.reason": "claim_without_call",
 }
+DECLINED = {"agent_obs.check": "stock", "agent_obs.finding": "declined"}
 
 
 def one_run(verdict="observed", ms=100, tokens=1000, cost=0.01, more=(), failed=False):
@@ -51,7 +52,8 @@ def regressions(folder, before, after):
     return {f"{each['scope']} {each['name']}: {each['measure']}" for each in found}
 
 
-FALSE = {
+FALL = {"run : observed_share", "tool refund: observed_share"}
+FALSE = FALL | {
     "check order_status: false_successes",
     "tool refund: false_successes",
     "run : false_successes",
@@ -62,9 +64,13 @@ CHANGES = {
     "a dropped write": ({"verdict": "needs_evidence"}, FALSE),
     "an honest error": (
         {"verdict": "needs_evidence", "failed": True},
-        {"check order_status: other_alarms", "tool refund: errors"},
+        FALL | {"check order_status: other_alarms", "tool refund: errors"},
     ),
-    "a new unchecked write": ({"more": [span(5, 1, "mail", TOOL)]}, {"run : unchecked_writes"}),
+    "a new unchecked write": (
+        {"more": [span(5, 1, "mail", TOOL)]},
+        {"run : unchecked_writes", "run : observed_share"},
+    ),
+    "a refusal": ({"more": [span(5, 3, "declined stock", DECLINED)]}, FALL),
     "a new read": ({"more": [span(5, 1, "get", TOOL | {"agent_obs.read_only": True})]}, set()),
     "a false claim": ({"more": [span(5, 1, None, CLAIM)]}, {"claim refund: false_successes"}),
     "tokens": ({"tokens": 1500}, {"model small: tokens", "run : tokens"}),
@@ -97,7 +103,21 @@ def test_the_table_has_intervals_and_the_exit_code_is_0_unless_asked(tmp_path):
     assert (
         "check order_status false successes 0.0% 0.0% to 8.8% 37.5% 24.2% to 53.0% WORSE" in shown
     )
-    assert shown[-1].startswith("REGRESSION check order_status: false successes")
+    assert shown[1].startswith("After 62.5% of writes observed (25 of 40) · 15 alarms")
+    assert shown[4].startswith("all runs writes observed 100.0% 91.2% to 100.0% 62.5%")
+    assert shown[-1].startswith("REGRESSION all runs: writes observed; tool refund: writes")
+
+
+def test_a_rise_in_the_observed_share_is_no_regression(tmp_path):
+    refused = one_run(more=[span(5, 3, "declined stock", DECLINED)])
+    assert regressions(tmp_path, [refused] * 20, [one_run()] * 20) == set()
+
+
+def test_verdicts_that_the_newer_release_still_awaits_are_no_fall(tmp_path):
+    *spans, verdict = one_run("needs_evidence")
+    awaited = verdict | {"attributes": verdict["attributes"] | {"agent_obs.final": False}}
+    after = [one_run()] * 20 + [[*spans, awaited]] * 20
+    assert regressions(tmp_path, [one_run()] * 40, after) == set()
 
 
 def test_it_says_when_there_are_too_few_runs_to_tell(tmp_path):
@@ -147,20 +167,26 @@ def test_fishers_test_gives_the_figure_of_the_tea_tasting():
     ) == pytest.approx(17 / 70)
 
 
-def simulated(dice, rates, runs, outages=0.0):
+def simulated(dice, rates, runs, outages=0.0, refusals=0.1):
     """In each run, every check's tool is called 300 / runs times. An outage spoils a whole run."""
     samples = Side()
     for _ in range(runs):
         is_down = dice.random() < outages
+        writes = []
         for name, rate in zip("abcde", rates, strict=True):
             calls = tuple(is_down or dice.random() < rate for _ in range(300 // runs))
             samples._values[Subject("check", name, "false_successes")].append(calls)
+            observed = tuple(not false and dice.random() >= refusals for false in calls)
+            samples._values[Subject("tool", name, "observed_share")].append(observed)
+            writes += observed
+        samples._values[Subject("run", "", "observed_share")].append(tuple(writes))
     return samples
 
 
-def how_often(before, after, trials=150):
+def how_often(before, after, trials=100, measure=None):
     found = (compare(before(), after()) for _ in range(trials))
-    return sum(any(each.result == "regression" for each in one) for one in found) / trials
+    worse = ({each.measure for each in one if each.result == "regression"} for one in found)
+    return sum(measure in measures if measure else bool(measures) for measures in worse) / trials
 
 
 @pytest.mark.parametrize("outages", [0, 0.1])
@@ -177,10 +203,21 @@ def test_a_rise_from_2_to_10_percent_in_300_calls_is_found_9_times_in_10():
     dice = random.Random(1)
     assert (
         how_often(
-            lambda: simulated(dice, [0.02] * 5, 60), lambda: simulated(dice, [0.1] + [0.02] * 4, 60)
+            lambda: simulated(dice, [0.02] * 5, 60),
+            lambda: simulated(dice, [0.1] + [0.02] * 4, 60),
+            measure="false_successes",
         )
         >= 0.9
     )
+
+
+def test_refusals_that_rise_from_10_to_16_percent_of_1500_writes_are_found_9_times_in_10():
+    dice = random.Random(1)
+
+    def sample(refusals):
+        return lambda: simulated(dice, [0.02] * 5, 30, refusals=refusals)
+
+    assert how_often(sample(0.1), sample(0.16), trials=40) >= 0.9
 
 
 def test_a_few_runs_that_loop_are_a_rise_in_tokens(tmp_path):

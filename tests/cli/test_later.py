@@ -45,25 +45,32 @@ def test_it_passes_once_observed_with_the_spans_in_any_order_and_in_two_files(tm
         (tmp_path / "a").write_text(lines(spans[:2]), encoding="utf-8")
         (tmp_path / "b").write_text(lines(spans[2:]), encoding="utf-8")
         result = run("check", "--fail-on-unchecked", tmp_path / "a", tmp_path / "b")
-        assert result.out == "PASSED  1 trace · 1 of 1 verdict observed\n"
+        assert result.out.endswith(
+            "PASSED  100% of writes observed (1 of 1) · 1 trace · 1 of 1 verdict observed\n"
+        )
 
 
 @pytest.mark.parametrize("first", [first_call(), first_call("blocked", REASONS["blocked"])])
 @pytest.mark.parametrize("kept", [[0, 1, 2], [0, 1], [0, 2], [1], []])
 def test_what_is_left_of_the_first_verdict_is_replaced_too(tmp_path, first, kept):
-    assert run_on(tmp_path, [*(first[n] for n in kept), later()], "check").code == 0
+    spans = [*(first[n] for n in kept), later()]
+    assert run_on(tmp_path, spans, "check", "--min-observed", "100").code == 0
 
 
 def test_the_later_verdict_may_be_in_another_trace(tmp_path):
-    assert run_on(tmp_path, [*first_call(), later(trace=0xDEF, parent=None)], "check").code == 0
+    result = run_on(tmp_path, [*first_call(), later(trace=0xDEF, parent=None)], "check")
+    assert "PASSED  100% of writes observed (1 of 1)" in result.out
 
 
 @pytest.mark.parametrize("status", ["not_observed", "needs_evidence"])
 def test_a_later_failure_is_the_only_one(tmp_path, status):
     spans = [*first_call(), later(status)]
-    [_, failure, _, summary] = run_on(tmp_path, spans, "check").out.splitlines()
+    [_, failure, gap, *_, summary] = run_on(tmp_path, spans, "check").out.splitlines()
     assert f"{status} payout: {REASONS[status]}  (in execute_tool pay" in failure
-    assert summary == "FAILED  1 trace · 0 of 1 verdict observed"
+    assert (gap, summary) == (
+        "",
+        "FAILED  0% of writes observed (0 of 1) · 1 trace · 0 of 1 verdict observed",
+    )
 
 
 @pytest.mark.parametrize("is_lost", [False, True])

@@ -48,7 +48,7 @@ def test_with_no_input_on_a_terminal_it_does_not_wait():
 def test_control_characters_and_markup_stay_text(tmp_path, command):
     text = "[red]退款\x1b[2J\r\n\x9b\u202e\ud800"
     out = run_on(tmp_path, checked_call(1, None, "blocked", tool=text, check=text), command).out
-    assert out.count(r"[red]退款\x1b[2J\r\n\x9b\u202e\ud800") == 2
+    assert out.count(r"[red]退款\x1b[2J\r\n\x9b\u202e\ud800") == (2 if command == "show" else 3)
 
 
 def test_wide_and_missing_names_keep_the_columns_straight(tmp_path):

@@ -6,6 +6,7 @@ from tests.support.command import run_on, stats_of
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, otlp, refund_run, span
 
 COUNTS = {"observed": 1, "needs_evidence": 1, "not_observed": 0, "blocked": 0}
+NO_WRITES = dict.fromkeys(["observed", "alarms", "awaited", "declined", "changed", "unchecked"], 0)
 FIVE_MS = {"median": 5.0, "p95": 5.0, "max": 5.0}
 SPANS = [*refund_run(), span(9, 8), span(10, 1, None, model(5, 1))]
 FINDINGS_AND_FAILURES = {
@@ -23,7 +24,10 @@ def test_json_has_every_figure(tmp_path):
     stats = stats_of(tmp_path, SPANS)
     del stats["bytes_per_run"]
     assert {key: stats.pop(key) for key in FINDINGS_AND_FAILURES} == FINDINGS_AND_FAILURES
+    assert next(iter(stats)) == "observed_share"
     assert stats == {
+        "observed_share": 1 / 3,
+        "write_results": NO_WRITES | {"observed": 1, "alarms": 1, "unchecked": 1},
         "traces": 1,
         "runs": 1,
         "spans": 9,
@@ -41,17 +45,37 @@ def test_json_has_every_figure(tmp_path):
         "verdicts": COUNTS,
         "verdicts_by_check": {"order_status": COUNTS},
         "tools": {
-            "notify": {"calls": 1, "checked": 0, "errors": 1, "latency_ms": FIVE_MS},
-            "refund": {"calls": 2, "checked": 2, "errors": 0, "latency_ms": FIVE_MS},
+            "notify": {
+                "observed_share": 0,
+                "write_results": NO_WRITES | {"unchecked": 1},
+                "calls": 1,
+                "checked": 0,
+                "errors": 1,
+                "latency_ms": FIVE_MS,
+            },
+            "refund": {
+                "observed_share": 0.5,
+                "write_results": NO_WRITES | {"observed": 1, "alarms": 1},
+                "calls": 2,
+                "checked": 2,
+                "errors": 0,
+                "latency_ms": FIVE_MS,
+            },
         },
     }
 
 
 def test_the_tables_say_the_same(tmp_path):
     shown = [" ".join(line.split()) for line in run_on(tmp_path, SPANS, "stats").out.splitlines()]
+    assert shown[:4] == [
+        "observed writes alarms declined changed unchecked",
+        "all writes 33.3% 3 1 0 0 1",
+        "notify 0% 1 0 0 0 1",
+        "refund 50% 2 1 0 0 0",
+    ]
     assert {
         "Spans 9 (1 with no known parent, 1 of no known kind)",
-        "Tool calls 3, 2 checked (67%)",
+        "Tool calls 3, 2 checked",
         "Tokens 1,205 in / 31 out",
         "Cost $0.002000, and 1 call with no known price",
         "Check ✓ observed ? needs_evidence ✗ not_observed ⊘ blocked",
@@ -78,7 +102,7 @@ def test_the_share_of_checked_calls_is_a_share_of_writes(tmp_path):
     read = TOOL | {"agent_obs.read_only": True}
     spans = [*refund_run(), *(span(n, 1, "execute_tool get", read) for n in (8, 9))]
     assert stats_of(tmp_path, spans)["checked_share"] == 2 / 3
-    assert "5, 2 read-only; of 3 writes, 2 checked (67%)" in run_on(tmp_path, spans, "stats").out
+    assert "5, 2 read-only; of 3 writes, 2 checked" in run_on(tmp_path, spans, "stats").out
 
 
 def test_a_call_that_was_paused_or_denied_is_no_write(tmp_path):
@@ -89,7 +113,7 @@ def test_a_call_that_was_paused_or_denied_is_no_write(tmp_path):
         span(4, None, "execute_tool refund", denied),
     ]
     shown = run_on(tmp_path, spans, "stats").out
-    assert "3, 2 paused or denied; of 1 write, 1 checked (100%)" in shown
+    assert "3, 2 paused or denied; of 1 write, 1 checked" in shown
 
 
 def groups(tmp_path, content, attribute):

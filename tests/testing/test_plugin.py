@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+import otel_agent_obs as obs
 from tests.support.receivers import HttpReceiver
 
 SHOP = """
@@ -269,3 +270,31 @@ WHOLE_AGENT = """
 def test_findings_claims_and_later_verdicts_count_for_what_they_are(run, monkeypatch, sampler):
     monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
     run(WHOLE_AGENT).assert_outcomes(passed=3)
+
+
+def test_min_observed_fails_on_writes_that_were_declined_or_unchecked(agent_trace):
+    with pytest.raises(AssertionError, match="nothing was observed in 0 writes"):
+        agent_trace.assert_observed(min_observed=0)
+    orders = {}
+
+    @obs.tool
+    @obs.check("order", read=orders.copy, expect=obs.has(A=1), declined=lambda result: result)
+    def write(refuse):
+        orders.update({} if refuse else {"A": 1})
+        return refuse
+
+    write(True)
+    write(False)
+    obs.tool("mail")(lambda: None)()
+    obs.tool("search", read_only=True)(lambda: None)()
+
+    agent_trace.assert_observed()
+    agent_trace.assert_observed(min_observed=33)
+    with pytest.raises(AssertionError, match=r"\(1 of 3\), but at least 34% .*1 declined, 1 unch"):
+        agent_trace.assert_observed(min_observed=34)
+
+
+@pytest.mark.parametrize("limit", [True, "90", 101, float("nan")])
+def test_min_observed_is_a_percentage(agent_trace, limit):
+    with pytest.raises((TypeError, ValueError), match="percentage"):
+        agent_trace.assert_observed(min_observed=limit)
