@@ -41,7 +41,8 @@ def assert_read_whole(path, detail):
     assert [note for note in IN_BOTH if note not in tree] == []
     assert [note for note in CONTENT if note in tree] == (CONTENT if detail != "summary" else [])
 
-    heading, *failures, _, summary = run("check", "--fail-on-unchecked", path).out.splitlines()
+    listed, _, summary = run("check", "--fail-on-unchecked", path).out.rstrip().split("\n\n")
+    heading, *failures = listed.splitlines()
     assert heading.endswith("conversation c-2")
     assert len(failures) == 5
     assert summary.endswith("1 of 6 verdicts observed · 1 awaited · 1 declined · 1 changed")
