@@ -3,6 +3,7 @@
 from typing import Any
 
 from otel_agent_obs import _names
+from otel_agent_obs._assessment.mismatches import name_in_code
 from otel_agent_obs._assessment.records import Finding, Verdict
 
 PREDICATE = "<predicate>"  # stands for the expected state where a function decides
@@ -15,7 +16,8 @@ def verdict_attributes(verdict: Verdict) -> dict[str, Any]:
     if verdict.already_met:
         attributes[_names.ALREADY_MET] = True
     if verdict.mismatches:
-        attributes[_names.MISMATCHED_FIELDS] = tuple(found.field for found in verdict.mismatches)
+        names = (name_in_code(found.field) for found in verdict.mismatches)
+        attributes[_names.MISMATCHED_FIELDS] = tuple(dict.fromkeys(names))
     if not verdict.final:
         attributes[_names.FINAL] = False
     return attributes

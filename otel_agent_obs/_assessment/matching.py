@@ -1,9 +1,16 @@
-"""Whether a field of a state has the value that is expected of it."""
+"""Whether a field of a state has the value that is expected of it.
+
+`matches` is the one set of rules for equal values. Where it says no, `compare` says how near the
+field comes, for the expectations that have to allow for a tool's own way of storing a value.
+"""
 
 import contextlib
+import functools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, IntEnum
@@ -15,6 +22,7 @@ from uuid import UUID
 from otel_agent_obs._assessment.sources import (
     GONE,
     Misuse,
+    is_matcher,
     is_response,
     is_row,
     listed,
@@ -23,17 +31,60 @@ from otel_agent_obs._assessment.sources import (
 )
 from otel_agent_obs._assessment.states import (
     ATOMS,
-    Record,
     Sealed,
+    State,
+    copy_of,
     declared_fields,
     incomparable,
     same,
 )
-from otel_agent_obs._payload.canonical import encode
+from otel_agent_obs._payload.canonical import as_text, encode
 
 ABSENT: Any = object()
+ENVELOPE_KEYS = ("result", "results", "items", "data")
 
-_ENVELOPE_KEYS = ("result", "results", "items", "data")
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
+_ISO_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(\Z|[T ])")
+_MAX_PAIRS = 100_000  # of items to compare; a bulk write to a long list would take minutes
+_WIDEST_ZONE = timedelta(hours=14)
+
+
+@dataclass(frozen=True, slots=True)
+class Leeway:
+    """Each way in which a comparison may be looser than that of `has` and `adds`."""
+
+    numeric_text: bool = False  # "7" matches 7.
+    null_for_empty: bool = False  # `[]` matches None.
+    # A difference in case, punctuation or time of day alone is no match, but no mismatch either.
+    reformatted: bool = False
+
+
+NO_LEEWAY = Leeway()
+
+
+class Match(IntEnum):
+    """How near a field comes to the expected value, from the best to the worst."""
+
+    SAME = 0
+    TIDIED = 1  # the same but for case, surrounding space or order, which many tools put right
+    UNCLEAR = 2  # A right write may leave this, and so may a wrong one.
+    DIFFERENT = 3
+
+
+SAME, TIDIED, UNCLEAR, DIFFERENT = Match
+
+
+# --- Finding fields and items ---
+
+
+@functools.lru_cache(maxsize=4096)
+def spelling(name: object) -> str:
+    """One form for `first_name` and `firstName`: a tool often takes one and returns the other."""
+    return name.replace("_", "").replace("-", "").casefold() if isinstance(name, str) else ""
+
+
+def is_id_name(name: str) -> bool:
+    return spelling(name).endswith(("id", "ids", "key", "number"))
 
 
 def field_of(record: Any, name: Any) -> Any:
@@ -44,7 +95,7 @@ def field_of(record: Any, name: Any) -> Any:
     if cls in ATOMS or not isinstance(name, str):
         return ABSENT
     if is_response(record):
-        return record.status_code if name == "status_code" else _field_of_response(record, name)
+        return record.status_code if name == "status_code" else field_of(body_of(record), name)
     if is_row(cls):
         return _opened(record).get(name, ABSENT)
     # A data frame's column or a series' label comes before an attribute such as `size` or `name`.
@@ -59,20 +110,24 @@ def _labels(data: Any) -> Any:
     return getattr(data, "columns", ()) if not hasattr(type(data), "keys") else data.keys()
 
 
-def _field_of_response(response: Any, name: str) -> Any:
-    found = field_of(body_of(response), name)
-    return getattr(response, name, ABSENT) if found is ABSENT else found
-
-
 def body_of(response: Any) -> Any:
+    """None if there is no such resource. Any other HTTP error raises."""
     require_answers(response)
     return None if response.status_code in GONE else _opened(response)["body"]
 
 
-def items_of(state: Any, *, under_any_key: bool = True) -> list[Any]:
-    """The items of a collection. None has none.
+def content_of(state: State) -> Any:
+    """The state as plain data. Of an HTTP response, that is its body alone."""
+    if not is_response(state.live):
+        return state.value
+    require_answers(state.live)
+    return None if state.value["status_code"] in GONE else state.value["body"]
 
-    A mapping's are its values, unless it wraps a list, as `{"items": [...], "total": 3}` does.
+
+def items_of(state: Any, *, under_any_key: bool = True) -> list[Any]:
+    """The items of a collection, or no items for None.
+
+    A mapping's items are its values, unless it wraps a list as `{"items": [...]}` does.
     """
     collection = body_of(state) if is_response(state) else _opened(state)
     if collection is None:
@@ -96,40 +151,71 @@ def items_of(state: Any, *, under_any_key: bool = True) -> list[Any]:
 
 
 def _wrapped_list(page: Mapping[Any, Any]) -> list[Any] | None:
-    inner = [page[key] for key in _ENVELOPE_KEYS if key in page]
+    inner = [page[key] for key in ENVELOPE_KEYS if key in page]
     found = [_wrapped_list(part) if isinstance(part, Mapping) else part for part in inner]
     lists = [part for part in found if isinstance(part, list)]
     return lists[0] if len(lists) == 1 else None
 
 
-def matches(expected: Any, read: Any) -> bool:
-    """A mapping matches a record with at least its keys, lists item by item, numbers by value."""
+def surplus(
+    items: Iterable[Any], others: Iterable[Any], plain: Callable[[Any], Any] = lambda item: item
+) -> list[Any]:
+    """The items that `others` lacks, or has fewer of. `plain` makes plain data of an item."""
+    # Only a hash is kept for each item, since the encoder's own bytes take up kilobytes.
+    unclaimed, found = Counter(hash(encode(other)) for other in others), []
+    for item in items:
+        if unclaimed[key := hash(encode(plain(item)))]:
+            unclaimed[key] -= 1
+        else:
+            found.append(item)
+    return found
+
+
+def _opened(value: Any) -> Any:
+    opener = opener_of(value.__class__)
+    return opener(value) if opener else value
+
+
+# --- Equal values ---
+
+
+def matches(expected: Any, read: Any, leeway: Leeway = NO_LEEWAY) -> bool:
+    """Whether `read` is the expected value. Either may be plain data or a live object."""
     if type(expected) in ATOMS and type(read) in ATOMS:
-        return bool(expected == read)
-    if read is ABSENT:
+        return bool(expected == read) or _matches_scalar(expected, read, leeway)
+    if read is ABSENT or isinstance(expected, Sealed) or isinstance(read, Sealed):
         return False
     for side in expected, read:
         if isinstance(side, Iterator) and not opener_of(side.__class__):
             raise incomparable(type(side))
+    if is_matcher(expected):  # A matcher that has matched shows that value as its repr.
+        return same(copy_of(expected), read)
     if isinstance(expected, Mapping):
-        return _is_record(read) and all(
-            matches(item, field_of(read, name)) for name, item in expected.items()
-        )
+        return _matches_fields(expected, read, leeway)
     if isinstance(expected, list | tuple | Set):
-        return _matches_items(expected, read)
+        return _matches_items(expected, read, leeway)
     # A model that was passed as an argument, beside the JSON or the row that it was saved as.
     if (fields := declared_fields(expected)) and isinstance(_opened(read), Mapping):
-        return matches(fields, read)
-    return same(expected, read) or _same_scalar(_bare(expected), _bare(read))
+        return _matches_fields(fields, read, leeway)
+    if same(expected, read):
+        return True
+    stored = _bare(read)
+    if _is_reference(expected) and _is_record(read) and (key := field_of(read, "id")) is not ABSENT:
+        stored = _bare(key)
+    return _matches_scalar(_bare(expected), stored, leeway)
 
 
-def _is_record(value: object) -> bool:
-    if isinstance(value, Sequence | Set):
-        return is_row(value.__class__) or hasattr(value, "_asdict")
-    return value is not None and not isinstance(value, Number)
+def _matches_fields(expected: Mapping[Any, Any], read: Any, leeway: Leeway) -> bool:
+    if not expected:  # It asks for the entries to be cleared, so further ones are a mismatch.
+        return isinstance(read, Mapping) and expected == read
+    return _is_record(read) and all(
+        matches(item, field_of(read, name), leeway) for name, item in expected.items()
+    )
 
 
-def _matches_items(expected: Any, read: Any) -> bool:
+def _matches_items(expected: Any, read: Any, leeway: Leeway) -> bool:
+    if read is None:
+        return leeway.null_for_empty and not expected
     if hasattr(type(read), "to_list"):  # A series, whatever its labels.
         read = read.to_list()
     read = tuple(read) if is_row(read.__class__) else _opened(read)
@@ -138,25 +224,16 @@ def _matches_items(expected: Any, read: Any) -> bool:
     if len(expected) != len(read):
         return False
     if isinstance(expected, Set) or isinstance(read, Set):
-        with contextlib.suppress(TypeError):
-            return set(map(_bare, expected)) == set(map(_bare, read))
-        return False
-    return all(map(matches, expected, read))
+        expected, read = _sorted(expected), _sorted(read)
+    return all(matches(one, other, leeway) for one, other in zip(expected, read, strict=True))
 
 
-def _opened(value: Any) -> Any:
-    opener = opener_of(value.__class__)
-    return opener(value) if opener else value
-
-
-def _bare(value: Any) -> Any:
-    if hasattr(type(value), "get_secret_value"):
-        return value.get_secret_value()
-    return value.value if isinstance(value, Enum) else _opened(value)
-
-
-def _same_scalar(one: Any, other: Any) -> bool:
+def _matches_scalar(one: Any, other: Any, leeway: Leeway) -> bool:
     """An argument comes as JSON, so its 19.99 is a column's Decimal, and its text a date."""
+    if (first := _time(one)) and (second := _time(other)):
+        return _moment(first) == _moment(second)
+    if isinstance(one, str) and isinstance(other, str):
+        return one == other
     if isinstance(one, float | str) and not isinstance(other, float | str):
         one, other = other, one
     if isinstance(one, Decimal) and isinstance(other, float):
@@ -165,126 +242,34 @@ def _same_scalar(one: Any, other: Any) -> bool:
         cls: Any = type(one)
         with contextlib.suppress(ValueError, ArithmeticError):
             return bool(one == getattr(cls, "fromisoformat", cls)(other))
-    return isinstance(one, str | bytes | Number) and same(one, other)
+    if leeway.numeric_text and (number := as_number(one)) is not None:
+        return number == as_number(other)
+    return isinstance(one, str | bytes | Number | UUID) and same(one, other)
 
 
-_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
-_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_MAX_PAIRS = 100_000  # of items to compare; a bulk write to a long list would take minutes
-_WIDEST_ZONE = timedelta(hours=14)
+def _is_record(value: object) -> bool:
+    if isinstance(value, Sequence | Set):
+        return is_row(value.__class__) or hasattr(value, "_asdict")
+    return value is not None and not isinstance(value, Number | Enum)
 
 
-class Match(IntEnum):
-    SAME = 0
-    TIDIED = 1  # but for case, surrounding space or order, which many tools put right
-    UNCLEAR = 2  # A right write may leave this, and so may a wrong one.
-    DIFFERENT = 3
-
-
-SAME, TIDIED, UNCLEAR, DIFFERENT = Match
-
-
-def compare(argument: Any, field: Any) -> Match:
-    """Both are plain data, as in `State.value`."""
-    argument, field = _bare(argument), _bare(field)
-    if isinstance(argument, Sealed) or isinstance(field, Sealed):
-        return UNCLEAR
-    if field is None or argument is None:
-        if field is argument:
-            return SAME
-        return UNCLEAR if argument in (None, "", [], {}) else DIFFERENT
-    if isinstance(argument, dict) and isinstance(field, dict):
-        return _of_mappings(argument, field)
-    if isinstance(argument, list) and isinstance(field, list):
-        return _of_lists(argument, field)
-    if isinstance(argument, list | set) and isinstance(field, list | set):
-        return _of_lists(sorted(argument, key=encode), sorted(field, key=encode))
-    if isinstance(argument, dict | list | set) or isinstance(field, dict | list | set):
-        return UNCLEAR
-    return _of_values(argument, field)
-
-
-def is_applied(argument: Any, old: Any, new: Any) -> bool:
-    """Whether the field changed as if the argument had been added to it, or taken from it."""
-    if all(isinstance(value, list | set) for value in (argument, old, new)):
-        return len(new) < len(old) and compare(argument, old) != DIFFERENT
-    if new is None or new == "":
-        return old is not None and compare(argument, old) == SAME
-    if isinstance(argument, str) and isinstance(old, str) and isinstance(new, str):
-        return _grew_by(argument.strip(), old.strip(), new.strip())
-    step, start, end = map(_number, (argument, old, new))
-    if step is None or start is None or end is None:
-        return False
-    return bool(step) and _is_close(abs(end - start), abs(step))
-
-
-def _grew_by(text: str, old: str, new: str) -> bool:
-    if not (text and old and (new.startswith(old) or new.endswith(old))):
-        return False
-    added = new.removeprefix(old) if new.startswith(old) else new.removesuffix(old)
-    # A tool may put a date or a bullet before what it adds, and a separator after it.
-    _, found, rest = added.rpartition(text)
-    return bool(found) and not any(map(str.isalnum, rest))
+def _is_reference(value: object) -> bool:
+    """Whether the value could be a record's id."""
+    return isinstance(value, str | int | UUID) and not isinstance(value, bool)
 
 
 def _bare(value: Any) -> Any:
-    """An argument often comes as JSON, where the state has a type of its own."""
-    if isinstance(value, Enum):
-        return value.value
-    return str(value) if isinstance(value, UUID | PurePath) else value
+    if hasattr(type(value), "get_secret_value"):
+        return value.get_secret_value()
+    return value.value if isinstance(value, Enum) else _opened(value)
 
 
-def _worst(parts: Iterable[Match]) -> Match:
-    return max(parts, default=SAME)
+def _sorted(items: Iterable[Any]) -> list[Any]:
+    return sorted(items, key=lambda item: as_text(encode(_bare(item))))
 
 
-def _of_mappings(argument: dict[Any, Any], field: dict[Any, Any]) -> Match:
-    kinds = {side.kind for side in (argument, field) if isinstance(side, Record)}
-    if not argument and (field or len(kinds) > 1):  # `Paid()` has no fields, nor has `Refunded()`.
-        return UNCLEAR
-    return _worst(
-        compare(item, field[key]) if key in field else UNCLEAR for key, item in argument.items()
-    )
-
-
-def _of_lists(argument: list[Any], field: list[Any]) -> Match:
-    if len(argument) == len(field):
-        in_order = _worst(map(compare, argument, field))
-        if in_order != DIFFERENT:
-            return in_order
-        if sorted(map(encode, argument)) == sorted(map(encode, field)):
-            return TIDIED
-    # Further items may be the tool's way. An item that is nowhere is not.
-    held = set(map(encode, field))
-    sought = [item for item in argument if encode(item) not in held]
-    if len(sought) * len(field) > _MAX_PAIRS:
-        return UNCLEAR
-    lost = any(all(compare(item, other) == DIFFERENT for other in field) for item in sought)
-    return DIFFERENT if lost else UNCLEAR
-
-
-def _of_values(argument: Any, field: Any) -> Match:
-    one, other = _time(argument), _time(field)
-    if one and other:
-        return _of_times(one, other)
-    if isinstance(argument, str) and isinstance(field, str):
-        if argument == field:
-            return SAME
-        return TIDIED if _is_tidied(argument.strip(), field.strip()) else DIFFERENT
-    asked, read = _number(argument), _number(field)
-    if asked is not None and read is not None:
-        return SAME if asked == read else UNCLEAR if _is_close(asked, read, field) else DIFFERENT
-    if type(argument) is type(field):
-        return SAME if argument is field or argument == field else DIFFERENT  # NaN is itself.
-    return UNCLEAR
-
-
-def _is_tidied(text: str, stored: str) -> bool:
-    return stored in (text, text.lower(), text.upper(), text.title(), text.capitalize())
-
-
-def _number(value: Any) -> Decimal | None:
-    """Text with a leading zero is a code, which the number would not be enough to restore."""
+def as_number(value: Any) -> Decimal | None:
+    """Text with a leading zero is no number: it is a code, such as a postcode."""
     if isinstance(value, str):
         return Decimal(value) if _NUMBER.fullmatch(value) else None
     if isinstance(value, int):
@@ -294,33 +279,111 @@ def _number(value: Any) -> Decimal | None:
     return None
 
 
-def _is_close(one: Decimal, other: Decimal, stored: object = 0.0) -> bool:
-    """Whether the rounding of a float could be all that parts them."""
-    return isinstance(stored, float) and math.isclose(one, other, rel_tol=1e-14)
-
-
 def _time(value: Any) -> date | None:
-    if isinstance(value, date):
-        return value
-    if not (isinstance(value, str) and _ISO_DATE.match(value)):
+    if not isinstance(value, str):
+        return value if isinstance(value, date) else None
+    if not (found := _ISO_TIME.match(value)):
         return None
     try:
-        return (date if _ISO_DATE.fullmatch(value) else datetime).fromisoformat(value)
+        return (datetime if found[1] else date).fromisoformat(value)
     except ValueError:
         return None
 
 
-def _of_times(one: date, other: date) -> Match:
-    first, second = _moment(one), _moment(other)
-    if (first.utcoffset() is None) == (second.utcoffset() is None):
-        if first == second:
-            return SAME
-        is_a_day = not (isinstance(one, datetime) and isinstance(other, datetime))
-        return UNCLEAR if is_a_day and first.date() == second.date() else DIFFERENT
-    # One of them does not say which zone it is in.
-    apart = abs(first.replace(tzinfo=None) - second.replace(tzinfo=None))
-    return UNCLEAR if apart <= _WIDEST_ZONE or first.date() == second.date() else DIFFERENT
-
-
 def _moment(value: date) -> datetime:
     return value if isinstance(value, datetime) else datetime.combine(value, time())
+
+
+# --- Values that are not equal ---
+
+
+def compare(argument: Any, field: Any, leeway: Leeway) -> Match:
+    """How near a field comes to an argument. Both are plain data, as in `State.value`."""
+    if matches(argument, field, leeway):
+        return SAME
+    argument, field = _as_in_json(argument), _as_in_json(field)
+    if isinstance(argument, Sealed) or isinstance(field, Sealed) or argument is None:
+        return UNCLEAR
+    if field is None:
+        return UNCLEAR if argument in ("", [], {}) else DIFFERENT
+    if isinstance(field, dict):
+        return _compare_with_record(argument, field, leeway)
+    if isinstance(argument, list | set) and isinstance(field, list | set):
+        return _compare_items(list(argument), list(field), leeway)
+    if isinstance(argument, dict | list | set) or isinstance(field, list | set):
+        return UNCLEAR
+    return _compare_scalars(argument, field, leeway)
+
+
+def is_close(one: Decimal, other: Decimal) -> bool:
+    """Whether the rounding of a float could be all that parts two numbers."""
+    return math.isclose(one, other, rel_tol=1e-14)
+
+
+def _as_in_json(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    return str(value) if isinstance(value, UUID | PurePath) else value
+
+
+def _compare_with_record(argument: Any, record: dict[Any, Any], leeway: Leeway) -> Match:
+    if isinstance(argument, dict) and argument:
+        parts = (
+            compare(v, record[k], leeway) if k in record else UNCLEAR for k, v in argument.items()
+        )
+        return max(TIDIED, *parts)
+    if not (_is_reference(argument) and argument and "id" in record):
+        return UNCLEAR
+    # A tool may know the record by another field: a user by login, or a milestone by its number.
+    is_text = isinstance(argument, str)
+    names = [item for key, item in record.items() if is_text or is_id_name(key)]
+    named = (compare(argument, n, leeway) for n in names if isinstance(n, type(argument)))
+    return UNCLEAR if any(match is not DIFFERENT for match in named) else DIFFERENT
+
+
+def _compare_items(argument: list[Any], field: list[Any], leeway: Leeway) -> Match:
+    sought = surplus(argument, field)
+    if len(argument) == len(field):
+        in_order = max(compare(*pair, leeway) for pair in zip(argument, field, strict=True))
+        if in_order is not DIFFERENT:
+            return max(TIDIED, in_order)
+        if not sought:
+            return TIDIED
+    # A tool may add items of its own, but an item that is nowhere has been lost.
+    if len(sought) * len(field) > _MAX_PAIRS:
+        return UNCLEAR
+    lost = any(all(compare(item, other, leeway) is DIFFERENT for other in field) for item in sought)
+    return DIFFERENT if lost else UNCLEAR
+
+
+def _compare_scalars(argument: Any, field: Any, leeway: Leeway) -> Match:
+    if (one := _time(argument)) and (other := _time(field)):
+        return _compare_times(one, other, leeway)
+    if isinstance(argument, str) and isinstance(field, str):
+        return _compare_texts(argument.strip(), field.strip(), leeway)
+    asked, read = as_number(argument), as_number(field)
+    if asked is not None and read is not None:
+        return UNCLEAR if isinstance(field, float) and is_close(asked, read) else DIFFERENT
+    return DIFFERENT if type(argument) is type(field) else UNCLEAR
+
+
+def _compare_texts(text: str, stored: str, leeway: Leeway) -> Match:
+    if stored in (text, text.lower(), text.upper(), text.title(), text.capitalize()):
+        return TIDIED
+    if not leeway.reformatted:
+        return DIFFERENT
+    asked, read = as_number(text), as_number(stored)
+    if asked is not None and read is not None:  # A number's sign and point are no punctuation.
+        return UNCLEAR if asked == read else DIFFERENT
+    letters, stored_letters = (re.sub(r"[\W_]+", "", side.casefold()) for side in (text, stored))
+    return UNCLEAR if letters and letters == stored_letters else DIFFERENT
+
+
+def _compare_times(one: date, other: date, leeway: Leeway) -> Match:
+    first, second = _moment(one), _moment(other)
+    if (first.utcoffset() is None) != (second.utcoffset() is None):  # Only one names its zone.
+        apart = abs(first.replace(tzinfo=None) - second.replace(tzinfo=None))
+        return UNCLEAR if apart <= _WIDEST_ZONE or first.date() == second.date() else DIFFERENT
+    has_hours = isinstance(one, datetime) and isinstance(other, datetime)
+    is_same_day = first.date() == second.date()
+    return UNCLEAR if is_same_day and (leeway.reformatted or not has_hours) else DIFFERENT

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from otel_agent_obs._payload.canonical import decode, encode, encode_state
 from otel_agent_obs._payload.echoes import MASK
@@ -12,6 +12,28 @@ MISSING = "<missing>"  # what was read, where the state has no such field
 _MAX_VALUE = 50  # characters
 _MAX_TEXT = 240
 _LEAD_IN = 10  # characters that are kept before the first one that differs
+
+
+class Description(str):
+    """Stands for an expected value that is a matcher. It is printed without quotes."""
+
+    __slots__ = ()
+
+
+class EntryName(str):
+    """A key of a mapping that was passed as an argument. A key may be data, such as a login."""
+
+    owners: tuple[str, ...]  # the argument's name, and then any keys that lead to this one
+
+    def __new__(cls, key: object, owner: str = "") -> Self:
+        name = super().__new__(cls, key)
+        name.owners = (*getattr(owner, "owners", ()), str(owner))
+        return name
+
+
+def name_in_code(field: str) -> str:
+    """The name for a field that a summary may export: for an entry, its argument's name."""
+    return field.owners[0] if isinstance(field, EntryName) else field
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,13 +58,13 @@ class Mismatch:
     def __str__(self) -> str:
         field = shortened(" ".join(self.field.split()), _MAX_VALUE)
         expected, read = _narrowed(*decode(encode_state([self.expected, self.read])))
+        wanted = self.expected if isinstance(self.expected, Description) else _text(expected)
         if read == MISSING:
-            return f"{field} is missing" + (
-                "" if expected == MASK else f", expected {shortened(_text(expected), _MAX_VALUE)}"
-            )
+            value = "" if expected == MASK else f", expected {shortened(wanted, _MAX_VALUE)}"
+            return f"{field} is missing{value}"
         if expected == read:  # They differ in a part that is masked, or in their types.
             return f"{field} differs"
-        return "{}: expected {}, read {}".format(field, *_excerpts(_text(expected), _text(read)))
+        return "{}: expected {}, read {}".format(field, *_excerpts(wanted, _text(read)))
 
 
 def in_words(mismatches: Sequence[Mismatch]) -> str:
@@ -72,7 +94,11 @@ def _narrowed(expected: Any, read: Any) -> tuple[Any, Any]:
             [one for one, _ in pairs] + expected[len(pairs) :],
             [other for _, other in pairs] + read[len(pairs) :],
         )
+    if isinstance(expected, str | int) and isinstance(read, dict) and "id" in read:
+        return expected, {"id": read["id"]}
     if not (isinstance(expected, dict) and isinstance(read, dict)):
+        return expected, read
+    if not expected:  # It was to be cleared, so every entry differs.
         return expected, read
     fields = {key: _narrowed(item, read.get(key, MISSING)) for key, item in expected.items()}
     fields = {key: pair for key, pair in fields.items() if pair[0] != pair[1]} or fields

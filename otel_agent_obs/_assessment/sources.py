@@ -39,7 +39,7 @@ def listed(source: Iterable[Any]) -> list[Any]:
 
 @contextlib.contextmanager
 def position_kept(source: object) -> Iterator[None]:
-    """An open file may be the host's own, and one that is left at its end would seem emptied."""
+    """Put an open file's position back, or the file would seem empty to the host that owns it."""
     if not (isinstance(source, io.IOBase) and source.seekable()):
         yield
         return
@@ -73,7 +73,7 @@ def _django_row(row: Any) -> dict[str, Any]:
 
 
 def _sqlalchemy_row(row: Any) -> dict[str, Any]:
-    """Its columns. Those that a commit has expired are loaded again, as any use of them would."""
+    """The row's columns. Any that a commit has expired are loaded again, as on ordinary use."""
     state = row._sa_instance_state
     columns = (column for column in state.mapper.column_attrs if not column.deferred)
     wanted = vars(row).keys() | state.expired_attributes
@@ -85,7 +85,7 @@ def _sqlalchemy_row(row: Any) -> dict[str, Any]:
 
 
 def _response(response: Any) -> dict[str, Any]:
-    """Not its headers or its timing, which differ every time."""
+    """The status and the body. Headers and timing differ every time, so they are left out."""
     try:
         body = response.json()
     except ValueError:
@@ -112,6 +112,8 @@ _OTHERS: ByClass[Opener] = {
     ("_io", "StringIO"): lambda buffer: buffer.getvalue(),
     ("_io", "BytesIO"): lambda buffer: buffer.getvalue(),
 }
+# With the metaclass, since `IsInt` works without brackets too.
+_MATCHERS = {("dirty_equals", name): True for name in ("DirtyEquals", "DirtyEqualsMeta")}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -132,6 +134,17 @@ def query_runner(cls: type) -> Opener | None:
 def is_row(cls: type) -> bool:
     """Whether it is a tuple and a mapping at once, as a database driver's rows are."""
     return looked_up(_ROWS, cls) is not None
+
+
+def is_matcher(value: object) -> bool:
+    """Whether it stands for many values, as `IsPositiveInt()` from dirty-equals does."""
+    cls: type = type(value)
+    return _is_matcher_class(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_matcher_class(cls: type) -> bool:
+    return looked_up(_MATCHERS, cls) is not None
 
 
 def is_response(value: Any) -> bool:

@@ -32,9 +32,11 @@ from types import (
 from typing import Any, NoReturn, Self
 from uuid import UUID
 
+from otel_agent_obs._assessment.mismatches import Description
 from otel_agent_obs._assessment.sources import (
     Misuse,
     Rows,
+    is_matcher,
     is_response,
     is_row,
     listed,
@@ -55,7 +57,12 @@ _NO_STATE = dict.fromkeys(
     [("_thread", "lock"), ("_thread", "RLock"), ("asyncio", "Lock"), ("logging", "Logger")], True
 )
 _CACHES = ("_cache", "_hash")
-_POINTER = 8
+_POINTER = 8  # bytes
+_CONTAINERS = (dict, list, tuple)
+_COPY_HOOKS = ("__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__")
+
+
+# --- As plain data ---
 
 
 class State:
@@ -67,13 +74,13 @@ class State:
         self.live = live  # what was read; for a cursor or a query, a list of what it held
         self.given = live  # what a predicate gets
         self.value = live
-        self.unsound: type | None = None  # of some part whose value cannot be had
+        self.unsound: type | None = None  # the type of a part that could not be copied, if any
         if type(live) not in ATOMS:
             walk = _Walk()
             self.value, self.unsound = walk.value(live), walk.unsound
 
     def differs_from(self, other: "State") -> bool | None:
-        """None if there is no telling."""
+        """None if they look alike, but one of them has a part that could not be copied."""
         if self.value is not other.value and self.value != other.value:
             return True
         return None if self.unsound or other.unsound else False
@@ -152,7 +159,7 @@ class _Walk:
     def __init__(self) -> None:
         self.unsound: type | None = None
         self._path: dict[int, int] = {}  # the depth of each container that is open
-        self._seen: dict[int, tuple[int, object]] = {}  # It holds them, so no id is used again.
+        self._seen: dict[int, tuple[int, object]] = {}  # Holding an object keeps its id unique.
         self._tangled = False
 
     def value(self, value: Any) -> Any:
@@ -160,12 +167,12 @@ class _Walk:
         if cls in ATOMS:
             return value
         if cls is float:
-            return value if value == value else math.nan  # A container finds one NaN equal.
+            return value if value == value else math.nan  # In a list, this NaN equals itself.
         key = id(value)
         if key in self._path or len(self._path) >= MAX_DEPTH:
             self._tangled = True
             return Sealed("<cycle>", self._path[key]) if key in self._path else self._unknown(cls)
-        # A graph has exponentially many paths, so once this is one, open each node once.
+        # A graph has exponentially many paths, so after the first cycle each node is opened once.
         if self._tangled:
             if key in self._seen:
                 return Sealed("<repeated>", self._seen[key][0])
@@ -192,6 +199,8 @@ class _Walk:
         cls: type = type(value)
         if opener := opener_of(cls):
             return self.value(opener(value))
+        if is_matcher(value):
+            return Description(repr(value))
         if isinstance(value, _IMMUTABLE):
             return value if value == value else math.nan
         if hasattr(cls, "get_secret_value"):
@@ -245,7 +254,7 @@ def _unordered(members: list[Any]) -> set[Any] | list[Any]:
 
 
 def _without_caches(cls: type, attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """Merely looking at an object fills these."""
+    """A cache fills when the object is merely looked at, which is no change of state."""
     return {
         name: item
         for name, item in attributes.items()
@@ -256,14 +265,14 @@ def _without_caches(cls: type, attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=1024)
 def _is_all_attributes(cls: type) -> bool:
-    """Whether its instances have no room for anything else, as those of a C type have."""
+    """Whether attributes are all that an instance holds. A type written in C may hold more."""
     declared = [vars(base)["__slots__"] for base in cls.__mro__ if "__slots__" in vars(base)]
     slots = sum(1 if isinstance(names, str) else len(names) for names in declared)
     room = object.__basicsize__ + _POINTER * (slots + 2)  # the two: `__dict__` and weak references
     return bool(declared or cls.__dictoffset__) and cls.__basicsize__ <= room
 
 
-_CONTAINERS = (dict, list, tuple)
+# --- Beside another ---
 
 
 def same(one: Any, other: Any) -> bool:
@@ -281,12 +290,12 @@ def _same(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
         return _same_value(one, other)
     if opener_of(other.__class__):
         return _same_value(other, one)
-    # Not a container's own `==`: it would take two Django rows with one key for equal.
+    # A container's own `==` would take two Django rows with the same primary key for equal.
     if not (cls in _CONTAINERS and other.__class__ is cls) and _equal(one, other):
         return True
     if other.__class__ is not cls or cls in ATOMS:
         return False
-    # Met before, on a cycle or by another path: any difference shows up there.
+    # This pair is being compared already, on a cycle or by another path.
     if (id(one), id(other)) in compared:
         return True
     compared.add((id(one), id(other)))
@@ -337,7 +346,7 @@ def defines(cls: type, *methods: str) -> bool:
     return any(method in vars(base) for base in cls.__mro__[:-1] for method in methods)
 
 
-_COPY_HOOKS = ("__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__")
+# --- As a copy that keeps its types ---
 
 
 class _Attributes(SimpleNamespace):
@@ -345,7 +354,7 @@ class _Attributes(SimpleNamespace):
 
 
 class _Unreadable:
-    """Stands for an iterator. If it were shared, a predicate would take used up for empty."""
+    """Stands for an iterator. A shared one would be used up, and would then seem empty."""
 
     def __init__(self, cls: type) -> None:
         self._cls = cls

@@ -1,11 +1,10 @@
 """`has` and `adds`: expectations that name fields, and so can say which of them differ."""
 
 import copy
-from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from otel_agent_obs._assessment.matching import ABSENT, field_of, items_of, matches
+from otel_agent_obs._assessment.matching import ABSENT, field_of, items_of, matches, surplus
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.sources import Misuse, Rows, is_response
 from otel_agent_obs._assessment.states import State
@@ -30,10 +29,13 @@ _NEW_ITEMS = "new matching items"  # the field of a mismatch in how many were ad
 def has(*names: str, **fields: Any) -> Expectation:
     """Expect a record to have these fields. A verdict names each one that differs.
 
-    A field is a key or an attribute, and one that is missing is a mismatch. A mapping matches one
-    that has at least its keys, lists match item by item, and numbers compare by value. An enum
-    member matches its value, and a date, Decimal, path or UUID its text. Of an HTTP response, the
-    fields are those of its JSON body, then its attributes.
+    A field is a key or an attribute, and one that is missing is a mismatch. The fields of an HTTP
+    response are those of its JSON body, and `status_code`.
+
+    Numbers compare by value, and ISO dates as times. An enum member matches its value, a Decimal,
+    path or UUID its text, and an id the record that has that `id`. Lists match item by item. A
+    mapping matches one that has at least its keys, but an empty one matches only an empty one. A
+    matcher from dirty-equals, such as `IsNow()`, may stand for any value.
 
     Example:
         >>> account = {"plan": "basic", "active": True}
@@ -64,9 +66,11 @@ def adds(*names: str, **fields: Any) -> Expectation:
     """Expect a collection to have exactly one more item with these fields than it had before.
 
     So a doubled create is `not_observed`, and parallel calls with different arguments do not
-    disturb each other. With no fields, every item counts. None has no items. A mapping's are its
-    values, or the one list that it wraps. With no fields, or among several lists, that one must be
-    under `items`, `result`, `results` or `data`; else the verdict is `needs_evidence`.
+    disturb each other. With no fields, every item counts. Values match as they do for `has`.
+
+    None has no items. A mapping's items are its values, or those of the one list that it wraps. If
+    `adds` names no field, or the mapping has several lists, the list must be under `items`,
+    `result`, `results` or `data`. Otherwise the verdict is `needs_evidence`.
 
     Example:
         >>> outbox = []
@@ -220,13 +224,7 @@ def _new_items(state: State, baseline: State) -> list[Any]:
     was = baseline.value["body"] if is_response(baseline.live) else baseline.value
     if not isinstance(was, list | dict | set | None):
         return []
-    unclaimed, new = Counter(map(repr, items_of(was))), []
-    for item in items_of(state.live):
-        key = repr(State(item).value)
-        unclaimed[key] -= 1
-        if unclaimed[key] < 0:
-            new.append(item)
-    return new
+    return surplus(items_of(state.live), items_of(was), lambda item: State(item).value)
 
 
 def _nearest(items: list[Any], wanted: Arguments) -> tuple[Mismatch, ...]:

@@ -5,9 +5,8 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from otel_agent_obs._assessment.matching import body_of
-from otel_agent_obs._assessment.reflection import reflection
-from otel_agent_obs._assessment.sources import is_response
+from otel_agent_obs._assessment.matching import content_of
+from otel_agent_obs._assessment.reflection import Reflection, reflection
 from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.expectation import Answer, Asked, Baseline, Expectation, Mark, Site
 
@@ -21,14 +20,19 @@ def reflects() -> Expectation:
     verdict: the call is recorded as `changed`.
 
     Fields are looked for in nested records, and in the one item of a list that is new or differs.
-    `first_name` finds `firstName`. ISO dates compare as times, and numeric text equals a number.
+    `first_name` finds `firstName`. If an argument is a mapping, or JSON text of one, and no field
+    has its name, its entries count as arguments. Values match as they do for `has`, and numeric
+    text also matches a number.
+
     These cannot be compared: a name that is found twice, a list against a mapping, a list with
     further items, a time with a zone against one without, and a field that grew or shrank by the
-    argument. Nor can what the tool seems to have tidied: text that it trimmed or put into one case,
-    or a list that it reordered. If none of the named fields changed, those are mismatches.
+    argument. Nor can text that equals a record's field other than its `id`, such as a login. Text
+    that the tool trimmed or put into one case, and a list that it reordered, are not compared
+    either, unless none of the named fields changed: then they are mismatches.
 
     A name can mislead. A refund's `amount` is not the order's, and an append that overwrote the
-    text shows its argument. Where you know what to expect, `has` and `adds` are surer.
+    text shows its argument. Where you know what to expect, `has`, `adds` and `appends` are
+    surer.
 
     Example:
         >>> account = {"plan": "basic", "seats": 1}
@@ -56,7 +60,7 @@ class Reflects(Expectation):
         return fitted
 
     def mark(self, state: State, asked: Asked, before: Any) -> Mark:
-        _content(state)  # An error page is no baseline.
+        content_of(state)  # An error page is no baseline.
         return None  # Which items count is known only once there are two states.
 
     def judge(self, state: State, asked: Asked, baseline: Baseline | None) -> Answer:
@@ -71,17 +75,17 @@ class Reflects(Expectation):
             for name in self._read_names
             if isinstance(value := asked.filling.get(name), str | int | UUID)
         }
-        found = reflection(_content(baseline.state), _content(state), arguments, addressing)
-        is_decided = found.shows_all or found.mismatches
-        return Answer(
-            met=found.shows_all,
-            already_met=found.showed_all,
-            mismatches=found.mismatches,
-            uncompared=None if is_decided else found.uncompared,
-            paths=found.paths,
-        )
+        before, after = content_of(baseline.state), content_of(state)
+        return answer_from(reflection(before, after, arguments, addressing))
 
 
-def _content(state: State) -> Any:
-    """Of an HTTP response, its body, so that an argument named `body` is not taken for that."""
-    return body_of(state.live) if is_response(state.live) else state.value
+def answer_from(found: Reflection) -> Answer:
+    """Met if every value is shown, failed if one is contradicted, and otherwise undecided."""
+    is_decided = found.shows_all or found.mismatches
+    return Answer(
+        met=found.shows_all,
+        already_met=found.showed_all,
+        mismatches=found.mismatches,
+        uncompared=None if is_decided else found.uncompared,
+        paths=found.paths,
+    )

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from otel_agent_obs._assessment.matching import matches
-from otel_agent_obs._assessment.reflection import is_id_name, spelling
+from otel_agent_obs._assessment.matching import is_id_name, matches, spelling
 from otel_agent_obs._assessment.states import State, same
 from otel_agent_obs._checks.expectation import Asked, Equals, Expectation, Predicate
 from otel_agent_obs._checks.fields import Adds, Has

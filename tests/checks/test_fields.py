@@ -67,6 +67,25 @@ def seen(state, **fields):
         (Address(city="Oslo"), {"city": "Oslo", "id": 1}, True),
         ({}, None, False),
         ({}, [], False),
+        ({}, {}, True),
+        ({}, {"admin": True}, False),
+        ({}, Address(city="Oslo"), False),
+        ({"roles": {}}, {"roles": {"admin": True}}, False),
+        ([], None, False),
+        ("2026-03-01T09:00:00Z", "2026-03-01T09:00:00+00:00", True),
+        ("2026-03-01T09:00Z", "2026-03-01 10:00+01:00", True),
+        ("2026-03-01T09:00Z", "2026-03-01T09:00+01:00", False),
+        ("2026-03-01T09:00Z", "2026-03-01T09:00", False),
+        ("2026-03-01-01", "2026-03-01-0100", False),
+        (2, {"id": 2, "title": "May"}, True),
+        (2, {"id": 3, "open": 2}, False),
+        (2, SimpleNamespace(id=2), True),
+        (True, {"id": 1}, False),
+        (None, {"id": None}, False),
+        ("ann", {"id": 1, "login": "ann"}, False),
+        (str(UUID(int=7)), {"id": UUID(int=7)}, True),
+        ([1, 2], [{"id": 1}, {"id": 2}], True),
+        ([1, 2], [{"id": 1}, {"id": 3}], False),
         ([{"sku": 1}, {"sku": 2}], ({"sku": 1, "n": 1}, {"sku": 2, "n": 1}), True),
         ([1, 2], [2, 1], False),
         ([1, 2], [1, 2, 2], False),
@@ -136,6 +155,13 @@ def test_the_sentence_stays_short_and_shows_where_long_values_differ():
 def test_the_sentence_has_only_the_expected_keys_of_a_mapping():
     verdict = seen({"to": {"city": "Rome", "zip": 1, "ssn": "x"}}, to={"city": "Oslo", "zip": 1})
     assert str(verdict).endswith('to: expected {"city":"Oslo"}, read {"city":"Rome"}.')
+
+
+def test_the_sentence_shows_what_was_not_cleared_and_only_the_id_of_a_record():
+    verdict = seen({"roles": {"admin": True}, "team": {"id": 3, "budget": 9}}, roles={}, team=2)
+    assert str(verdict).endswith(
+        'roles: expected {}, read {"admin":true}; team: expected 2, read {"id":3}.'
+    )
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,8 @@ SAME = [
     (["b", "a"], {"a", "b"}),
     ({"city": "Oslo"}, {"city": "Oslo", "zip": "0150"}),
     (Address(city="Oslo"), {"city": "Oslo"}),
+    (2, {"id": 2, "title": "May"}),
+    (["1", "2"], [{"id": 1}, {"id": 2}]),
 ]
 DIFFERENT = [
     ("pro", "basic"),
@@ -69,6 +71,9 @@ DIFFERENT = [
     ("2024-05-19 12:00", "2024-05-21T12:00Z"),
     (["a", "b"], ["a", "c", "d"]),
     (["a"], []),
+    (2, {"id": 3, "open": 2}),
+    ("bob", {"id": 1, "login": "ann"}),
+    ([1, 2], [{"id": 1}]),
     ({"city": "Oslo"}, {"city": "Bergen"}),
     ([{"sku": "A", "count": 2}], [{"sku": "A", "count": 1}]),
 ]
@@ -80,6 +85,9 @@ UNCLEAR = [
     ("2024-05-19 12:00", "2024-05-19T12:00Z"),
     ("2024-05-19", "2024-05-19T09:00"),
     ("ann", {"login": "ann"}),
+    ("ann", {"id": 1, "login": "ann"}),
+    (2, {"id": 1002, "number": 2}),
+    ([1, 2], [{"id": 2}, {"id": 1}]),
     (["a"], {"a": 1}),
     (["a"], ["a", "b"]),
     (["a"], ["a", "a"]),
@@ -171,6 +179,20 @@ STATES = {
     "an item's clock": ([PRO], [PRO | {"at": 2}], PRO, "already_met"),
     "split over two items": ([], [{"a": 1}, {"b": 2}], {"a": 1, "b": 2}, "changed"),
     "a removed item": ([ROW, OTHER], [OTHER | {"position": 0}], {"id": 1}, "changed"),
+    "a mapping's entries": (ROW, ROW | PRO, {"body": PRO}, "observed"),
+    "a lost entry": (ROW, ROW | {"n": 1}, {"body": PRO | {"n": 1}}, "not_observed"),
+    "entries as JSON text": (ROW, ROW | {"at": 2}, {"body": '{"plan": "pro"}'}, "not_observed"),
+    "entries in entries": (ROW, ROW | PRO, {"body": {"account": PRO}}, "observed"),
+    "entries, in an envelope": ({}, {"ok": 1, "data": PRO}, {"body": PRO}, "observed"),
+    "entries, in a new item": ([ROW], [ROW, PRO], {"body": PRO}, "observed"),
+    "entries, in another part": (ROW, {"id": 1, "old": PRO}, {"new": PRO}, "changed"),
+    "an entry that is not there": (ROW, PRO, {"body": PRO | {"note": "x"}}, "changed"),
+    "an entry that was not cleared": (ROW, ROW | PRO, {"body": PRO | {"id": None}}, "changed"),
+    "None beside an entry": (ROW, PRO, {"body": PRO | {"note": None}}, "observed"),
+    "entries that were there": (PRO, PRO | {"at": 2}, {"body": PRO}, "already_met"),
+    "entries that disagree": (ROW, PRO, {"where": {"plan": "basic"}, **PRO}, "changed"),
+    "a field for the mapping": ({}, {"body": {}, **PRO}, {"body": PRO}, "changed"),
+    "no entries": (ROW, PRO, {"body": {}, **PRO}, "changed"),
     "a list in an item": (
         [{"lines": [ROW]}],
         [{"lines": [ROW, PRO]}],
@@ -224,6 +246,20 @@ def test_a_field_stays_masked_by_the_keys_that_lead_to_it(state, display):
     assert [(m.field, m.expected, m.read) for m in verdict.mismatches] == [
         ("pin_code", "***", "***")
     ]
+
+
+@pytest.mark.parametrize("display", [{"body": "mask"}, {"body.plan": "mask"}])
+def test_an_entry_is_masked_as_its_argument_is(display):
+    verdict = conclude({}, ROW, {"body": PRO}, display=display)
+    assert [(m.field, m.expected, m.read) for m in verdict.mismatches] == [("plan", "***", "***")]
+
+
+def test_a_summary_names_the_argument_since_its_keys_may_be_data(summary):
+    verdict = conclude({}, {"annabel": "viewer"}, {"roles": {"annabel": "admin"}})
+    finding = conclude({}, {"at": 2}, {"roles": {"annabel": "admin"}})
+    assert (verdict.mismatches[0].field, finding.uncompared) == ("annabel", ("roles",))
+    assert summary.one("not_observed").attributes["agent_obs.mismatched_fields"] == ("roles",)
+    assert b"annabel" not in summary.wire
 
 
 def test_arguments_count_as_they_were_passed():

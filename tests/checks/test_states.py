@@ -1,8 +1,10 @@
 """What `read` may return."""
 
 import gc
+import json
 import sqlite3
 import threading
+import tracemalloc
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -207,6 +209,25 @@ def test_a_graph_of_objects_is_compared_without_following_every_path(summary):
         node.status = list(nodes)
     verdict = verdict_after([nodes, nodes], expect=lambda graph: False)
     assert verdict.reason == "snapshot_not_advanced"
+
+
+@pytest.mark.parametrize("expect", [obs.reflects(), obs.adds("title"), obs.adds(title="other")])
+def test_a_long_list_takes_a_bounded_multiple_of_its_size_in_memory(expect):
+    rows = [{"id": n, "title": f"ticket {n}"} for n in range(3000)]
+
+    @obs.check("tickets", read=lambda: rows, expect=expect)
+    def add(title):
+        rows.append({"id": -1, "title": title})
+        rows.reverse()
+
+    add("first")  # Modules load.
+    tracemalloc.start()
+    try:
+        add("second")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * len(json.dumps(rows))
 
 
 def test_a_class_is_a_state_and_not_a_predicate():

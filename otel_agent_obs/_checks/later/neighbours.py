@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 
-from otel_agent_obs._assessment.reflection import is_id_name
+from otel_agent_obs._assessment.matching import is_id_name
 from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._checks.judge import Judge
 from otel_agent_obs._checks.later.registry import family_of
