@@ -27,6 +27,7 @@ __all__ = [
     "adds",
     "agent",
     "aobserve",
+    "appends",
     "arecheck",
     "assess",
     "bind",
@@ -46,6 +47,7 @@ __all__ = [
     "read_tool",
     "recheck",
     "reflects",
+    "replaces",
     "resume",
     "shutdown",
     "state_change",
@@ -65,6 +67,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._checks.later.recheck import arecheck, recheck
     from otel_agent_obs._checks.observe import aobserve, observe
     from otel_agent_obs._checks.reflects import reflects
+    from otel_agent_obs._checks.text import appends, replaces
     from otel_agent_obs._claims.check_reply import check_reply
     from otel_agent_obs._configure.configure import configure, flush, shutdown
     from otel_agent_obs._gate.gate import Gate
@@ -93,6 +96,7 @@ else:
         "_checks.gated": "idempotency_key",
         "_checks.later.recheck": "arecheck recheck",
         "_checks.reflects": "reflects",
+        "_checks.text": "appends replaces",
         "_claims.check_reply": "check_reply",
         "_configure.configure": "configure flush shutdown",
         "_projection.projection_processor": "ProjectionProcessor",

@@ -1,5 +1,6 @@
 """A field that is not as expected, and the few words that say so."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,6 +13,8 @@ MISSING = "<missing>"  # what was read, where the state has no such field
 _MAX_VALUE = 50  # characters
 _MAX_TEXT = 240
 _LEAD_IN = 10  # characters that are kept before the first one that differs
+_CONTEXT = 30  # characters of an edited text that are shown on each side of the first difference
+_MAX_WORD = 100
 
 
 class Description(str):
@@ -65,6 +68,33 @@ class Mismatch:
         if expected == read:  # They differ in a part that is masked, or in their types.
             return f"{field} differs"
         return "{}: expected {}, read {}".format(field, *_excerpts(wanted, _text(read)))
+
+
+class TextMismatch(Mismatch):
+    """Holds two whole texts, until `as_shown` cuts them down to where they part."""
+
+    __slots__ = ()
+
+
+def as_shown(found: Mismatch, expected: Any, read: Any) -> Mismatch:
+    """The mismatch with its masked values. Texts are cut last, as no mask finds half a secret."""
+    if isinstance(found, TextMismatch):
+        parting = len(os.path.commonprefix([expected, read]))  # noqa: RUF071 (These are no paths.)
+        expected = _around(expected, parting)
+        read = read if found.read is MISSING else _around(read, parting)
+    return Mismatch(found.field, expected, read)
+
+
+def _around(text: str, position: int) -> str:
+    """The text near a position. Its words stay whole, for the masks of each destination."""
+    start, end = max(position - _CONTEXT, 0), position + _CONTEXT
+    start -= _rest_of_word(text[:start][::-1])
+    end += _rest_of_word(text[end:])
+    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+
+
+def _rest_of_word(text: str) -> int:
+    return next((at for at, c in enumerate(text[:_MAX_WORD]) if c.isspace()), len(text[:_MAX_WORD]))
 
 
 def in_words(mismatches: Sequence[Mismatch]) -> str:

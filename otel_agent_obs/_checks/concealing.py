@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
+from otel_agent_obs._assessment.mismatches import MISSING, Mismatch, as_shown
 from otel_agent_obs._assessment.states import Sealed, State
 from otel_agent_obs._checks.expectation import Answer
 from otel_agent_obs._checks.spec import BoundCheck
@@ -43,21 +43,25 @@ def _concealed(
     for state in states:
         masks.learn(state.value)
 
+    ignored = arguments.keys() - given.keys() - {"self", "cls"}
+
     def is_private(found: Mismatch) -> bool:
         return (
-            (found.field in arguments and found.field not in given)
+            not ignored.isdisjoint([found.field, *check.expectation.sources(found.field)])
             or any(isinstance(side, Sealed) for side in (found.expected, found.read))
             or bool(scan(encode(side).decode() for side in (found.expected, found.read)))
             or any(map(masks.covers, check.expectation.sources(found.field)))
             or any(map(masks.covers, answer.paths.get(found.field, ())))
         )
 
-    return tuple(
-        Mismatch(found.field, MASK, MISSING if found.read is MISSING else MASK)
-        if is_private(found)
-        else Mismatch(found.field, *masks.shown(found.field, found.expected, found.read))
-        for found in answer.mismatches
-    )
+    def shown(found: Mismatch) -> Mismatch:
+        if not is_private(found):
+            masked = as_shown(found, *masks.shown(found.field, found.expected, found.read))
+            if not is_private(masked):  # The scan of a long text stops short of an excerpt.
+                return masked
+        return Mismatch(found.field, MASK, MISSING if found.read is MISSING else MASK)
+
+    return tuple(map(shown, answer.mismatches))
 
 
 def concealed_target(check: BoundCheck, arguments: Arguments, target: str) -> str:

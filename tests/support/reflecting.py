@@ -1,4 +1,4 @@
-"""Runs one call under `reflects`, between two given states."""
+"""Runs one call between two given states, under `reflects` or another expectation."""
 
 import inspect
 
@@ -6,7 +6,7 @@ import otel_agent_obs as obs
 from otel_agent_obs._checks.publish import witness
 
 
-def conclude(before, after, arguments, taken=(), display=None):
+def conclude(before, after, arguments, taken=(), display=None, expect=None):
     """The verdict, or else the finding. `taken` names the arguments that `read` takes."""
     states = [before]
 
@@ -18,7 +18,7 @@ def conclude(before, after, arguments, taken=(), display=None):
     )
 
     @obs.tool(display=display)
-    @obs.check("state", read=read, expect=obs.reflects())
+    @obs.check("state", read=read, expect=expect or obs.reflects())
     def write(**_):
         states.append(after)
 
