@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable
 
+from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import REASONS, Verdict
 from otel_agent_obs._checks.publish import publish_claim
 from otel_agent_obs._claims.finders import Actions, Find, claims_in, tool_names
 from otel_agent_obs._claims.support import Calls, Contradiction
 from otel_agent_obs._runtime.validation import require_callback
 from otel_agent_obs._scopes.context import current_run
+from otel_agent_obs._scopes.engine import child
 
 
 def check_reply(
@@ -49,13 +51,23 @@ def check_reply(
     calls = Calls(run.tool_calls(), tool_names("earlier", earlier), names)
     # A reply often says one thing twice, and that is one alarm.
     found: dict[Contradiction, str] = {}
+    awaited: dict[tuple[str, str], str] = {}
     for claim in claims_in(text, actions, names, find):
+        awaited = dict.fromkeys(calls.awaited(claim), claim.sentence) | awaited
         for contradiction in calls.contradictions(claim):
             found.setdefault(contradiction, claim.sentence)
     verdicts = [_verdict(contradiction, sentence) for contradiction, sentence in found.items()]
     for verdict in verdicts:
         publish_claim(verdict)
+    for (tool, correlation_id), sentence in awaited.items():
+        _record_open_claim(tool, correlation_id, sentence)
     return verdicts
+
+
+def _record_open_claim(tool: str, correlation_id: str, sentence: str) -> None:
+    """A span with no verdict, by which the report finds the sentence if the action fails later."""
+    with child(f"claim {tool}", {_names.ACTION + "correlation_id": correlation_id}) as call:
+        call.capture(_names.CLAIM, sentence)
 
 
 def _verdict(contradiction: Contradiction, sentence: str) -> Verdict:

@@ -37,19 +37,27 @@ class Calls:
         self._values = re.compile(f"{_BEFORE}(?:{'|'.join(map(re.escape, values))}){_AFTER}")
 
     def contradictions(self, claim: Claim) -> Iterator[Contradiction]:
-        groups = self._quoted(claim) or {
-            frozenset(): [call for tool in claim.tools for call in self._by_tool[tool]]
-        }
         is_report = claim.said is Said.DESCRIPTION or (claim.said is Said.STATE and self._has_read)
         if is_report and not any(self._by_tool[tool] for tool in claim.tools):
             return  # The agent tried no such action, and may be telling what it found.
-        for quoted, calls in groups.items():
+        for quoted, calls in self._meant(claim).items():
             tools = [tool for tool in claim.tools if not quoted or _of(tool, calls)]
             reasons = {tool: self._against(tool, _of(tool, calls)) for tool in tools}
             if all(reasons.values()):
                 # A call that was made says more about what was meant than the words do.
                 tool = max(tools, key=lambda tool: bool(_of(tool, calls)))
                 yield Contradiction(tool, str(reasons[tool]), quoted)
+
+    def awaited(self, claim: Claim) -> Iterator[tuple[str, str]]:
+        """The tool and correlation id of each verdict to come that may yet refute the claim."""
+        for calls in self._meant(claim).values():
+            if last := next(filter(_succeeded, reversed(calls)), None):
+                yield from ((last.tool, v.correlation_id) for v in last.verdicts if not v.final)
+
+    def _meant(self, claim: Claim) -> dict[frozenset[str], list[ToolRecord]]:
+        return self._quoted(claim) or {
+            frozenset(): [call for tool in claim.tools for call in self._by_tool[tool]]
+        }
 
     def _quoted(self, claim: Claim) -> dict[frozenset[str], list[ToolRecord]]:
         """The calls whose arguments the sentence quotes, grouped by what it quotes of them."""

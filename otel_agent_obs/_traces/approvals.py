@@ -4,8 +4,8 @@ A span cannot change once it has ended, so the run that asked says "paused" for 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces.conventions import conversation_of, is_observation, outcome_of
@@ -13,27 +13,36 @@ from otel_agent_obs._traces.spans import Span, quantity
 
 SpanKey = tuple[str, str]  # the ids of a trace and of a span in it
 _Traces = Mapping[str, Mapping[str, Span]]
+_Waits = list[Span]  # those of one call: each time that it asked, and then the answer
 
-# Of several approvals below a span, the last in this order speaks for it.
-_WEIGHTS = {"resumed": 0, "approved": 1, "unanswered": 2, "rejected": 3, "pending": 4}
+# Of several approvals below a span, the last in this order speaks for the span.
+_DECISIONS = ("resumed", "asked again", "approved", "unanswered", "rejected", "pending")
+# Equal values under any of these keys show one call. Unequal digests show nothing, since each
+# process has its own key for them.
+_CALL_KEYS = (names.TOOL_ARGUMENTS, names.TOOL_CALL_ID, names.INPUT_DIGEST)
 
 
 @dataclass(frozen=True, slots=True)
 class Approval:
-    """`resumed` means that the call was made again, and no decision is on record."""
+    """What became of a pause: the gate's decision, or one of two words for the lack of one.
+
+    `asked again` means that a new request replaced this one, as happens when an approval expires.
+    `resumed` means that the run went on, and no decision is on record.
+    """
 
     decision: str
     actor: str | None = None
     waited: int | None = None  # nanoseconds
     question: str | None = None
+    first_wait: SpanKey | None = None  # the same for all the waits of one call
 
     @property
     def is_pending(self) -> bool:
         return self.decision == "pending"
 
     @property
-    def went_on(self) -> bool:
-        return self.decision in ("approved", "resumed")
+    def is_refused(self) -> bool:
+        return self.decision in ("rejected", "unanswered")
 
 
 def is_wait(span: Span) -> bool:
@@ -48,86 +57,125 @@ def is_answer(span: Span) -> bool:
 
 
 def approvals_of(traces: _Traces) -> dict[SpanKey, Approval]:
-    """The approval of each wait, and of each span that it paused or had denied."""
+    """The approval of each wait, and of each span that the wait paused or had denied."""
     spans = [span for by_id in traces.values() for span in by_id.values()]
-    waits = sorted(filter(is_wait, spans), key=lambda span: span.start)
     found: dict[SpanKey, Approval] = {}
-    resumed = set()
+
+    def pass_up(approval: Approval, below: Span, outcome: str) -> None:
+        for span in _ancestors(below, traces):
+            if outcome_of(span) == outcome:
+                found[_key(span)] = max(approval, found.get(_key(span), approval), key=_weight)
+
+    made_again = set()
     for span in spans:
-        if _resumes(span, traces):
-            resumed.add((span.trace_id, span.parent_id))
-            _pass_up(Approval("resumed"), span, "paused", traces, found)
-    rejections = {}
-    for wait, approval in _decisions(waits, traces):
-        if approval.is_pending and (wait.trace_id, wait.parent_id) in resumed:
-            approval = Approval("resumed")
-        found[_key(wait)] = approval
-        if outcome_of(wait) == "paused":
-            _pass_up(approval, wait, "paused", traces, found)
-        elif approval.decision == "rejected":
-            _pass_up(approval, wait, "denied", traces, found)
-            rejections[wait.text(names.GATE_CALL_ID)] = approval
+        if not is_observation(span) and _resumes(span, _parent(span, traces)):
+            pass_up(Approval("resumed"), span, "paused")
+        if names.GATE_CALL_ID in span.attributes and outcome_of(span) != "paused":
+            paused = (above for above in _ancestors(span, traces) if _resumes(span, above))
+            made_again |= {_key(above) for above in paused if above.name == span.name}
+
+    refusals = {}
+    for waits in _waits_by_call(spans, traces):
+        last = waits[-1]
+        for wait, approval in _decided(waits, (last.trace_id, last.parent_id) in made_again):
+            found[_key(wait)] = approval
+            if outcome_of(wait) == "paused":
+                pass_up(approval, wait, "paused")
+            elif approval.is_refused:
+                pass_up(approval, wait, "denied")
+                refusals[wait.text(names.GATE_CALL_ID)] = approval
     for span in spans:
         call_id = span.text(names.GATE_CALL_ID)
-        if call_id and call_id in rejections and outcome_of(span) == "denied":
-            found[_key(span)] = rejections[call_id]
+        if call_id and call_id in refusals and outcome_of(span) == "denied":
+            found[_key(span)] = refusals[call_id]
     return found
 
 
-def _decisions(waits: list[Span], traces: _Traces) -> Iterator[tuple[Span, Approval]]:
-    """Each wait with its decision. A question's is the next answer about the same call."""
-    questions: defaultdict[Hashable, list[Span]] = defaultdict(list)
-    for wait in waits:
-        call = _call(wait, traces)
-        decision = wait.text(names.APPROVAL_DECISION) or "pending"
-        if decision == "pending":
-            if outcome_of(wait) == "paused":
-                questions[call].append(wait)
-            continue
-        seconds = quantity(wait.attributes, names.APPROVAL_WAIT_SECONDS)
-        waited = wait.duration if seconds is None else round(seconds * 1e9)
-        actor, question = wait.text(names.APPROVAL_ACTOR), wait.text(names.GATE_REASON)
-        approval = Approval(decision, actor, waited, question)
-        asked = questions.pop(call, [])
+def _waits_by_call(spans: list[Span], traces: _Traces) -> list[_Waits]:
+    calls: list[_Waits] = []
+    saved: dict[str | None, _Waits] = {}
+    asking: defaultdict[tuple[str, str], list[_Waits]] = defaultdict(list)
+    for wait in sorted(filter(is_wait, spans), key=lambda span: span.start):
+        if _decision(wait) == "pending" and outcome_of(wait) != "paused":
+            continue  # The caller was cancelled while it waited.
+        others = asking[conversation_of(wait) or wait.trace_id, wait.name]
+        others[:] = [waits for waits in others if _decision(waits[-1]) == "pending"]
+        approval_id = wait.text(names.APPROVAL_ID)
+        waits = saved.get(approval_id) or _same_call(wait, others, traces)
+        if waits is None:
+            waits = []
+            calls.append(waits)
+            others.append(waits)
+        waits.append(wait)
+        if approval_id:
+            saved[approval_id] = waits
+    return calls
+
+
+def _same_call(wait: Span, others: list[_Waits], traces: _Traces) -> _Waits | None:
+    """Of the calls of this tool that are waiting in this conversation, the one that `wait` is for.
+
+    Where their arguments cannot be compared, it is the only call in the pause that was resumed.
+    """
+    tool, possible = _parent(wait, traces) or wait, []
+    for waits in others:
+        other = _parent(waits[-1], traces) or waits[-1]
+        equal = {
+            key: tool.text(key) == other.text(key)
+            for key in _CALL_KEYS
+            if tool.text(key) and other.text(key)
+        }
+        if equal.get(names.TOOL_ARGUMENTS, any(equal.values())):
+            return waits
+        if equal.keys() <= {names.INPUT_DIGEST}:
+            possible.append((waits, set(map(_key, _ancestors(waits[-1], traces)))))
+    for span in _ancestors(wait, traces):
+        inside = [waits for waits, above in possible if _key(span) in above]
+        if inside and _resumes(wait, span):
+            return inside[0] if len(inside) == 1 else None
+    return None
+
+
+def _decided(waits: _Waits, was_made_again: bool) -> Iterator[tuple[Span, Approval]]:
+    first, last = waits[0], waits[-1]
+    approval_id = last.text(names.APPROVAL_ID)
+    if _decision(last) == "pending":
+        approval = Approval("resumed" if was_made_again else "pending", first_wait=_key(first))
+    else:
+        seconds = quantity(last.attributes, names.APPROVAL_WAIT_SECONDS)
+        waited = last.duration if seconds is None else round(seconds * 1e9)
         # A framework's pause is timed by nobody: its approver answers at once, when it is replayed.
-        if asked and names.APPROVAL_ID not in wait.attributes:
-            approval = replace(approval, waited=max(wait.end - asked[0].start, 0))
-        yield from ((span, approval) for span in (*asked, wait))
-    yield from ((span, Approval("pending")) for asked in questions.values() for span in asked)
+        if first is not last and not approval_id:
+            waited = max(last.end - first.start, 0)
+        actor, question = last.text(names.APPROVAL_ACTOR), last.text(names.GATE_REASON)
+        approval = Approval(_decision(last), actor, waited, question, _key(first))
+    replaced = Approval("asked again", first_wait=_key(first))
+    for wait in waits:
+        yield wait, approval if wait.text(names.APPROVAL_ID) == approval_id else replaced
 
 
-def _call(wait: Span, traces: _Traces) -> Hashable:
-    """A saved approval has an id. Any other is known by its conversation, tool and arguments."""
-    if saved := wait.text(names.APPROVAL_ID):
-        return saved
-    tool = _parent(wait, traces)
-    arguments = tool and tool.text(names.INPUT_DIGEST, names.TOOL_ARGUMENTS)
-    return conversation_of(wait) or wait.trace_id, wait.name, arguments
+def _decision(wait: Span) -> str:
+    return wait.text(names.APPROVAL_DECISION) or "pending"
 
 
-def _resumes(span: Span, traces: _Traces) -> bool:
-    """Whether it takes a paused call up again: `obs.resume` puts it below that call."""
-    parent = _parent(span, traces)
-    if parent is None or span.start <= parent.end:
-        return False
-    return outcome_of(parent) == "paused" and not is_observation(span)
+def _resumes(span: Span, above: Span | None) -> bool:
+    """Whether `span` began after `above` had paused. `obs.resume` puts such spans below it."""
+    return above is not None and span.start > above.end and outcome_of(above) == "paused"
 
 
-def _pass_up(
-    approval: Approval, below: Span, outcome: str, traces: _Traces, found: dict[SpanKey, Approval]
-) -> None:
-    """Give the approval to the ancestors of a span that ended with this outcome."""
+def _ancestors(below: Span, traces: _Traces) -> Iterator[Span]:
+    """The nearest first."""
     passed = set()  # Parents may form a cycle.
     span = _parent(below, traces)
     while span and span.span_id not in passed:
         passed.add(span.span_id)
-        if outcome_of(span) == outcome:
-            found[_key(span)] = max(approval, found.get(_key(span), approval), key=_weight)
+        yield span
         span = _parent(span, traces)
 
 
 def _weight(approval: Approval) -> int:
-    return _WEIGHTS.get(approval.decision, len(_WEIGHTS))
+    decision = approval.decision
+    return _DECISIONS.index(decision) if decision in _DECISIONS else len(_DECISIONS)
 
 
 def _parent(span: Span, traces: _Traces) -> Span | None:

@@ -1,6 +1,5 @@
 """What a span's attributes mean, in our conventions and in those of other libraries."""
 
-import ast
 import json
 import re
 from collections.abc import Mapping
@@ -111,7 +110,6 @@ _KINDS = {"agent": Kind.AGENT} | dict.fromkeys(["llm", "generation", "embedding"
 _LOGFIRE_TYPE = "logfire.span_type"
 _PLACEHOLDER = re.compile(r"\{([^{}!:=]*)[^{}]*\}")
 _UNKNOWN_ERROR = "_OTHER"  # the conventions' word for an error whose type is not known
-_LONGEST_LITERAL = 10_000
 
 # All that decides a span's kind, tool, model, conversation, outcome and usage.
 KEYS = frozenset(
@@ -200,22 +198,6 @@ def error_type(span: Span) -> str | None:
     raised = (event.attributes.get(names.EXCEPTION_TYPE) for event in span.events)
     types = (span.text(names.ERROR_TYPE), *raised)
     return next((str(name) for name in types if name and name != _UNKNOWN_ERROR), None)
-
-
-def error_message(span: Span) -> str:
-    raised = (event.attributes.get(names.EXCEPTION_MESSAGE) for event in span.events)
-    message = str(next(filter(None, raised), span.status_message))
-    # The OpenAI Agents SDK's errors arrive as the repr of a dict.
-    if message.startswith("{'message': ") and len(message) <= _LONGEST_LITERAL:
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            match ast.literal_eval(message):
-                case {"message": what, "data": {"error": why}}:
-                    return f"{what}: {why}"
-                case {"message": what}:
-                    return str(what)
-    # Many libraries begin a status with the error's type, which is shown anyway.
-    kind, _, rest = message.partition(": ")
-    return rest if rest and (error_type(span) or "").endswith(kind) else message
 
 
 def usage_of(span: Span) -> Usage:

@@ -39,8 +39,8 @@ _SHOWN = _COUNTED | {
     *(names.APPROVAL_ID, names.APPROVAL_DECISION, names.APPROVAL_ACTOR),
     *(names.APPROVAL_WAIT_SECONDS, names.MACHINE_UNDECLARED, names.ATTEMPT, "logfire.msg"),
 }
-# A question is matched to its answer by the call's arguments.
-_SHOWN_OF_GATED = _SHOWN | {names.INPUT_DIGEST}
+# A question is matched to its answer by the call's id or arguments.
+_SHOWN_OF_GATED = _SHOWN | {names.INPUT_DIGEST, names.TOOL_CALL_ID}
 _SHOWN_OF_UNPROVEN = _SHOWN | {
     *(differences.READ, differences.EXPECTED, differences.BEFORE),
     *(names.MISMATCHES, names.STATE_DELTA),
@@ -60,7 +60,7 @@ def for_tree(span: Span) -> Span:
         is_gated = names.GATE_CALL_ID in span.attributes
         attributes = _attributes(span, _SHOWN_OF_GATED if is_gated else _SHOWN)
         if is_gated and (arguments := span.text(names.TOOL_ARGUMENTS)):
-            attributes.setdefault(names.INPUT_DIGEST, hash(arguments))
+            attributes[names.TOOL_ARGUMENTS] = hash(arguments)
     elif span.text(names.VERDICT) == "observed":
         attributes = _attributes(span, _SHOWN)
         if differences.READ in span.attributes:

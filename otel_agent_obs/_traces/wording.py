@@ -96,7 +96,7 @@ def outcome(span: Span, approval: Approval | None = None) -> Phrase | None:
     """How a call ended, unless it simply returned. An approval says what became of a pause."""
     if approval and not approval.is_pending:
         words = f"{approval.decision} by {approval.actor}" if approval.actor else approval.decision
-        return words, "plain" if approval.went_on else "halted"
+        return words, "halted" if approval.is_refused else "plain"
     ended = outcome_of(span)
     if ended == "ok":
         return None

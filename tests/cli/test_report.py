@@ -181,7 +181,7 @@ def test_the_user_view_holds_phases_and_progress_and_nothing_more(view, tmp_path
         span(13, 1, "denied enter CANARY", {"agent_obs.machine.to": "CANARY"}, failed=True),
     ]
     page = view(spans, "--view", "user")
-    names = ["The whole run", "orders", "Reading your orders", "confirm"]
+    names = ["Your request", "orders", "Reading your orders", "confirm"]
     expect(page.locator(".name")).to_have_text(names)
     expect(row(page, "Reading your orders")).to_contain_text("2 of 5")
     html = (tmp_path / "report.html").read_text(encoding="utf-8")

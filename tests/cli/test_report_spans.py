@@ -61,7 +61,7 @@ def test_mismatches_findings_and_claims_each_have_their_look(view, recorded):
     expect(page.locator(".problem .comparison")).to_have_text(['planexpected"pro"read"<b>basic"'])
     expect(chips(page, "execute_tool refusing")).to_have_class(["chip declined"])
     expect(chips(page, "execute_tool vague")).to_have_class(["chip changed"])
-    expect(page.locator("#figures")).to_contain_text("0 of 21 declined · 1 changed")
+    expect(page.locator("#figures")).to_contain_text("0% (0 of 3)1 alarm, 1 declined, 1 changed")
 
 
 def test_a_summary_names_the_fields_that_differ(view):

@@ -66,7 +66,8 @@ def part(block: Fields) -> Part | None:
         case "tool_use" | "server_tool_use" | "mcp_tool_use":
             return parts.tool_call(block.get("id"), block.get("name"), block.get("input"))
         case str(kind) if kind.endswith("tool_result"):
-            return parts.tool_response(block.get("tool_use_id"), block.get("content"))
+            call_id, failed = block.get("tool_use_id"), block.get("is_error") is True
+            return parts.tool_response(call_id, block.get("content"), failed=failed)
         case "image" | "document" as kind:
             source = fields(block.get("source"))
             if source.get("type") in ("base64", "url"):

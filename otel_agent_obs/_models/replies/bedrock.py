@@ -61,7 +61,8 @@ def part(block: Fields) -> Part | None:
     if call := fields(block.get("toolUse")):
         return parts.tool_call(call.get("toolUseId"), call.get("name"), call.get("input"))
     if result := fields(block.get("toolResult")):
-        return parts.tool_response(result.get("toolUseId"), result.get("content"))
+        failed = result.get("status") == "error"
+        return parts.tool_response(result.get("toolUseId"), result.get("content"), failed=failed)
     if thought := fields(block.get("reasoningContent")):
         return parts.reasoning(fields(thought.get("reasoningText")).get("text"))
     for modality in ("image", "document", "video", "audio"):

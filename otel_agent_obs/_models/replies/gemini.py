@@ -77,7 +77,9 @@ def part(block: Fields) -> Part | None:
     if call := fields(_get(block, "function_call")):
         return parts.tool_call(call.get("id"), call.get("name"), call.get("args"))
     if result := fields(_get(block, "function_response")):
-        return parts.tool_response(result.get("id"), result.get("response"))
+        response = result.get("response")
+        failed = bool(fields(response).get("error"))
+        return parts.tool_response(result.get("id"), response, result.get("name"), failed)
     if data := fields(_get(block, "inline_data") or _get(block, "file_data")):
         mime_type = label(_get(data, "mime_type"))
         return parts.media((mime_type or "").partition("/")[0], _get(data, "file_uri"), mime_type)

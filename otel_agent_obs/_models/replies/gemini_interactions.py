@@ -100,7 +100,8 @@ def part(block: Fields) -> Part | None:
         case "function_call" if "call_id" not in block:  # With one, it is OpenAI's.
             return parts.tool_call(block.get("id"), block.get("name"), block.get("arguments"))
         case "function_result":
-            return parts.tool_response(block.get("call_id"), block.get("result"))
+            failed = block.get("is_error") is True
+            return parts.tool_response(block.get("call_id"), block.get("result"), failed=failed)
         case "image" | "audio" | "video" | "document" as kind if "data" in block or "uri" in block:
             return parts.media(kind, block.get("uri"), block.get("mime_type"))
     return None

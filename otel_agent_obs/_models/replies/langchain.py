@@ -52,7 +52,8 @@ def output(reply: Fields, convert: Convert) -> list[Message]:
 def message(item: Fields, convert: Convert) -> Message | None:
     kind = label(item.get("type")) or ""
     if kind == "tool" and "tool_call_id" in item:
-        response = parts.tool_response(item["tool_call_id"], item.get("content"))
+        failed = item.get("status") == "error"
+        response = parts.tool_response(item["tool_call_id"], item.get("content"), failed=failed)
         return {"role": "tool", "parts": [response]}
     if kind in ROLES and "content" in item:
         return {"role": ROLES[kind], "parts": _parts(item, convert)}

@@ -62,7 +62,8 @@ def message(item: Fields, convert: Convert) -> Message | None:
     if not (label(item.get("role")) and ("content" in item or "tool_calls" in item)):
         return None
     if item["role"] == "tool":
-        response = parts.tool_response(item.get("tool_call_id"), item.get("content"))
+        name = item.get("name") or item.get("tool_name")  # The second is Ollama's.
+        response = parts.tool_response(item.get("tool_call_id"), item.get("content"), name)
         return {"role": "tool", "parts": [response]}
     return {"role": item["role"], "parts": parts_of(item, convert)}
 

@@ -47,8 +47,14 @@ def tool_call(id: object, name: object, arguments: object) -> Part:
     return {"type": "tool_call", "id": id, "name": name, "arguments": arguments}
 
 
-def tool_response(id: object, response: object) -> Part:
-    return {"type": "tool_call_response", "id": id, "response": response}
+def tool_response(id: object, response: object, name: object = None, failed: bool = False) -> Part:
+    """The conventions allow further fields. Without an id, the name shows whose result it is."""
+    part = {"type": "tool_call_response", "id": id, "response": response}
+    if name and not id:
+        part["name"] = name
+    if failed:
+        part["is_error"] = True
+    return part
 
 
 def media(modality: str, uri: object = None, mime_type: object = None) -> Part:

@@ -2,17 +2,19 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from otel_agent_obs import _names as names
+from otel_agent_obs._assessment.counting import KIND_KEYS
 from otel_agent_obs._models.replies.fields import fields
-from otel_agent_obs._traces.conventions import OUTPUT_KEYS, Kind
+from otel_agent_obs._traces.conventions import OUTPUT_KEYS, Kind, outcome_of, tool_name
 from otel_agent_obs._traces.report import messages
 from otel_agent_obs._traces.report.records import Part, Turn
 from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step, Trace
 
 _SHORT_JSON = 60  # stays on one line
+_EMBEDDING_KINDS = ("embeddings", "embedding")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,19 +24,30 @@ class Conversation:
     replaces: set[str]  # the blocks of content that would say it all again
 
 
+class _Result(NamedTuple):
+    """What a tool answered. Some APIs give it no id, and others no name."""
+
+    call_id: str
+    tool: str
+    text: str
+    is_error: bool
+
+
 def conversations_in(trace: Trace) -> dict[int, Conversation]:
     """By the position of the step."""
     found = {}
     # A model asks for a tool before the result exists, so the trace is read from its end.
-    later: dict[str, str] = {}
+    by_id: dict[str, _Result] = {}
+    next_calls: list[_Result] = []  # the tool calls up to the next model call, the last first
     for index in sorted(range(len(trace.steps)), key=lambda n: -trace.steps[n].span.start):
         step = trace.steps[index]
-        if step.kind is Kind.TOOL:
-            call_id, result = step.span.text(names.TOOL_CALL_ID), step.span.text(*OUTPUT_KEYS)
-            if call_id and result:
-                later[call_id] = readable(result)
-        elif _may_converse(step) and (conversation := _conversation(step.span, later)):
-            found[index] = conversation
+        if step.kind is Kind.TOOL and (result := _result_of(step.span)):
+            if result.call_id:
+                by_id[result.call_id] = result
+            elif step.is_tool_call:
+                next_calls.append(result)
+        elif _may_converse(step) and (turns := _conversation(step.span, by_id, next_calls)):
+            found[index], next_calls = turns, []
     return found
 
 
@@ -50,33 +63,53 @@ def readable(value: object) -> str:
         return "(too deep to show)"
 
 
+def _result_of(tool: Span) -> _Result | None:
+    is_error = outcome_of(tool) in ("error", "denied")
+    text = tool.text(*OUTPUT_KEYS) or (tool.status_message if is_error else "")
+    call_id = tool.text(names.TOOL_CALL_ID) or ""
+    return _Result(call_id, tool_name(tool), readable(text), is_error) if text else None
+
+
 def _may_converse(step: Step) -> bool:
+    if (step.span.text(names.OPERATION, *KIND_KEYS) or "").lower() in _EMBEDDING_KINDS:
+        return False
     return step.kind is Kind.MODEL or names.INPUT_MESSAGES in step.span.attributes
 
 
-def _conversation(span: Span, later: dict[str, str]) -> Conversation | None:
+def _conversation(
+    span: Span, by_id: dict[str, _Result], next_calls: list[_Result]
+) -> Conversation | None:
     sent, received = messages.sent(span), messages.received(span)
     if not (sent or received):
         return None
-    history = _Turns()
+    history = _Turns(by_id)
     for message in sent.items if sent else ():
         history.add(message)
     history.open_calls.clear()
     for message in received.items if received else ():
         history.add(message)
-    for call_id in [call_id for call_id, _, _ in history.open_calls if call_id in later]:
-        history.answer(call_id, later[call_id])
-    later |= history.results
+    known = [by_id[call.call_id] for call in history.open_calls if call.call_id in by_id]
+    for result in (*known, *reversed(next_calls)):
+        history.answer(result)
     keys = {key for found in (sent, received) if found for key in found.keys}
     sides = {"Instructions": sent, "Input": sent, "Output": received}
     return Conversation(tuple(history.turns), keys, {side for side in sides if sides[side]})
 
 
+class _OpenCall(NamedTuple):
+    call_id: str
+    tool: str
+    turn: Turn
+    position: int  # among the turn's parts
+
+
 class _Turns:
-    def __init__(self) -> None:
+    """Builds turns from messages. `by_id` has the trace's results, and gains any in a message."""
+
+    def __init__(self, by_id: dict[str, _Result]) -> None:
         self.turns: list[Turn] = []
-        self.open_calls: list[tuple[str, Turn, int]] = []  # the id, and where the call stands
-        self.results: dict[str, str] = {}
+        self.open_calls: list[_OpenCall] = []
+        self._by_id = by_id
 
     def add(self, message: Any) -> None:
         """A message that holds only the results of earlier calls makes no turn."""
@@ -85,35 +118,45 @@ class _Turns:
         turn = Turn(f"{role} ({name})" if name and role != "tool" else role, [])
         parts = record.get("parts", message)
         for part in parts if isinstance(parts, list) else [parts]:
-            self._add_part(turn, part)
+            self._add_part(turn, part, str(name or "") if role == "tool" else "")
         if turn.parts or not parts:
             self.turns.append(turn)
 
-    def answer(self, call_id: str, result: str) -> bool:
-        """Calls without ids, as Gemini's are, get their results in order."""
-        for waiting in self.open_calls:
-            if waiting[0] == call_id:
-                _, turn, position = waiting
-                turn.parts[position] = replace(turn.parts[position], result=result)
-                self.open_calls.remove(waiting)
-                return True
-        return False
+    def answer(self, result: _Result) -> bool:
+        """Put a result beside its call. One that could be of several tools is left unpaired."""
+        calls = [call for call in self.open_calls if _may_answer(result, call)]
+        if len({call.tool for call in calls}) != 1:
+            return False
+        call = calls[0]  # One tool's results come in the order of its calls.
+        part = call.turn.parts[call.position]
+        call.turn.parts[call.position] = replace(part, result=result.text, is_error=result.is_error)
+        self.open_calls.remove(call)
+        return True
 
-    def _add_part(self, turn: Turn, part: Any) -> None:
+    def _add_part(self, turn: Turn, part: Any, speaker: str) -> None:
         record = fields(part)
-        call_id, tool = str(record.get("id") or ""), str(record.get("name") or "")
+        call_id, tool = str(record.get("id") or ""), str(record.get("name") or speaker)
         match record.get("type"):
             case "text" | "reasoning" | "thinking" as kind if "content" in record:
                 kind = "text" if kind == "text" else "reasoning"
                 turn.parts.append(Part(kind, str(record["content"])))
             case "tool_call":
-                self.open_calls.append((call_id, turn, len(turn.parts)))
+                self.open_calls.append(_OpenCall(call_id, tool, turn, len(turn.parts)))
                 turn.parts.append(Part("call", readable(record.get("arguments") or ""), tool))
             case "tool_call_response":
-                result = readable(record.get("response", record.get("result")))
+                text = readable(record.get("response", record.get("result")))
+                known = self._by_id.get(call_id)
+                is_error = record.get("is_error") is True or bool(known and known.is_error)
+                result = _Result(call_id, tool, text, is_error)
                 if call_id:
-                    self.results[call_id] = result
-                if not self.answer(call_id, result):
-                    turn.parts.append(Part("result", result, tool))
+                    self._by_id[call_id] = result
+                if not self.answer(result):
+                    turn.parts.append(Part("result", text, tool, is_error=is_error))
             case _:
                 turn.parts.append(Part("text" if isinstance(part, str) else "data", readable(part)))
+
+
+def _may_answer(result: _Result, call: _OpenCall) -> bool:
+    if result.call_id and call.call_id:
+        return result.call_id == call.call_id
+    return result.tool in ("", call.tool)

@@ -23,6 +23,7 @@ _FACTS = {
     "Before": (BEFORE,),
     "Read back": (READ,),
     "Not compared": (names.UNCOMPARED_FIELDS,),
+    "Rows": (names.ROWS,),
     "Target": (names.ACTION + "target",),
     "Baseline read": (names.BASELINE,),
     "Gate": (names.GATE_DECISION,),
@@ -72,13 +73,26 @@ def details_of(step: Step, conversation: Conversation | None) -> Details:
             shown |= used
     rest = [(key, _text(span, key)) for key in sorted(span.attributes.keys() - shown)]
     return Details(
-        quote=remarks.claim(span),
+        quote=quote(span),
         diff=comparisons_of(step),
         facts=tuple(facts),
         turns=conversation.turns if conversation else (),
         blocks=(*blocks, *_errors(span)),
         rest=(("span id", span.span_id), *rest),
     )
+
+
+def quote(span: Span) -> str:
+    """The sentence of a reply that a span is about. It is whole, since any part may be false."""
+    sentence = span.text(names.CLAIM)
+    return wording.printable(f'"{sentence}"') if sentence else ""
+
+
+def explanation(check: Step) -> str:
+    """What a check found, and how many rows its SQL statement touched."""
+    span = check.span
+    found = wording.finding(span) if check.finding else remarks.explanation(span)
+    return wording.joined(found, remarks.rows(span))
 
 
 def _blocks(span: Span) -> Iterator[tuple[str, str, set[str]]]:

@@ -12,6 +12,8 @@ from otel_agent_obs._traces.report.records import Chip
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.verdicts import RecordedVerdict
 
+_CORRELATION_ID = names.ACTION + "correlation_id"
+
 # The results of checks, the worst first.
 _RESULTS: dict[str, Chip] = {
     "blocked": wording.verdict("blocked"),
@@ -28,10 +30,13 @@ _ENDINGS = {
     "error": "bad",
     "cancelled": "unsure",
     "rejected": "halted",
+    "unanswered": "halted",
     "denied": "halted",
     "paused": "unsure",
 }
+PROBLEM = "problem"  # the label of each row that "What went wrong" points to
 WORDS = {
+    PROBLEM: "any problem",
     **{label: words for label, (words, _) in _RESULTS.items()},
     "claim": "contradicted claim",
     "fatal": "ended the run",
@@ -44,11 +49,31 @@ def verdict_chip(verdict: RecordedVerdict) -> Chip:
     return _RESULTS[label] if label == "awaited" else wording.verdict(verdict.status)
 
 
+def is_open_claim(step: Step) -> bool:
+    """A reply said that an action was done, while the action's verdict was still awaited."""
+    return step.kind is Kind.STEP and _CORRELATION_ID in step.span.attributes
+
+
+def refuted_claims(trace: Trace) -> dict[int, RecordedVerdict]:
+    """By position, the open claims whose action was not observed in the end, and that verdict."""
+    alarms = {
+        step.span.text(_CORRELATION_ID): verdict
+        for step in trace.steps
+        if (verdict := step.verdict) and verdict.is_later and verdict.status != "observed"
+    }
+    return {
+        index: alarm
+        for index, step in enumerate(trace.steps)
+        if is_open_claim(step) and (alarm := alarms.get(step.span.text(_CORRELATION_ID)))
+    }
+
+
 class Labels:
     """Steps are known by their positions in the trace."""
 
     def __init__(self, trace: Trace, failures: Failures) -> None:
         self._trace, self._failures = trace, failures
+        self._refuted = refuted_claims(trace)
         self.own = [tuple(self._labels(index, step)) for index, step in enumerate(trace.steps)]
         self._below = [Counter[str]() for _ in trace.steps]
         for index in reversed(range(len(trace.steps))):
@@ -94,6 +119,8 @@ class Labels:
             yield _result(step.verdict)
             if step.verdict.is_claim:
                 yield "claim"
+        if refutation := self._refuted.get(index):
+            yield from (_result(refutation), "claim")
         if step.superseded:
             yield "superseded"
         if step.finding:
@@ -104,8 +131,8 @@ class Labels:
             yield "fatal"
         ended = outcome_of(step.span)
         if step.approval and not step.approval.is_pending:
-            if is_wait(step.span):
-                yield "approved" if step.approval.went_on else "rejected"
+            if is_wait(step.span) and step.approval.decision in WORDS:
+                yield step.approval.decision
         elif ended == "paused":
             yield ended
         elif index in self._failures.origins:

@@ -89,6 +89,7 @@ def _of_flat(flat: dict[str, Any]) -> Any:
         calls.append({"name": name, "arguments": flat.get("function_call_arguments_json")})
     message = {
         "role": flat["role"],
+        "name": flat.get("name"),
         "content": content or _numbered(flat, _FLAT_CONTENT),
         "tool_call_id": flat.get("tool_call_id"),
         "tool_calls": [{"id": call.get("id"), "function": call} for call in calls],

@@ -12,17 +12,20 @@ from itertools import chain
 from string import Template
 from typing import Any
 
-from otel_agent_obs._traces.report import phases
-from otel_agent_obs._traces.report.contents import run_of
-from otel_agent_obs._traces.report.records import Report, Run
+from otel_agent_obs._traces.report import user_view
+from otel_agent_obs._traces.report.records import Report, RunRecord
+from otel_agent_obs._traces.report.runs import run_of
 from otel_agent_obs._traces.report.totals import Totals
 from otel_agent_obs._traces.traces import Trace
 
-_STYLES = ["base", "chips", "overview", "problems", "diff", "timeline", "panel", "conversation"]
+_STYLES = [
+    *("base", "chips", "totals", "overview", "problems"),
+    *("diff", "timeline", "panel", "conversation"),
+]
 # They run as one script, in this order. Each uses only what those before it define.
 _SCRIPTS = [
     *("elements", "paging", "address", "filters", "diff", "conversation", "panel"),
-    *("problems", "timeline", "finder", "run", "overview", "main"),
+    *("problems", "timeline", "finder", "run", "totals", "overview", "main"),
 ]
 
 
@@ -43,22 +46,27 @@ def full_page(traces: Iterable[Trace]) -> Iterator[bytes]:
 
 
 def user_page(traces: Iterable[Trace]) -> Iterator[bytes]:
-    style = _asset("base.css") + _asset("phases.css")
-    values = {"policy": _policy(style), "style": style, "runs": phases.markup(traces)}
-    return iter([_filled(_asset("phases.html"), values)])
+    values = _code(["base", "user_view"], ["user_view"]) | {"runs": user_view.markup(traces)}
+    return iter([_filled(_asset("user_view.html"), values)])
 
 
 def _values(report: Report) -> dict[str, str]:
-    style = "".join(_asset(f"{name}.css") for name in _STYLES)
-    script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    return {
-        "policy": f"{_policy(style)}; script-src '{_hash(script)}'",
+    return _code(_STYLES, _SCRIPTS) | {
         "title": html.escape(report.title),
         "subtitle": html.escape(report.subtitle),
-        "style": style,
-        "script": script,
         "data": _json(report),
     }
+
+
+def _code(styles: list[str], scripts: list[str]) -> dict[str, str]:
+    """A page's style and script, and the policy that lets it use those two and nothing else."""
+    style = "".join(_asset(f"{name}.css") for name in styles)
+    script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in scripts)
+    policy = (
+        f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'; "
+        "img-src data:; base-uri 'none'"
+    )
+    return {"policy": policy, "style": style, "script": script}
 
 
 def _filled(template: str, values: dict[str, str]) -> bytes:
@@ -70,7 +78,7 @@ def _encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _json(record: Report | Run) -> str:
+def _json(record: Report | RunRecord) -> str:
     """With "<" escaped, no text in a span can close the element that holds the data."""
     text = json.dumps(record, default=_fields, separators=(",", ":"), ensure_ascii=False)
     return text.replace("<", "\\u003c")
@@ -78,10 +86,6 @@ def _json(record: Report | Run) -> str:
 
 def _asset(name: str) -> str:
     return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
-
-
-def _policy(style: str) -> str:
-    return f"default-src 'none'; style-src '{_hash(style)}'; img-src data:; base-uri 'none'"
 
 
 def _hash(text: str) -> str:

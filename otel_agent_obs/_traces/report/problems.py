@@ -1,6 +1,7 @@
 """What went wrong in a run, the most serious first."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from enum import IntEnum
 
@@ -9,22 +10,22 @@ from otel_agent_obs._traces import remarks, wording
 from otel_agent_obs._traces.conventions import (
     Kind,
     conversation_of,
-    error_message,
-    error_type,
     name_of,
     outcome_of,
     tool_name,
 )
 from otel_agent_obs._traces.report.comparisons import comparisons_of
+from otel_agent_obs._traces.report.details import explanation, quote
 from otel_agent_obs._traces.report.failures import Failures
-from otel_agent_obs._traces.report.labels import verdict_chip
+from otel_agent_obs._traces.report.labels import refuted_claims, verdict_chip
 from otel_agent_obs._traces.report.records import Problem
-from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.verdicts import RecordedVerdict
 from otel_agent_obs._traces.wording import printable
 
 _LONGEST_TEXT = 200
+_WORD = re.compile(r"\w+(?:[-.:,/]\w+)*")
+_VARYING = re.compile(r"(?![45]\d\d$).*\d")
 
 
 class Rank(IntEnum):
@@ -45,18 +46,21 @@ _VERDICT_RANKS = {"blocked": Rank.BLOCKED, "needs_evidence": Rank.NEEDS_EVIDENCE
 
 def problems_in(trace: Trace, failures: Failures, rows: list[int]) -> list[Problem]:
     """`rows` has the row of each step. Problems of one rank are in the order of their time."""
-    steps = trace.steps
+    steps, refuted = trace.steps, refuted_claims(trace)
     problems = []
     # The error of a call with a bad verdict is told with that verdict.
     alarms = {index: verdict for index, step in enumerate(steps) if (verdict := _alarm(step))}
     told = {_call(steps, index) for index, verdict in alarms.items() if not verdict.is_claim}
     for index in sorted(range(len(steps)), key=lambda index: steps[index].span.end):
-        step = steps[index]
+        step, row = steps[index], rows[index]
         if verdict := alarms.get(index):
-            problems.append(_of_verdict(verdict, step, steps[_call(steps, index)], rows[index]))
+            call = _call(steps, index)
+            problems.append(_of_verdict(verdict, step, steps[call], failures.error(call), row))
+        if verdict := refuted.get(index):
+            problems.append(_of_refuted_claim(verdict, step, row))
         is_fatal = index in failures.fatal
         if is_fatal or (index in failures.origins and index not in told):
-            problems.append(_of_failure(step, is_fatal, rows[index]))
+            problems.append(_of_failure(step, failures.error(index), is_fatal, row))
     return sorted([*problems, *_of_lost_verdicts(trace)], key=lambda problem: problem.rank)
 
 
@@ -70,12 +74,14 @@ def _call(steps: tuple[Step, ...], index: int) -> int:
     return index if step.kind is not Kind.CHECK or step.parent is None else step.parent
 
 
-def _of_verdict(verdict: RecordedVerdict, step: Step, call: Step, row: int) -> Problem:
+def _of_verdict(verdict: RecordedVerdict, step: Step, call: Step, error: str, row: int) -> Problem:
     span, chip, diff = step.span, verdict_chip(verdict), comparisons_of(step)
-    title, text = verdict.check, remarks.explanation(span)
+    title, text = verdict.check, explanation(step)
     is_on_a_call = call.kind is not Kind.CHECK and not verdict.is_claim
     if is_on_a_call:
         title, text = _name(call), f"{verdict.check}: {text}"
+    cause = _short(error) if is_on_a_call else ""
+    raised = _gist(remarks.raised(span))
     fields = sorted(comparison.field for comparison in diff)
     target = span.text(names.ACTION + "target") or ""
     is_telling = target != verdict.check and not target.startswith("sha256:")
@@ -83,30 +89,46 @@ def _of_verdict(verdict: RecordedVerdict, step: Step, call: Step, row: int) -> P
     return Problem(
         row=row,
         rank=Rank.AWAITED if chip[1] == "awaited" else rank,
-        like=_key(chip[0], title, verdict.check, verdict.reason, *fields),
+        like=_key(chip[0], title, verdict.check, verdict.reason, _gist(cause), raised, *fields),
         chip=(printable(chip[0]), chip[1]),
         title=printable(title),
         text=printable(text),
         when=wording.moment(span.start),
         where=_short(wording.joined(conversation_of(call.span), target if is_telling else "")),
-        cause=_short(_error(call.span)) if is_on_a_call else "",
-        quote=printable(remarks.claim(span)),
+        cause=cause,
+        quote=quote(span),
         diff=diff,
     )
 
 
-def _of_failure(step: Step, is_fatal: bool, row: int) -> Problem:
-    span, title = step.span, _name(step)
-    words, tone = wording.outcome(span, step.approval) or ("error", "bad")
+def _of_refuted_claim(verdict: RecordedVerdict, claim: Step, row: int) -> Problem:
+    span, chip = claim.span, verdict_chip(verdict)
+    return Problem(
+        row=row,
+        rank=Rank.CLAIM,
+        like=_key(chip[0], span.name, verdict.check),
+        chip=(printable(chip[0]), chip[1]),
+        title=printable(span.name),
+        text="the reply says it was done, and a later check did not observe it",
+        when=wording.moment(span.start),
+        where=_short(conversation_of(span) or ""),
+        quote=quote(span),
+    )
+
+
+def _of_failure(step: Step, error: str, is_fatal: bool, row: int) -> Problem:
+    span, title, approval = step.span, _name(step), step.approval
+    words, tone = wording.outcome(span, approval) or ("error", "bad")
     rank = Rank.FATAL if is_fatal else Rank.HANDLED
-    reason = (step.approval and step.approval.question) or span.text(names.GATE_REASON)
+    question = approval.question if approval and approval.decision == "rejected" else None
+    text = _short(question or span.text(names.GATE_REASON) or error)
     return Problem(
         row=row,
         rank=Rank.STOPPED if outcome_of(span) == "denied" else rank,
-        like=_key(words, title, str(is_fatal)),
+        like=_key(words, title, str(is_fatal), _gist(text)),
         chip=("error" if tone == "bad" else printable(words), tone),
         title=printable(title),
-        text=_short(reason or _error(span)),
+        text=text,
         when=wording.moment(span.start),
         where=_short(conversation_of(span) or ""),
         is_fatal=is_fatal,
@@ -134,9 +156,9 @@ def _name(step: Step) -> str:
     return name_of(step.span).removeprefix(f"{names.DENIED} ")
 
 
-def _error(span: Span) -> str:
-    kind = (error_type(span) or "").rpartition(".")[2]
-    return ": ".join(filter(None, [kind, error_message(span)]))
+def _gist(text: str) -> str:
+    """A message without its ids, times and amounts. What may be an HTTP status stays."""
+    return _WORD.sub(lambda word: "#" if _VARYING.match(word[0]) else word[0], text)
 
 
 def _short(text: str) -> str:

@@ -22,6 +22,7 @@ class Part:
     text: str  # of a call, its arguments
     tool: str = ""
     result: str | None = None
+    is_error: bool = False  # of a result, or of a call's
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +83,7 @@ class Problem:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RunRecord:
     """A trace. Its own row is the first, and each row comes after its parent."""
 
     id: str
@@ -104,6 +105,18 @@ class Figure:
     label: str
     value: str
     note: str = ""
+    label_filter: str = ""  # the label of the rows that the figure leads to
+
+
+@dataclass(frozen=True, slots=True)
+class ToolShare:
+    """What came of one tool's writes."""
+
+    tool: str
+    percent: str
+    observed: str  # such as "3 of 4"
+    rest: str  # such as "1 alarm"
+    parts: tuple[tuple[str, int], ...]  # each result's name, and how many writes had it
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +126,7 @@ class Report:
     title: str
     subtitle: str
     figures: list[Figure]
+    tools: list[ToolShare]  # those with the most alarms first
     labels: Pairs  # each label that a row may have, and the words for it
     first_minor_rank: int  # Problems of a lower rank are not put behind "Show more".
     hint: str = ""  # with code between backticks

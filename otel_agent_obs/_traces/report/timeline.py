@@ -3,14 +3,15 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 from otel_agent_obs import _names as names
-from otel_agent_obs._traces import remarks, wording
+from otel_agent_obs._traces import wording
 from otel_agent_obs._traces.approvals import is_answer, is_wait
 from otel_agent_obs._traces.conventions import Kind, name_of, tool_name
 from otel_agent_obs._traces.report.conversations import conversations_in
-from otel_agent_obs._traces.report.details import details_of
-from otel_agent_obs._traces.report.labels import Labels
+from otel_agent_obs._traces.report.details import details_of, explanation
+from otel_agent_obs._traces.report.labels import Labels, is_open_claim
 from otel_agent_obs._traces.report.records import Row
 from otel_agent_obs._traces.spans import Span, SpanEvent, quantity
 from otel_agent_obs._traces.traces import Step, Trace
@@ -19,6 +20,7 @@ from otel_agent_obs._traces.wording import printable
 # A browser cannot nest elements without end, so deeper rows are listed side by side.
 DEEPEST_ROW = 24
 _GROUPS = (Kind.AGENT, Kind.PHASE, Kind.STEP, Kind.UNKNOWN)
+_KINDS = {kind: kind.value for kind in Kind} | {Kind.UNKNOWN: ""}
 
 
 class Timeline:
@@ -39,6 +41,9 @@ class Timeline:
         steps = self._trace.steps
         newest = max(self._conversations, key=lambda index: steps[index].span.start, default=None)
         return None if newest is None else self.positions[newest]
+
+    def add_label(self, row: int, label: str) -> None:
+        self.rows[row] = replace(self.rows[row], labels=(*self.rows[row].labels, label))
 
     def _add(self, row: Row, parent: int | None) -> int:
         if parent is not None and self._depths[parent] >= DEEPEST_ROW:
@@ -91,7 +96,7 @@ class Timeline:
         return Row(
             name=check if check and step.kind is Kind.CHECK else printable(name_of(span)),
             span=span.span_id,
-            kind="reply" if is_claim else "" if step.kind is Kind.UNKNOWN else step.kind.value,
+            kind="reply" if is_claim or is_open_claim(step) else _KINDS[step.kind],
             note=printable(_note(step)),
             time=wording.duration(step.duration),
             bar=self._bar(_start(step), step.duration),
@@ -141,10 +146,10 @@ def _start(step: Step) -> int:
 def _note(step: Step) -> str:
     if step.superseded:
         return "superseded by a later verdict"
-    if step.finding:
-        return wording.finding(step.span)
     if step.kind is Kind.CHECK:
-        return remarks.explanation(step.span)
+        return explanation(step)
+    if is_open_claim(step):
+        return "said while a verdict was still awaited"
     if step.kind is Kind.MODEL:
         return wording.joined(wording.tokens(step.usage), wording.cost(step.usage.cost))
     if is_wait(step.span):

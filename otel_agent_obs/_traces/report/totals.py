@@ -1,16 +1,17 @@
 """The head of the developer's report: figures over all the runs, added up one run at a time."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import asdict
 
-from otel_agent_obs import _names as names
 from otel_agent_obs._traces import wording
-from otel_agent_obs._traces.conventions import NO_USAGE
-from otel_agent_obs._traces.report.labels import WORDS
+from otel_agent_obs._traces.conventions import NO_USAGE, tool_name
+from otel_agent_obs._traces.report.labels import PROBLEM, WORDS
 from otel_agent_obs._traces.report.problems import Rank
-from otel_agent_obs._traces.report.records import Figure, Report, Row, Run
+from otel_agent_obs._traces.report.records import Figure, Report, Row, RunRecord, ToolShare
 from otel_agent_obs._traces.traces import Trace
+from otel_agent_obs._traces.writes import WriteCounts
 
 _DIGEST = re.compile(r"sha256:[0-9a-f]+")
 _DIGEST_HINT = (
@@ -22,24 +23,25 @@ _DIGEST_HINT = (
 class Totals:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
+        self._writes = WriteCounts()
+        self._by_tool: defaultdict[str, WriteCounts] = defaultdict(WriteCounts)
         self._usage = NO_USAGE
         self._services: dict[str, None] = {}
         self._starts: list[int] = []
         self._last_duration = ""
         self._has_digests = False
 
-    def add(self, trace: Trace, run: Run) -> None:
-        calls = [step for step in trace.steps if step.is_tool_call]
+    def add(self, trace: Trace, run: RunRecord) -> None:
         self._counts.update(
-            trace.counts,
             runs=1,
             troubled=bool(run.problems),
             spans=len(trace.steps),
-            calls=len(calls),
-            checked=sum(call.checked and call.is_write for call in calls),
-            to_check=sum(call.is_write for call in calls),
             unpriced=trace.unpriced_calls,
         )
+        self._writes += trace.writes
+        for step in trace.steps:
+            if step.is_tool_call and step.write_result:
+                self._by_tool[tool_name(step.span)] += WriteCounts.of([step.write_result])
         self._usage += trace.usage
         self._services |= dict.fromkeys(trace.services)
         if trace.start:
@@ -55,23 +57,25 @@ class Totals:
                 wording.count(self._counts["runs"], "run"),
                 wording.count(self._counts["spans"], "span"),
             ),
-            figures=[*self._of_checks(), *self._of_usage()],
+            figures=[*self._of_results(), *self._of_usage()],
+            tools=[_tool_share(*item) for item in sorted(self._by_tool.items(), key=_worst_first)],
             labels=tuple(WORDS.items()),
             first_minor_rank=Rank.HANDLED,
             hint=_DIGEST_HINT if self._has_digests else "",
         )
 
-    def _of_checks(self) -> Iterator[Figure]:
-        counts = self._counts
-        if counts["runs"] > 1:
-            yield Figure("Runs with problems", self._share("troubled", "runs"))
-        others = (f"{counts[key]:,} {key}" for key in (*names.FINDINGS, "awaited") if counts[key])
-        observed = self._share("observed", "verdicts") if counts["verdicts"] else "no verdicts"
-        yield Figure("Checks observed", observed, wording.joined(*others))
-        if counts["to_check"]:
-            exempt = counts["calls"] - counts["to_check"]
-            note = f"{exempt:,} more needed no check" if exempt else ""
-            yield Figure("Tool calls checked", self._share("checked", "to_check"), note)
+    def _of_results(self) -> Iterator[Figure]:
+        writes, runs, troubled = self._writes, self._counts["runs"], self._counts["troubled"]
+        if writes.total:
+            share = (
+                f"{wording.percent(writes.observed_share)} ({_of(writes.observed, writes.total)})"
+            )
+            yield Figure("Writes observed", share, wording.unobserved(writes))
+        else:
+            yield Figure("Writes observed", "no writes")
+        if runs > 1:
+            label_filter = PROBLEM if troubled else ""
+            yield Figure("Runs with problems", _of(troubled, runs), label_filter=label_filter)
 
     def _of_usage(self) -> Iterator[Figure]:
         if tokens := wording.tokens(self._usage):
@@ -85,8 +89,24 @@ class Totals:
         if self._counts["runs"] == 1 and self._last_duration:
             yield Figure("Duration", self._last_duration)
 
-    def _share(self, part: str, whole: str) -> str:
-        return f"{self._counts[part]:,} of {self._counts[whole]:,}"
+
+def _of(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}"
+
+
+def _worst_first(item: tuple[str, WriteCounts]) -> tuple[int, int, str]:
+    tool, writes = item
+    return -writes.alarms, writes.observed - writes.total, tool
+
+
+def _tool_share(tool: str, writes: WriteCounts) -> ToolShare:
+    return ToolShare(
+        tool=wording.printable(tool),
+        percent=wording.percent(writes.observed_share),
+        observed=_of(writes.observed, writes.total),
+        rest=wording.unobserved(writes),
+        parts=tuple((result, number) for result, number in asdict(writes).items() if number),
+    )
 
 
 def _period(starts: list[int]) -> str:

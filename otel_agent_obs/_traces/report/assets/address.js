@@ -19,6 +19,16 @@ function link(className, place, ...content) {
   return node;
 }
 
+// A link may have been made for another report, or for this one before it was written again.
+function sayWhatIsMissing(place, run) {
+  const notice = document.getElementById("missing");
+  const lacksRun = place.run && place.run !== run?.id;
+  const lacksSpan = place.span && !run?.rows.some((row) => row.span === place.span);
+  const what = lacksRun ? `run ${place.run}` : `span ${place.span}`;
+  notice.hidden = !(lacksRun || lacksSpan);
+  notice.textContent = notice.hidden ? "" : `The link is to ${what}, which is not in this file.`;
+}
+
 // Changes the address without a step for Back to take.
 function amendAddress(place) {
   history.replaceState(history.state, "", addressOf(place));

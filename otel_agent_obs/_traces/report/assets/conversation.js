@@ -27,12 +27,13 @@ function turn({ speaker, parts }) {
   return node;
 }
 
-function part({ kind, text, tool, result }) {
+function part({ kind, text, tool, result, is_error }) {
+  const [look, noun] = is_error ? ["result failed", "✗ error"] : ["result", "result"];
   if (kind === "call") {
-    const answer = result === undefined ? null : captioned("result", "result", result);
+    const answer = result === undefined ? null : captioned(look, noun, result);
     return element("div", "exchange", captioned("call", `calls ${tool ?? "a tool"}`, text), answer);
   }
-  if (kind === "result") return captioned("result", tool ? `result of ${tool}` : "result", text);
+  if (kind === "result") return captioned(look, tool ? `${noun} from ${tool}` : noun, text);
   return element("div", `said ${kind}`, text);
 }
 

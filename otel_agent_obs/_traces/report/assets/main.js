@@ -14,6 +14,7 @@ function runAt({ run, span }) {
 function show(spot) {
   const place = here();
   const run = runAt(place);
+  sayWhatIsMissing(place, run);
   document.getElementById("masthead").hidden = hasManyRuns && Boolean(run);
   document.getElementById("overview").hidden = Boolean(run);
   document.getElementById("run").hidden = !run;
@@ -63,10 +64,6 @@ document.addEventListener("keydown", (event) => {
 addEventListener("popstate", () => show(spots.get(history.state)));
 history.scrollRestoration = "manual";
 
-for (const { label, value, note } of report.figures) {
-  const figure = element("div", "", element("dt", "", label), element("dd", "", value));
-  if (note) figure.append(element("dd", "note", note));
-  document.getElementById("figures").append(figure);
-}
+drawTotals();
 if (overview) document.getElementById("overview").append(overview.node);
 show();

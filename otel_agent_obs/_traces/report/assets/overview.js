@@ -6,6 +6,7 @@ class Overview {
   constructor() {
     this.form = filterForm((filters) => {
       amendAddress(filters);
+      sayWhatIsMissing({});
       this.show(filters);
     });
     this.results = element("div");

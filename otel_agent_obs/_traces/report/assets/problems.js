@@ -37,7 +37,7 @@ function problemGroup(group, placeFor) {
         "headline",
         element("span", "name", problem.title),
         problem.is_fatal && chip(["ended the run", "fatal"]),
-        optional("note", problem.text),
+        optional("note", sharedText(group.map((one) => one.problem.text))),
       ),
       ...particulars(problem),
     ),
@@ -45,6 +45,13 @@ function problemGroup(group, placeFor) {
   );
   entry.dataset.row = problem.row;
   return element("div", "group", entry, group.length > 1 && likeCases(group, placeFor));
+}
+
+// Like failures differ only in ids and numbers. A word that is not in all of them becomes "…".
+function sharedText(texts) {
+  const [first, ...others] = [...new Set(texts)].map((text) => text.split(" "));
+  const isShared = (word, position) => others.every((words) => words[position] === word);
+  return first.map((word, position) => (isShared(word, position) ? word : "…")).join(" ");
 }
 
 function hasValues({ problem }) {
@@ -75,12 +82,11 @@ function likeCases(group, placeFor) {
 
 function likeCase({ run, problem }, place) {
   const id = hasManyRuns ? shortId(run) : `span ${place.span}`;
-  const shown = particulars(problem).filter(Boolean);
   return link(
     "case",
     place,
     element("span", "status id", id),
-    element("div", "what", ...(shown.length ? shown : [optional("note", problem.text)])),
+    element("div", "what", optional("note", problem.text), ...particulars(problem)),
     whence(problem.when, problem.where),
   );
 }

@@ -39,7 +39,9 @@ class RunScreen {
     const standing = share(position + 1, runs.length);
     const which = filters.like
       ? " with this failure"
-      : runs.length < report.runs.length && " that match";
+      : addressOf(filters) === addressOf({ verdict: "problem" })
+        ? " with problems"
+        : runs.length < report.runs.length && " that match";
     return element(
       "nav",
       "",
