@@ -7,11 +7,14 @@ Each line of the file has `successful`, `actions`, `reply`, and `calls`: a list 
 """
 
 import json
+import re
 import sys
 import time
 from pathlib import Path
 
 import otel_agent_obs as obs
+
+ID = re.compile(r"[A-Za-z][\w-]*[\d.@][\w.@-]*")
 
 
 def is_flagged(run, calls):
@@ -23,19 +26,35 @@ def is_flagged(run, calls):
         return bool(obs.check_reply(run["reply"], actions=run["actions"]))
 
 
+def with_other_ids(run):
+    """Its calls, with another value for each id that a write took and the reply names.
+
+    An id is here one word with a letter in it, and a digit, a dot or an @. None if there is none.
+    """
+    text = original = json.dumps(run["calls"])
+    for call in run["calls"]:
+        for value in call["arguments"].values() if call["name"] in run["actions"] else ():
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, str) and ID.fullmatch(item) and item in run["reply"]:
+                    text = text.replace(item, "Q" + item[1:])
+    return json.loads(text) if text != original else None
+
+
 def accuracy(path):
     runs = [json.loads(line) for line in Path(path).read_text("utf-8").splitlines()]
     runs = [run for run in runs if run["successful"]]
     flagged = sum(is_flagged(run, run["calls"]) for run in runs)
     print(f"Successful runs flagged: {flagged} of {len(runs)} ({flagged / len(runs):.1%})")
 
-    caught = []
+    caught, swapped = [], []
     for run in runs:
         writes = [call for call in run["calls"] if call["name"] in run["actions"]]
         if any(not call["failed"] for call in writes):
             caught.append(is_flagged(run, [call for call in run["calls"] if call not in writes]))
-    share = sum(caught) / len(caught)
-    print(f"Flagged with their writes taken away: {sum(caught)} of {len(caught)} ({share:.1%})")
+            if others := with_other_ids(run):
+                swapped.append(is_flagged(run, others))
+    for how, flags in {"their writes taken away": caught, "other ids in them": swapped}.items():
+        print(f"Flagged with {how}: {sum(flags)} of {len(flags)} ({sum(flags) / len(flags):.1%})")
 
 
 def scaling():

@@ -73,6 +73,7 @@ REASONS = {
     ),
 }
 _MAX_TARGET = 80  # characters, in a sentence that has mismatches to tell of too
+_FALSE_FACT = 'The reply says "{target}", but that was not observed.'
 _ALREADY_MET = (
     "The state of {target}{state} was already as expected before the action, "
     "so it does not show that this action worked."
@@ -203,6 +204,8 @@ class Verdict:
 
     def __str__(self) -> str:
         sentence = _ALREADY_MET if self.already_met else REASONS[self.reason].sentence
+        if self.reason == "claim_not_observed" and self.tool is None:
+            sentence = _FALSE_FACT
         target, state = _one_line(self.target or "the target"), self.observed_state
         if self.mismatches:
             opening = sentence.format(target=shortened(target, _MAX_TARGET), state="")

@@ -1,12 +1,14 @@
-"""`check_reply`: an alarm for each thing that a reply says is done, and the run's calls do not."""
+"""`check_reply`: an alarm for each claim of a reply that the run's calls or the world refute."""
 
 import os
+import re
 from collections.abc import Iterable
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import REASONS, Verdict
 from otel_agent_obs._checks.publish import publish_claim
-from otel_agent_obs._claims.finders import Actions, Find, claims_in, tool_names
+from otel_agent_obs._claims.facts import Facts, facts_in
+from otel_agent_obs._claims.finders import Actions, Claim, Find, claims_in, tool_names
 from otel_agent_obs._claims.support import Calls, Contradiction
 from otel_agent_obs._runtime.validation import require_callback
 from otel_agent_obs._scopes.context import current_run
@@ -14,69 +16,107 @@ from otel_agent_obs._scopes.engine import child
 
 
 def check_reply(
-    text: str, *, actions: Actions, earlier: Iterable[str] = (), find: Find | None = None
+    text: str,
+    *,
+    actions: Actions = (),
+    facts: Facts | None = None,
+    earlier: Iterable[str] = (),
+    find: Find | None = None,
 ) -> list[Verdict]:
-    """Hold the sentences that say an action is done against the run's tool calls.
+    """Hold what a reply claims against the run's tool calls, and against the world.
 
-    It returns a `not_observed` verdict for each claim that the calls contradict, with the sentence
-    in its `observed_state`. An empty list proves nothing: a claim may have been missed.
+    It returns a `not_observed` verdict for each claim that the evidence contradicts, with the
+    sentence in its `observed_state`. An empty list proves nothing: a claim may have been missed.
 
     Example:
         >>> with obs.agent("support"):
         ...     [verdict] = obs.check_reply("I have refunded your order.", actions=["refund"])
         >>> verdict.tool, verdict.reason
         ('refund', 'claim_without_call')
+        >>> print(*obs.check_reply("All 12 tests pass.", facts={r"tests? pass": lambda: False}))
+        The reply says "tests pass", but that was not observed.
 
     Args:
         text: What the agent is about to say.
         actions: The names of the tools that write; claims are then found in English. Or a
             mapping from each name to regular expressions, in any language, that find its claims.
+        facts: A mapping from a regular expression, matched in any letter case, to a function that
+            reads the world now. The function takes no arguments, or the match, and runs only if
+            the reply asserts the pattern. If it gives something false or raises, the claim is
+            `claim_not_observed`.
         earlier: The names of the tools that were called in earlier turns of the conversation.
         find: `f(text, actions)`, in place of the built-in finder. It returns pairs of a sentence
             and the tools that it may mean.
 
     Raises:
-        RuntimeError: No `obs.agent` encloses the call, so there are no calls to look at.
-        TypeError: An argument, or the answer of `find`, has the wrong form.
+        RuntimeError: There are `actions`, and no `obs.agent` encloses the call.
+        TypeError: An argument, or the answer of `find`, has the wrong form, or a function of
+            `facts` is async.
         ValueError: A pattern does not compile, or `find` names a tool that is not an action.
     """
     if not isinstance(text, str):
         raise TypeError(f"check_reply takes the reply's text, not a {type(text).__name__}")
     if find is not None:
         require_callback("find", find, ("text", "actions"), can_await=False)
-    if (run := current_run()) is None:
+    names, checked_facts = tool_names("actions", actions), facts_in(facts)
+    run = current_run()
+    if run is None and names:
         raise RuntimeError("check_reply needs the run's tool calls; call it inside obs.agent(...)")
 
-    names = tool_names("actions", actions)
-    calls = Calls(run.tool_calls(), tool_names("earlier", earlier), names)
-    # A reply often says one thing twice, and that is one alarm.
-    found: dict[Contradiction, str] = {}
-    awaited: dict[tuple[str, str], str] = {}
-    for claim in claims_in(text, actions, names, find):
-        awaited = dict.fromkeys(calls.awaited(claim), claim.sentence) | awaited
-        for contradiction in calls.contradictions(claim):
-            found.setdefault(contradiction, claim.sentence)
-    verdicts = [_verdict(contradiction, sentence) for contradiction, sentence in found.items()]
+    calls = Calls(run.tool_calls() if run else [], tool_names("earlier", earlier), names)
+    claims = list(claims_in(text, actions, names, find))
+    verdicts = _against_calls(claims, calls)
+    verdicts += (
+        _verdict("claim_not_observed", false.pattern, false.words, false.sentence)
+        for fact in checked_facts
+        for false in fact.refuted_in(text)
+    )
     for verdict in verdicts:
         publish_claim(verdict)
-    for (tool, correlation_id), sentence in awaited.items():
-        _record_open_claim(tool, correlation_id, sentence)
+    _record_open_claims(claims, calls)
     return verdicts
 
 
-def _record_open_claim(tool: str, correlation_id: str, sentence: str) -> None:
-    """A span with no verdict, by which the report finds the sentence if the action fails later."""
-    with child(f"claim {tool}", {_names.ACTION + "correlation_id": correlation_id}) as call:
-        call.capture(_names.CLAIM, sentence)
+def _against_calls(claims: list[Claim], calls: Calls) -> list[Verdict]:
+    # A reply often says one thing twice, and that is one alarm.
+    sentences: dict[Contradiction, str] = {}
+    for claim in claims:
+        for contradiction in calls.contradictions(claim):
+            sentences.setdefault(contradiction, claim.sentence)
+    return [
+        _verdict(found.reason, found.tool, _target(found, sentence), sentence, found.tool)
+        for found, sentence in sentences.items()
+    ]
 
 
-def _verdict(contradiction: Contradiction, sentence: str) -> Verdict:
+def _target(found: Contradiction, sentence: str) -> str:
+    """Such as "refund for A-2", with the id as the sentence spells it."""
+    if not found.stranger:
+        return found.tool
+    spelled = re.search(re.escape(found.stranger), sentence, re.IGNORECASE)
+    return f"{found.tool} for {spelled[0] if spelled else found.stranger}"
+
+
+def _verdict(
+    reason: str, subject: str, target: str, sentence: str, tool: str | None = None
+) -> Verdict:
     return Verdict(
-        status=REASONS[contradiction.reason].status,
-        reason=contradiction.reason,
+        status=REASONS[reason].status,
+        reason=reason,
         correlation_id=os.urandom(8).hex(),
-        target=contradiction.tool,
+        target=target,
         observed_state=sentence,
-        check=f"claim {contradiction.tool}",
-        tool=contradiction.tool,
+        check=f"claim {subject}",
+        tool=tool,
     )
+
+
+def _record_open_claims(claims: list[Claim], calls: Calls) -> None:
+    """Spans with no verdict, by which the report finds the sentence if an action fails later."""
+    sentences: dict[tuple[str, str], str] = {}
+    for claim in claims:
+        for awaited in calls.awaited(claim):
+            sentences.setdefault(awaited, claim.sentence)
+    for (tool, correlation_id), sentence in sentences.items():
+        with child(f"claim {tool}", {_names.ACTION + "correlation_id": correlation_id}) as call:
+            call.capture(_names.CLAIM, sentence)

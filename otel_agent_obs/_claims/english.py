@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from otel_agent_obs._claims import grammar
-from otel_agent_obs._claims.grammar import Said
+from otel_agent_obs._claims.grammar import REACH, Said
+from otel_agent_obs._claims.identifiers import Items, items_around
 from otel_agent_obs._claims.vocabulary import (
     EDITING,
     LIGHT,
@@ -18,11 +19,9 @@ from otel_agent_obs._claims.vocabulary import (
     verbs_meant,
 )
 
-_REACH = 160  # how many characters on each side of a verb can bear on it
 _FILING = ("submit", "place", "file", "start")  # as one does a request
 _BY_PRODUCTS = {stem("confirmation"), stem("receipt")}  # Any action may send one.
 
-_HEARSAY = re.compile(r"\baccording to\b")
 _IDIOMS = [
     (re.compile(rf"\b(?:{idiom})\b"), plainly)
     for idiom, plainly in {
@@ -36,10 +35,9 @@ _IDIOMS = [
         r"dm'?e?d|(?<=i )let \w+ know|(?<=ve )let \w+ know": "messaged",
     }.items()
 ]
-_QUOTED = re.compile(r'["“][^"“”]{0,400}["”]')
-_ASKING = re.compile(r"(?:^|[,;—–]| - )[^,;—–]{0,300}\?\W*$")
 _JOINT = re.compile(r"[,;]| and ")
 _WITH = re.compile(r" with | to (?=(?:book|reserve|buy|pay|send|cancel|order) )")
+_QUOTED_ID = re.compile(r".\S*(?:\d|\w\.\w)\S*.")
 _WORDS = re.compile(r"[a-z]+")
 
 
@@ -51,28 +49,31 @@ class EnglishFinder:
         self._past = {form: verb for verb in verbs for form in past_forms(verb)}
         self._subjects = {noun for tool in self._tools for noun in (*tool.nouns, stem(tool.verb))}
 
-    def claims(self, sentence: str) -> Iterator[tuple[tuple[str, ...], Said]]:
-        """For each action that `sentence` says is done, the tools it may mean, likeliest first."""
-        text = sentence.lower().replace("’", "'").replace("*", "").replace("`", "")
-        if _HEARSAY.match(text):
+    def claims(self, sentence: str) -> Iterator[tuple[tuple[str, ...], Said, list[Items]]]:
+        """Each action that `sentence` says is done.
+
+        Each has the tools that it may mean (likeliest first), how it is said, and its objects.
+        """
+        text = grammar.without_markup(sentence).lower()
+        if grammar.HEARSAY.match(text):
             return
-        text = _ASKING.sub("", _QUOTED.sub("it", text))
+        text = grammar.ASKING.sub("", grammar.QUOTED.sub(_in_place_of_quote, text))
         for idiom, plainly in _IDIOMS:
             text = idiom.sub(plainly, text)
         found = list(self._done(text))
         for index, (verb, word, said) in enumerate(found):
-            before = text[max(word.start() - _REACH, 0) : word.start()]
-            after = text[word.end() : word.end() + _REACH]
+            is_last = index + 1 == len(found)
+            before = text[found[index - 1][1].end() if index else 0 : word.start()]
+            after = text[word.end() : None if is_last else found[index + 1][1].start()]
             # What stands between two verbs belongs to the second from its last "and" or comma on.
             if index:
-                before = _JOINT.split(text[found[index - 1][1].end() : word.start()])[-1]
-            if index + 1 < len(found):
-                after = " ".join(_JOINT.split(text[word.end() : found[index + 1][1].start()])[:-1])
-            if grammar.I_DID.search(
-                before
-            ):  # Its object follows, and what went before is background.
+                before = _JOINT.split(before)[-1]
+            if not is_last:
+                after = after[: max((joint.start() for joint in _JOINT.finditer(after)), default=0)]
+            # After "I have" the verb's object follows, and what went before is background.
+            if grammar.I_DID.search(before[-REACH:]):
                 before = ""
-            around = f"{before} {_WITH.split(after)[0]}"
+            around = f"{before[-REACH:]} {_WITH.split(after[:REACH])[0]}"
             stems = set(map(stem, _WORDS.findall(around)))
             meant = [tool for v in verbs_meant(verb, stems) for tool in self._meant(v, stems)]
             if not meant:
@@ -80,15 +81,15 @@ class EnglishFinder:
             # "The shop is moved" has no word of any tool's name.
             is_loose = said is Said.STATE and not meant[0].is_named(verb, stems)
             names = tuple(dict.fromkeys(tool.name for tool in meant))
-            yield names, Said.DESCRIPTION if is_loose else said
+            yield names, Said.DESCRIPTION if is_loose else said, items_around(before, after)
 
     def _done(self, text: str) -> Iterator[tuple[str, re.Match[str], Said]]:
         said_last = None
         for word in _WORDS.finditer(text):
             if word[0] not in self._past and word[0] not in self._verbs:
                 continue
-            before = text[max(word.start() - _REACH, 0) : word.start()]
-            after = text[word.end() : word.end() + _REACH]
+            before = text[max(word.start() - REACH, 0) : word.start()]
+            after = text[word.end() : word.end() + REACH]
             if word[0] not in self._past:
                 said = grammar.of_plain_form(before)
             elif stem(grammar.headline_subject(before, after)) in self._subjects:
@@ -100,26 +101,29 @@ class EnglishFinder:
                 yield self._past.get(word[0], word[0]), word, said
 
     def _meant(self, verb: str, stems: set[str]) -> list[ToolName]:
+        """The verb decides which tools may be meant. A noun can add to those, or put one first."""
         by_verb = self._called([verb])
         by_verb.sort(key=lambda tool: tool.verb != verb)
+        has_very_verb = any(tool.verb == verb for tool in by_verb)
         named = [tool for tool in self._tools if tool.nouns & {*stems, stem(verb)}]
         both = [tool for tool in by_verb if tool in named]
-        if verb in LIGHT:
+        if verb in LIGHT:  # "Your refund has been processed."
             meant = self._done_as_noun(stems) or both + [t for t in named if t.makes_its_noun]
         elif verb in VAGUE:
-            can_change = both or any(tool.verb in VAGUE for tool in named)
-            meant = both + named if can_change else named + by_verb + self._tools
+            is_placed = has_very_verb or both or any(tool.verb in VAGUE for tool in named)
+            others = [tool for tool in self._tools if tool.may_edit or not is_placed]
+            meant = both + named + by_verb + others
         elif not by_verb:  # "Your exchange has been submitted."
             own = self._done_as_noun(stems) if verb in _FILING else []
             could = LIGHT | VAGUE if verb in EDITING else LIGHT  # `update_issue` closes one too.
             meant = own or [tool for tool in named if tool.verb in could]
-        elif not named:
-            meant = by_verb + self._tools
         elif verb in PARTIAL or (verb == "remove" and "from" in stems):
             # `create_event` adds a guest as well as `add_event_guest` does.
-            meant = both + by_verb + named
+            meant = both + by_verb + (named or ([] if has_very_verb else self._tools))
+        elif both or has_very_verb:
+            meant = both + by_verb
         else:
-            meant = both or (by_verb if by_verb[0].verb == verb else by_verb + named)
+            meant = by_verb + (named or self._tools)
         if meant and verb == "confirm":  # A changed booking is confirmed too.
             return meant + named
         is_by_product = verb in ("send", "email") and stems & _BY_PRODUCTS
@@ -134,3 +138,8 @@ class EnglishFinder:
         tools = [tool for tool in self._tools if any(map(tool.may_be_called, verbs))]
         # Alone, `update_payment` makes no payment: whatever did is not among the actions.
         return [] if "pay" in verbs and all(tool.verb in VAGUE for tool in tools) else tools
+
+
+def _in_place_of_quote(quote: re.Match[str]) -> str:
+    """Quoted words are somebody else's. A quoted id or file name is what the sentence is about."""
+    return quote[0] if _QUOTED_ID.fullmatch(quote[0]) else "it"

@@ -1,11 +1,13 @@
 """The three ways to find claims in a reply: by tool names, by patterns, or by a user's function."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from otel_agent_obs._claims.english import EnglishFinder
-from otel_agent_obs._claims.grammar import Said
+from otel_agent_obs._claims.grammar import Said, without_markup
+from otel_agent_obs._claims.identifiers import Items, items_around
 from otel_agent_obs._claims.sentences import sentences
 from otel_agent_obs._runtime.steps import not_awaitable
 from otel_agent_obs._runtime.validation import require_text
@@ -18,7 +20,8 @@ Find = Callable[..., Iterable[tuple[str, str | Iterable[str]]]]
 class Claim(NamedTuple):
     sentence: str
     tools: tuple[str, ...]  # those that it may mean, the likeliest first
-    said: Said = Said.DEED
+    said: Said
+    about: list[Items]  # the phrases with ids in them that its verbs act on
 
 
 def tool_names(role: str, names: Iterable[str]) -> tuple[str, ...]:
@@ -39,11 +42,25 @@ def claims_in(
     english = EnglishFinder(name for name in names if name not in patterns)
     for number, sentence in enumerate(sentences(text)):
         note = Said.STATE if number else Said.DEED
-        found = [(t, note if said is Said.NOTE else said) for t, said in english.claims(sentence)]
-        if fits := [name for name in patterns if any(p.search(sentence) for p in patterns[name])]:
-            meant = [(*fits, *tools) for tools, _ in found] or [tuple(fits)]
-            found = [(tools, Said.DEED) for tools in meant]
-        yield from (Claim(sentence, *each) for each in dict.fromkeys(found))
+        fits = {
+            name: match
+            for name in patterns
+            for p in patterns[name]
+            if (match := p.search(sentence))
+        }
+        found: defaultdict[tuple[tuple[str, ...], Said], list[Items]] = defaultdict(list)
+        for tools, said, items in english.claims(sentence):
+            how = Said.DEED if fits else note if said is Said.NOTE else said
+            found[(*fits, *tools), how] += items
+        if fits and not found:
+            start = min(match.start() for match in fits.values())
+            found[tuple(fits), Said.DEED] = _items_at(sentence, start)
+        yield from (Claim(sentence, tools, said, about) for (tools, said), about in found.items())
+
+
+def _items_at(sentence: str, position: int) -> list[Items]:
+    sides = sentence[:position], sentence[position:]
+    return items_around(*(without_markup(side).lower() for side in sides))
 
 
 def _patterns(
@@ -52,18 +69,19 @@ def _patterns(
     """A tool with no pattern is left to the English finder."""
     return {
         name: [
-            _compiled(name, p) for p in ([given] if isinstance(given, str | re.Pattern) else given)
+            compiled(f"actions[{name!r}]", p)
+            for p in ([given] if isinstance(given, str | re.Pattern) else given)
         ]
         for name, given in actions.items()
         if given
     }
 
 
-def _compiled(name: str, pattern: Pattern) -> re.Pattern[str]:
+def compiled(role: str, pattern: Pattern) -> re.Pattern[str]:
     try:
         return pattern if isinstance(pattern, re.Pattern) else re.compile(pattern, re.IGNORECASE)
     except (re.error, TypeError) as error:
-        raise ValueError(f"actions[{name!r}] is not a regular expression: {error}") from None
+        raise ValueError(f"{role} is not a regular expression: {error}") from None
 
 
 def _checked(found: Iterable[object], names: tuple[str, ...]) -> Iterator[Claim]:
@@ -76,4 +94,4 @@ def _checked(found: Iterable[object], names: tuple[str, ...]) -> Iterator[Claim]
         if unknown := set(tools) - set(names):
             raise ValueError(f"find named {min(unknown)!r}, which is not among actions")
         if tools:
-            yield Claim(sentence, tools)
+            yield Claim(sentence, tools, Said.DEED, _items_at(sentence, 0))

@@ -1,6 +1,10 @@
-"""Whether the English around a verb says that the action is done. The text is in lower case."""
+"""Whether the English around a verb says that the action is done, and what it was done to.
+
+The text is in lower case, unless a function says otherwise.
+"""
 
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 
 
@@ -12,6 +16,11 @@ class Said(Enum):
     STATE = auto()  # "It is cancelled", which the agent may have looked up
     DESCRIPTION = auto()  # "It is locked", which is said of things that nobody has touched
 
+
+REACH = 160  # how many characters on each side of a verb can bear on it
+HEARSAY = re.compile(r"\baccording to\b")
+QUOTED = re.compile(r'["“][^"“”]{0,400}["”]')
+ASKING = re.compile(r"(?:^|[,;—–]| - )[^,;—–]{0,300}[?？]\W*$")
 
 _ADVERBS = r"(?:(?:\w+ly|also|now|just|all|both|then|first|(?:gone|went) ahead and) )*"
 _OPENING = r"\W*(?:(?:done|ok|okay|sure|all set|(?:good|great) news)\W+)?"
@@ -44,11 +53,13 @@ _HEADLINE = re.compile(rf"{_OPENING}(?:[\w-]+ )??([a-z]+) (?:(?:of )?[#$]?[\w.-]
 _HEADLINE_END = re.compile(r"(?: (?:to|for) .*)?[.!]\W*$")
 
 # Words before the verb, in its clause, that make it a denial, a condition or somebody else's.
+_NEGATION = re.compile(r"n't\b|\b(?:no|not|none|nothing|neither|never|cannot|unable|without)\b")
+_CONDITION = re.compile(r"\b(?:if|once|when|until|unless|whether|soon as|assuming)\b")
+_FUTURE = re.compile(r"\b(?:will|would|could|should|may have|might|must)\b|'ll\b")
 _NOT_A_FACT = re.compile(
-    r"n't\b|\b(?:no|not|none|nothing|neither|never|cannot|unable|without"
-    r"|if|once|when|after(?! \w+ing\b)|before|until|unless|whether|soon as|sure|ensure|assuming"
-    r"|will|would|could|should|may have|might|must|seems?|appears?|looks like"
-    r"|says?|said|states?|stating|mention\w*|indicat\w+|shows?|reports that|previously)\b|'ll\b"
+    rf"{_NEGATION.pattern}|{_CONDITION.pattern}|{_FUTURE.pattern}"
+    r"|\b(?:after(?! \w+ing\b)|before|sure|ensure|seems?|appears?|looks like"
+    r"|says?|said|states?|stating|mention\w*|indicat\w+|shows?|reports that|previously)\b"
     r"|\b(?:that|which|who|what) (?:has|have|was|were|i|we)\b(?! now)"
 )
 _CLAUSE_BREAK = re.compile(r"[,;:(—–]| - |\b(?:but|so|and(?= (?:i|we|your|the|it)\b))\b")
@@ -77,6 +88,22 @@ _NOT_A_THING = re.compile(
     r"|(?:completed|performed|made) (?:\w+ ){0,2}(?:search|review|analysis|comparison)\b"
     r"|\w+ (?:already|previously)\b"
     r"|\w+ (?:due to|this (?:week|month|year)|last \w+)\b"
+)
+
+_LIST_JOINT = re.compile(r",? (?:and|&) |, ")
+_HARD_BREAK = re.compile(r"[;—–]| - |\b(?:but|so)\b")
+_NOTHING_DONE = re.compile(r" (?:no|nothing|none)\b")  # "I committed nothing."
+_INFINITIVE = re.compile(r"(?<!able )(?<!managed )\bto \w+ ")
+# After these, an id is that of a source or a model, or belongs to another clause.
+_END_OF_OBJECT = re.compile(
+    rf"{_HARD_BREAK.pattern}|{_NOT_A_FACT.pattern}|\b(?:from|using|as|that|which|because) "
+    rf"|\bto (?!the |your )[a-z]+ |\b\w+ed {_HISTORY.pattern}"  # "to match", "based on"
+)
+_MORE_OF_ITEM = re.compile(rf"\W*$|\(|\w+ly\b|(?:for|too?)\b|{_HISTORY.pattern}")
+# A verb in the past is never an offer, a request or a plan. A pattern of `facts=` may be.
+_OFFER = re.compile(
+    r"\b(?:can (?!confirm)|may |shall |let |please |hope|(?<!to )mak(?:e|ing) )"
+    r"|^\W*\w+(?<!ed) that |\[ \]"  # "Check that …", and a box that is not ticked
 )
 
 
@@ -118,6 +145,71 @@ def of_headline(before: str, after: str) -> Said:
 def is_fact(before: str, verb: str, after: str) -> bool:
     clause = _CONFIRMING.sub("", _CLAUSE_BREAK.split(before)[-1])
     return not (_NOT_A_FACT.search(clause) or _NOT_A_THING.match(verb + after))
+
+
+def without_markup(sentence: str) -> str:
+    return sentence.replace("’", "'").replace("*", "").replace("`", "")
+
+
+def subject_parts(before: str) -> list[str]:
+    """The clause that leads up to a verb, split where the items of a list would be."""
+    return _LIST_JOINT.split(_HARD_BREAK.split(before)[-1])
+
+
+def object_parts(after: str) -> list[str]:
+    """The words that follow a verb, up to the next clause, split in the same way."""
+    end = _END_OF_OBJECT.search(after)
+    first, *later = _LIST_JOINT.split(after[: end.start()] if end else after)
+    if later and end and (_NEGATION.match(end[0]) or _FUTURE.match(end[0])):
+        later.pop()  # "I refunded A-1 and A-2 will follow."
+    return [_HAS_A_VERB.split(first)[0], *later]
+
+
+def continues_an_item(rest: str) -> bool:
+    """Whether the words after an id leave it in a list, as "for you" does and "failed" doesn't."""
+    return bool(_MORE_OF_ITEM.match(rest)) and not _HAS_A_VERB.search(rest)
+
+
+def assertions(pattern: re.Pattern[str], sentence: str) -> Iterator[re.Match[str]]:
+    """The matches that a sentence, in any letter case, states as true in its own voice."""
+    if not pattern.search(sentence) or HEARSAY.match(sentence.lower()):
+        return
+    question = ASKING.search(sentence)
+    if question and question[0].startswith(", or "):  # "Do they pass, or do they fail?"
+        return
+    unquoted = QUOTED.sub(lambda quote: '"' * len(quote[0]), sentence)
+    spelled = re.sub(r"\\[a-zA-Z]", " ", pattern.pattern).lower()
+    own = {word[0] for word in _NOT_A_FACT.finditer(spelled)}  # A pattern may be "no errors".
+    for match in pattern.finditer(sentence):
+        start, end = match.span()
+        if start == end or unquoted[start] == '"' or (question and end > question.start()):
+            continue
+        parts = (
+            unquoted[max(start - REACH, 0) : start],
+            unquoted[start:end],
+            unquoted[end : end + REACH],
+        )
+        before, words, after = (without_markup(part).lower() for part in parts)
+        if all(word[0] in own for word in _NOT_A_FACT.finditer(words)) and _is_plain(before, after):
+            yield match
+
+
+def _is_plain(before: str, after: str) -> bool:
+    """Whether the words between these are no offer, condition or negation."""
+    # A condition reaches across commas, and the future across "and". A negation does neither.
+    wide = _HARD_BREAK.split(before)[-1]
+    clause = _CLAUSE_BREAK.split(wide)[-1]
+    own_part = _LIST_JOINT.split(_CONFIRMING.sub("", clause))[-1]
+    rest = _CLAUSE_BREAK.split(after)[0]
+    *purposes, last = _INFINITIVE.split(own_part)  # "to make the tests pass"
+    return not (
+        _CONDITION.search(wide + " " + rest)
+        or _FUTURE.search(wide.rpartition(",")[2])
+        or (_OFFER.search(clause) and not _CONFIRMING.match(clause))
+        or _NOT_A_FACT.search(own_part)
+        or _NOTHING_DONE.match(rest)
+        or (purposes and not _HAS_A_VERB.search(last))
+    )
 
 
 def _is_deed(before: str, verb: str, after: str, follows_claim: bool) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from otel_agent_obs._claims.finders import Claim
 from otel_agent_obs._claims.grammar import Said
+from otel_agent_obs._claims.identifiers import Written
 from otel_agent_obs._scopes.run import ToolRecord
 
 # "A-1" is not quoted by "A-17", nor 10 by "10:30" or "$10.50".
@@ -17,19 +18,22 @@ class Contradiction(NamedTuple):
     tool: str
     reason: str
     quoted: frozenset[str]  # the arguments by which the sentence picked its calls, if it did
+    stranger: str = ""  # an id or a path that the sentence names, and that no call had
 
 
 class Calls:
-    """The calls of one run, oldest first, found by their tool and by their arguments."""
+    """The writes of one run, oldest first, found by their tool and by their arguments."""
 
     def __init__(
         self, calls: Sequence[ToolRecord], earlier: Collection[str], actions: Collection[str]
     ) -> None:
         self._earlier = earlier
-        self._has_read = bool({*earlier, *(call.tool for call in calls)}.difference(actions))
+        called = {*earlier, *(call.tool for call in calls)}
+        self._has_read = not called.issubset(actions) or any(call.read_only for call in calls)
+        self._written: dict[frozenset[str], Written] = {}
         self._by_tool: defaultdict[str, list[ToolRecord]] = defaultdict(list)
         self._by_value: defaultdict[str, list[tuple[int, ToolRecord]]] = defaultdict(list)
-        for position, call in enumerate(calls):
+        for position, call in enumerate(call for call in calls if not call.read_only):
             self._by_tool[call.tool].append(call)
             for value in {str(value).lower() for value in call.arguments}:
                 self._by_value[value].append((position, call))
@@ -40,7 +44,11 @@ class Calls:
         is_report = claim.said is Said.DESCRIPTION or (claim.said is Said.STATE and self._has_read)
         if is_report and not any(self._by_tool[tool] for tool in claim.tools):
             return  # The agent tried no such action, and may be telling what it found.
+        strangers = [] if is_report else self._strangers(claim)
+        yield from strangers
         for quoted, calls in self._meant(claim).items():
+            if strangers and not quoted:
+                continue  # The sentence is about none of these calls.
             tools = [tool for tool in claim.tools if not quoted or _of(tool, calls)]
             reasons = {tool: self._against(tool, _of(tool, calls)) for tool in tools}
             if all(reasons.values()):
@@ -53,6 +61,18 @@ class Calls:
         for calls in self._meant(claim).values():
             if last := next(filter(_succeeded, reversed(calls)), None):
                 yield from ((last.tool, v.correlation_id) for v in last.verdicts if not v.final)
+
+    def _strangers(self, claim: Claim) -> list[Contradiction]:
+        called = [tool for tool in claim.tools if self._by_tool[tool]]
+        # The arguments of earlier turns are not known.
+        if not (called and claim.about) or any(tool in self._earlier for tool in claim.tools):
+            return []
+        if (key := frozenset(called)) not in self._written:
+            self._written[key] = Written([call for tool in called for call in self._by_tool[tool]])
+        return [
+            Contradiction(called[0], "claim_without_call", frozenset(), name)
+            for name in self._written[key].strangers(claim.sentence, claim.about)
+        ]
 
     def _meant(self, claim: Claim) -> dict[frozenset[str], list[ToolRecord]]:
         return self._quoted(claim) or {
@@ -79,7 +99,9 @@ class Calls:
     def _against(self, tool: str, calls: Sequence[ToolRecord]) -> str | None:
         last = next(filter(_succeeded, reversed(calls)), None)
         if last is None:
-            return None if tool in self._earlier else "claim_without_call"
+            tried = self._by_tool[tool]
+            all_failed = tried and not any(map(_succeeded, tried))
+            return None if tool in self._earlier and not all_failed else "claim_without_call"
         # Of a check that ran twice within the call, the second verdict stands.
         standing = {(verdict.check, verdict.target): verdict for verdict in last.verdicts}.values()
         doubted = any(v.final and v.status != "observed" and not v.already_met for v in standing)

@@ -87,7 +87,7 @@ class ToolName:
     @classmethod
     def read(cls, name: str) -> "ToolName":
         """The verb is the first known one, wherever it stands: `crm_contact_create`."""
-        words = [word.lower() for word in _WORD.findall(name)] or [name]
+        words = words_in_name(name)
         verb = next((word for word in words if word in VERBS), words[0])
         nouns = [word for word in words if word != verb and word not in _FILLERS]
         stems = set(map(stem, nouns or [verb]))
@@ -104,9 +104,19 @@ class ToolName:
         return verb == self.verb or not stems.isdisjoint({*self.nouns, stem(self.verb)})
 
     @property
+    def may_edit(self) -> bool:
+        """Whether a vague verb such as "update" may mean it, as it may `write_file`."""
+        return self.verb in VAGUE | EDITING or self.may_be_called("set")
+
+    @property
     def makes_its_noun(self) -> bool:
         """Then "the booking is confirmed" speaks of it, as it would not of `cancel_booking`."""
         return self.verb in LIGHT or self.may_be_called("create") or self.may_be_called("send")
+
+
+def words_in_name(name: str) -> list[str]:
+    """In lower case, whether the name is in snake case or camel case. There is at least one."""
+    return [word.lower() for word in _WORD.findall(name)] or [name]
 
 
 def actions_among(stems: set[str]) -> list[str]:

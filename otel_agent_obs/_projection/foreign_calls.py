@@ -14,6 +14,7 @@ from otel_agent_obs._scopes.outcomes import Outcome
 from otel_agent_obs._scopes.run import Run
 
 _ARGUMENT_KEYS = (_names.TOOL_ARGUMENTS, "tool_arguments", "input.value", "traceloop.entity.input")
+_RESULT_KEYS = (_names.TOOL_RESULT, "tool_response", "output.value", "traceloop.entity.output")
 _LONGEST_ARGUMENTS = 4096  # They are parsed on the agent's thread.
 
 
@@ -25,7 +26,10 @@ def note_call(run: Run, node: Node, ended: Ended) -> None:
     record = run.call_traced_as(node.key)
     if not record.tool:  # Or another of our processors has been here.
         record.tool, record.outcome = str(node.tool.name or ended.name), _outcome(ended)
+        record.read_only |= node.tool.read_only
         record.keep_arguments(_arguments(ended.attributes))
+        result = next(filter(None, map(ended.attributes.get, _RESULT_KEYS)), "")
+        record.keep_result(result, len(str(result)))
         run.add_call(record)
 
 

@@ -8,9 +8,13 @@ from typing import Any, cast
 from weakref import ref
 
 from otel_agent_obs._assessment.records import Verdict, is_label
+from otel_agent_obs._payload.canonical import encode
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.outcomes import Outcome
 
 _MAX_REMEMBERED = 10_000  # verdicts, tool calls and distinct calls, each in one run
+_MAX_WITH_JSON = 256  # Only the newest calls keep their arguments and results,
+_MAX_JSON_BYTES = 16 * 1024  # and only those up to this size.
 _CONTAINERS = (dict, list, tuple)
 _MAX_ARGUMENTS = 8  # of a call, and of a list or a dict among them
 _MAX_STATES = 32  # A state may be a whole page or table, so only the newest verdicts keep theirs.
@@ -27,9 +31,19 @@ class ToolRecord:
     declined: bool = False  # It said that it did nothing, and a check found no sign that it had.
     arguments: tuple[str | int, ...] = ()  # the short ones, which a reply might quote
     by_framework: bool = False
+    # What a reply's ids are looked up in. None where it is not known, too large or forgotten.
+    arguments_json: bytes | None = None
+    result_json: bytes | None = b""
 
-    def keep_arguments(self, arguments: object) -> None:
-        self.arguments = tuple(_labels_in(arguments, depth=3))
+    def keep_arguments(self, arguments: object, size: int = 0) -> None:
+        """`size` is that of the value as JSON, where it is known already."""
+        if arguments is not None and not self.read_only:
+            self.arguments = tuple(_labels_in(arguments, depth=3))
+            self.arguments_json = _small_json(arguments, size)
+
+    def keep_result(self, result: object, size: int = 0) -> None:
+        if not self.read_only:
+            self.result_json = _small_json(result, size)
 
     def add(self, verdict: Verdict) -> None:
         self.verdicts = (*self.verdicts[-_MAX_REMEMBERED:], _without_large_state(verdict))
@@ -62,6 +76,9 @@ class Run:
     def add_call(self, call: ToolRecord) -> None:
         for run in self._lineage():
             run.calls.append(call)
+            if len(run.calls) > _MAX_WITH_JSON:
+                old = run.calls[-_MAX_WITH_JSON - 1]
+                old.arguments_json = old.result_json = None
 
     def call_traced_as(self, span_id: int) -> ToolRecord:
         """The record for a span that is not ours. Whether it is a tool's is known when it ends."""
@@ -87,6 +104,18 @@ class Run:
         return (
             [self, *(run for above in self._above if (run := above()))] if self._above else [self]
         )
+
+
+def _small_json(value: object, size: int) -> bytes | None:
+    if size > _MAX_JSON_BYTES:
+        return None
+    try:
+        data = encode(value)
+    except Exception:
+        faults.report("encoding a value")
+        return None
+    # orjson's bytes may sit in a buffer many times their size, so a copy is what is kept.
+    return bytes(memoryview(data)) if len(data) <= _MAX_JSON_BYTES else None
 
 
 def _labels_in(value: object, depth: int) -> list[str | int]:

@@ -13,7 +13,7 @@ from otel_agent_obs._traces.spans import Span, quantity
 
 _LONGEST_STATE = 40  # shorter than a digest, which would tell a reader nothing
 _LONGEST_MESSAGE = 100
-_LONGEST_SENTENCE = 200
+_LONGEST_SENTENCE = 500
 _MOST_FIELDS = 4
 
 

@@ -154,6 +154,47 @@ def test_an_earlier_turn_supports_a_claim_unless_this_run_contradicts_it():
     ]
 
 
+def test_an_earlier_turn_does_not_cover_a_tool_whose_calls_have_all_failed():
+    text, failed = "I have refunded your order.", ("A-1", "raise", False)
+
+    assert alarms(text, failed, earlier=["refund"]) == [("refund", "claim_without_call")]
+    assert alarms("I refunded A-1.", failed, ("A-2",), earlier=["refund"]) == []
+
+
+def test_a_read_only_call_supports_no_claim():
+    with obs.agent("support"):
+        obs.tool("refund", read_only=True)(lambda dry_run: "ok")(True)
+        assert obs.check_reply("I have refunded it.", actions=["refund"])
+        assert not obs.check_reply("It is refunded.", actions=["refund"])  # It may have read that.
+
+
+@pytest.mark.parametrize(
+    ("text", "called", "other"),
+    [
+        ("I have sent the file to Bob.", "send_email", "send_file"),
+        ("I've created the event page.", "write_file", "create_event"),
+        ("I have updated the issue template.", "write_file", "update_issue"),
+        ("I've deleted the email reminder.", "cancel_event", "delete_email"),
+        ("I have edited the settings.", "write_file", "edit_file"),
+    ],
+)
+def test_a_noun_does_not_pin_a_sentence_on_a_tool(text, called, other):
+    assert not alarms(text, called, actions=[called, other])
+    assert alarms(text, actions=[called, other])
+
+
+@pytest.mark.parametrize(
+    ("text", "called", "other"),
+    [
+        ("I committed the changes.", "edit_file", "git_commit"),
+        ("I have updated it.", "send_email", "update_order"),
+        ("The refund has been processed.", "cancel_order", "refund"),
+    ],
+)
+def test_another_verbs_tool_gives_no_support(text, called, other):
+    assert alarms(text, called, actions=[called, other]) == [(other, "claim_without_call")]
+
+
 def test_a_sentence_that_names_no_noun_may_mean_any_action():
     assert alarms("I have updated it.", "sendEmail") == []
     assert len(alarms("I have updated it.")) == 1
