@@ -4,7 +4,8 @@
     python examples/live_chat.py [port]
 
 The server holds the truth: every message, phase, question and answer. An event only tells the page
-to look again, so a reload or a lost connection loses nothing.
+to look again, so a reload or a lost connection loses nothing. Every request is answered at once,
+and may be sent twice.
 
 The model is scripted, so no key is needed. Spans are exported if OTEL_TRACES_EXPORTER is set.
 """
@@ -56,6 +57,7 @@ class Conversation:
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     turns: dict[str, Turn] = field(default_factory=dict)  # by the key that the page chose
     tasks: dict[str, asyncio.Task] = field(default_factory=dict)
+    answers: dict[str, bool] = field(default_factory=dict)  # by the question's id
     busy: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -156,7 +158,7 @@ async def support(conversation_id: str, message: str) -> str:
     return f"Order {order_id} is refunded. I read its status back to be sure."
 
 
-async def take_turn(conversation: Conversation, turn: Turn) -> str:
+async def take_turn(conversation: Conversation, turn: Turn) -> None:
     async with conversation.busy:
         subscription = stream.subscribe(turn.note, conversation_id=conversation.id)
         try:
@@ -166,14 +168,18 @@ async def take_turn(conversation: Conversation, turn: Turn) -> str:
             reply = "Something went wrong here. Please contact us before you ask again."
         await asyncio.to_thread(subscription.close)
         turn.reply = reply
-        return reply
 
 
 # --- The site ---
 
 
+def cookie_name(request: Request) -> str:
+    """A browser shares cookies between ports, so each copy of this server needs its own name."""
+    return f"session-{request.url.port}"
+
+
 def conversation_of(request: Request) -> Conversation:
-    if conversation := sessions.get(request.cookies.get("session", "")):
+    if conversation := sessions.get(request.cookies.get(cookie_name(request), "")):
         return conversation
     raise HTTPException(403, "The session has ended. Reload the page.")
 
@@ -187,11 +193,11 @@ async def page(request: Request) -> Response:
     response = FileResponse(
         Path(__file__).with_suffix(".html"), headers={"cache-control": "no-store"}
     )
-    if request.cookies.get("session") not in sessions:
+    if request.cookies.get(cookie_name(request)) not in sessions:
         cookie = secrets.token_urlsafe()
         sessions[cookie] = Conversation()
         # Not "strict", or a visitor who follows a link here would arrive without it.
-        response.set_cookie("session", cookie, httponly=True, samesite="lax")
+        response.set_cookie(cookie_name(request), cookie, httponly=True, samesite="lax")
     return response
 
 
@@ -203,23 +209,27 @@ async def chat(request: Request) -> Response:
     if key not in conversation.turns:
         turn = conversation.turns[key] = Turn(message)
         conversation.tasks[key] = asyncio.create_task(take_turn(conversation, turn))
-    return JSONResponse(await asyncio.shield(conversation.tasks[key]))
+    return JSONResponse(None, status_code=202)
 
 
-async def turns(request: Request) -> Response:
-    return JSONResponse({key: vars(turn) for key, turn in conversation_of(request).turns.items()})
-
-
-async def question(request: Request) -> Response:
-    waiting = approvals.get(conversation_of(request).id)
-    return JSONResponse(waiting and waiting[0])
+async def state(request: Request) -> Response:
+    conversation = conversation_of(request)
+    asked, _ = approvals.get(conversation.id, (None, None))
+    turns = {key: vars(turn) for key, turn in conversation.turns.items()}
+    return JSONResponse({"turns": turns, "question": asked})
 
 
 async def decide(request: Request) -> Response:
-    asked, answer = approvals.get(conversation_of(request).id, (None, None))
-    if asked is None or asked["id"] != request.path_params["id"] or answer.done():
-        raise HTTPException(409, "That question is no longer open.")
-    answer.set_result(request.path_params["choice"] == "approve")
+    """The first answer stands. Whoever sends another is told what happened instead."""
+    conversation, id = conversation_of(request), request.path_params["id"]
+    approve = request.path_params["choice"] == "approve"
+    asked, answer = approvals.get(conversation.id, (None, None))
+    if asked and asked["id"] == id and not answer.done():
+        answer.set_result(approve)
+        conversation.answers[id] = approve
+    if (first := conversation.answers.get(id)) != approve:
+        what = {True: "was already approved", False: "was already stopped", None: "had timed out"}
+        raise HTTPException(409, f"Your answer came too late: the request {what[first]}.")
     return JSONResponse(None)
 
 
@@ -231,8 +241,7 @@ def create_app() -> Starlette:
             Route("/", page),
             Route("/events", stream.app(authorize)),
             Route("/chat", chat, methods=["POST"]),
-            Route("/turns", turns),
-            Route("/approval", question),
+            Route("/state", state),
             Route("/approval/{id}/{choice}", decide, methods=["POST"]),
         ]
     )

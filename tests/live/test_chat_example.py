@@ -5,24 +5,30 @@ import runpy
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Error, expect
+from playwright.sync_api import expect
 
 from tests.support import chromium
 from tests.support.site import serve
-from tests.support.streams import PATIENCE, request, serving
+from tests.support.streams import PATIENCE, request, serving, until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "live_chat.py"
 WAIT = {"timeout": PATIENCE * 1000}
+
+
+@contextlib.contextmanager
+def loaded():
+    example = runpy.run_path(str(EXAMPLE))["create_app"].__globals__
+    example["PAUSE"] = 0.01
+    with contextlib.closing(example["store"]):
+        yield example
 
 
 @pytest.fixture
 def example(monkeypatch, request):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
     monkeypatch.setenv("APPROVAL_SECONDS", getattr(request, "param", "300"))
-    example = runpy.run_path(str(EXAMPLE))["create_app"].__globals__
-    example["PAUSE"] = 0.01
-    yield example
-    example["store"].close()
+    with loaded() as example:
+        yield example
 
 
 @pytest.fixture
@@ -41,10 +47,11 @@ def browser():
 @pytest.fixture
 def visit(site, browser):
     """Opens the page as a new customer, who asks for a refund if an order is given."""
-    pages = []
+    contexts = []
 
     def visit(order=None):
-        pages.append(page := chromium.new_page(browser, viewport={"width": 360, "height": 400}))
+        contexts.append(browser.new_context(viewport={"width": 360, "height": 400}))
+        page = contexts[-1].new_page()
         page.goto(f"http://127.0.0.1:{site[0]}/")
         if order:
             ask(page, f"Please refund {order}")
@@ -52,8 +59,8 @@ def visit(site, browser):
         return page
 
     yield visit
-    for page in pages:
-        page.close()
+    for context in contexts:
+        context.close()
 
 
 @pytest.fixture
@@ -82,6 +89,24 @@ def says(page, text):
     expect(page.locator(".said:not(.mine)").last).to_contain_text(text, **WAIT)
 
 
+def tab(page):
+    other = page.context.new_page()
+    other.goto(page.url)
+    return other
+
+
+class Line:
+    """Holds a page's requests to some address until the test lets each go, as a slow line would."""
+
+    def __init__(self, page, address):
+        self._page, self.held = page, []
+        page.route(address, lambda route: self.held.append(route))
+
+    def next(self):
+        until(lambda: self._page.wait_for_timeout(10) or self.held)
+        return self.held.pop(0)
+
+
 def test_the_user_sees_the_phases_and_stops_or_approves_the_refund(site, visit):
     orders, page, stranger = site[1], visit(), visit()
     for each in (page, stranger):
@@ -93,7 +118,6 @@ def test_the_user_sees_the_phases_and_stops_or_approves_the_refund(site, visit):
         running = page.locator(".running span")
         expect(running).to_have_text(["Making the refund", "Waiting for your approval"], **WAIT)
         expect(running.last).to_be_in_viewport()
-        expect(page.get_by_role("alert")).to_be_focused()
         press(page, choice)
 
     ask_and("Stop")
@@ -133,25 +157,138 @@ def test_an_approval_while_offline_can_be_given_again(visit, bank):
     expect(page.locator("#problem")).to_be_hidden()
 
 
-def test_a_cut_connection_still_ends_in_the_true_answer(visit, bank):
-    page, held = visit(), []
-
-    def cut(route):  # The server gets the request, and the page never its answer.
-        with contextlib.suppress(Error):
-            route.fetch(timeout=1000)
-        route.abort()
-        held.append(route)
-
-    page.route("**/chat", cut)
+def test_on_a_slow_line_each_reply_is_shown_and_the_page_says_that_it_is_slow(visit, example):
+    page = visit()
+    ask(page, "Hello")
+    says(page, "Which order")
+    line = Line(page, "**/state")
     ask(page, "Please refund A-17")
-    expect(page.get_by_role("alert")).to_be_visible(**WAIT)
-    while not held:
-        page.wait_for_timeout(50)
+    first = line.next()
+    until(lambda: example["approvals"])
+
+    expect(page.get_by_role("status")).to_have_text("The connection is slow.", **WAIT)
+    assert line.held == []
+    first.continue_()
+
+    # Events came meanwhile, and the next request is held too. The first reply counts all the same.
+    expect(page.get_by_role("alert")).to_contain_text("Refund order A-17?", **WAIT)
+    line.next().fulfill(status=502)
+    expect(page.get_by_role("status")).to_have_text("Reconnecting…", **WAIT)
+
+
+def test_an_answer_shows_while_it_is_sent_and_when_it_is_refused(visit, bank):
+    page = visit("A-17")
+    line, problem = Line(page, "**/approval/**"), page.locator("#problem")
+
+    press(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("Sending “Approve”…")
+    expect(page.get_by_role("button", name="Stop")).to_be_disabled()
+    line.next().fulfill(status=502, body="<h1>Bad Gateway</h1>")
+    expect(problem).to_have_text("Your answer may not have arrived. Please try again.", **WAIT)
+
+    press(page, "Stop")
+    route = line.next()
+    page.context.clear_cookies()
+    route.fulfill(response=route.fetch(headers={"cookie": ""}))
+    expect(problem).to_have_text("The session has ended. Reload the page.", **WAIT)
+    expect(page.get_by_role("status")).to_contain_text("The session has ended", **WAIT)
+    assert bank == []
+
+
+@pytest.mark.parametrize("fate", ["slow", "lost"])
+def test_a_stop_that_came_too_late_is_told(visit, fate):
+    page = visit("A-17")
+    line = Line(page, "**/approval/**")
+    press(page, "Stop")
+    if fate == "lost":
+        line.next().abort()
+
+    press(tab(page), "Approve")
+    says(page, "A-17 is refunded")
+    line.next().continue_()
+
+    too_late = "Your answer came too late: the request was already approved."
+    expect(page.locator("#problem")).to_have_text(too_late, **WAIT)
+
+
+def test_an_answer_whose_reply_was_lost_leaves_no_warning(visit, bank):
+    page = visit("A-17")
+    line = Line(page, "**/approval/**")
+    press(page, "Approve")
+    route = line.next()
+    route.fetch()
+    route.abort()
+    expect(page.locator("#problem")).to_contain_text("may not have arrived", **WAIT)
+
+    line.next().continue_()
+
+    expect(page.locator("#problem")).to_be_hidden(**WAIT)
+    says(page, "A-17 is refunded")
+    assert bank == ["A-17"]
+
+
+def test_a_message_looks_sent_only_once_it_has_arrived(visit):
+    page = visit()
+    line, note = Line(page, "**/chat"), page.locator(".unsent .delivery")
+
+    ask(page, "Hello")
+    expect(note).to_have_text("Sending…")
+    line.next().fulfill(status=502)
+    expect(note).to_have_text("Not sent. Trying again…", **WAIT)
+    line.next().continue_()
+    says(page, "Which order")
+    expect(note).to_have_count(0)
+
+    ask(page, "Hello again")
+    line.next().fulfill(status=403, body="The session has ended.")
+    expect(note).to_have_text("Not sent. The session has ended.", **WAIT)
+
+
+def test_a_message_whose_reply_was_cut_off_still_ends_in_the_true_answer(visit, bank):
+    page = visit()
+    line = Line(page, "**/chat")
+    ask(page, "Please refund A-17")
+    route = line.next()
+    route.fetch()
+    route.abort()
 
     press(page, "Approve")
 
     says(page, "A-17 is refunded")
+    expect(page.locator(".unsent")).to_have_count(0)
     assert bank == ["A-17"]
+
+
+def test_the_question_leaves_the_focus_with_a_customer_who_is_typing(visit):
+    page = visit()
+    ask(page, "Please refund A-17")
+    page.get_by_label("Message").focus()
+
+    expect(page.get_by_role("alert")).to_be_visible(**WAIT)
+    page.keyboard.type("and A-18")
+
+    expect(page.get_by_label("Message")).to_have_value("and A-18")
+
+
+def test_more_tabs_than_the_browser_has_connections_do_not_block_the_decision(visit):
+    page = visit("A-17")
+    tabs = [tab(page) for _ in range(6)]
+    page.close()
+
+    press(tabs[-1], "Approve")
+
+    says(tabs[0], "A-17 is refunded")
+
+
+def test_a_second_copy_on_another_port_leaves_the_session_alone(visit):
+    page = visit("A-17")
+    with loaded() as second, serving(second["create_app"]()) as port:
+        page.request.get(f"http://127.0.0.1:{port}/")
+        second["stream"].shutdown()
+
+    press(page, "Approve")
+
+    says(page, "A-17 is refunded")
 
 
 def test_a_request_that_is_sent_again_runs_once(visit, bank):
@@ -160,10 +297,10 @@ def test_a_request_that_is_sent_again_runs_once(visit, bank):
         ask(page, "Please refund A-17")
     press(page, "Approve")
 
-    again = page.request.fetch(sent.value)
+    assert page.request.fetch(sent.value).ok
 
-    assert "A-17 is refunded. I read its status back" in again.json()
-    assert len(page.request.get(f"{page.url}turns").json()) == 1
+    says(page, "A-17 is refunded. I read its status back")
+    assert len(page.request.get(f"{page.url}state").json()["turns"]) == 1
     assert bank == ["A-17"]
 
 
