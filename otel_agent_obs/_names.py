@@ -125,6 +125,7 @@ MISMATCHES: Final = "agent_obs.mismatches"  # [{"field": …, "expected": …, "
 ROWS: Final = "agent_obs.rows"  # how many rows a SQL statement touched
 FINAL: Final = "agent_obs.final"  # False while a later verdict is awaited, True on that one
 CLAIM: Final = "agent_obs.claim"  # the sentence of a reply that the evidence contradicts
+AWAITS: Final = "agent_obs.awaits"  # the correlation id of the verdict that will decide a claim
 
 # A finding is neither proof nor alarm. Its span, "{finding} {check}", has CHECK and no VERDICT.
 FINDING: Final = "agent_obs.finding"

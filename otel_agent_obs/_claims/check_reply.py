@@ -118,5 +118,5 @@ def _record_open_claims(claims: list[Claim], calls: Calls) -> None:
         for awaited in calls.awaited(claim):
             sentences.setdefault(awaited, claim.sentence)
     for (tool, correlation_id), sentence in sentences.items():
-        with child(f"claim {tool}", {_names.ACTION + "correlation_id": correlation_id}) as call:
+        with child(f"claim {tool}", {_names.AWAITS: correlation_id}) as call:
             call.capture(_names.CLAIM, sentence)

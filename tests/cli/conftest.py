@@ -2,6 +2,7 @@
 
 import pytest
 
+import otel_agent_obs as obs
 from tests.support import chromium
 from tests.support.command import run_on
 
@@ -30,3 +31,11 @@ def view(browser, tmp_path):
     yield view
     page.context.close()
     assert ({url.partition("#")[0] for url in requests}, errors) == ({path.as_uri()}, [])
+
+
+@pytest.fixture
+def recorded(tmp_path):
+    """Traces this process to a file, and gives what the file holds so far."""
+    path = tmp_path / "recorded.jsonl"
+    obs.configure("desk", file=path, detail="transparent")
+    return lambda: obs.flush(30) and path.read_bytes()

@@ -186,3 +186,40 @@ def test_a_page_too_large_for_a_browser_comes_with_advice(tmp_path, monkeypatch)
     assert run_on(tmp_path, runs(2), *command).err == ""
     monkeypatch.setattr(report, "_HEAVY_PAGE_BYTES", 1000)
     assert "Narrow it with --since" in run_on(tmp_path, runs(2), *command).err
+
+
+def test_the_observed_share_leads_overall_and_for_each_tool(view):
+    page = view([*runs(20), span(9, 1, "execute_tool notify", TOOL, trace=1)])
+    first = page.locator("#figures > div").first
+    expect(first).to_have_text("Writes observed92.7% (38 of 41)2 alarms, 1 unchecked")
+    expect(page.locator(".tool")).to_have_text(
+        [
+            "set_plan90%18 of 20 observed · 2 alarms",
+            "notify0%0 of 1 observed · 1 unchecked",
+            "refund100%20 of 20 observed",
+        ]
+    )
+    page.locator(".tool", has_text="notify").click()
+    expect(page.locator("a.run .talk")).to_have_text(["chat-1-"])
+
+
+def test_keys_go_through_all_the_runs_with_problems(view):
+    page = view(runs(30))
+    page.locator("#figures").get_by_role("link", name="4 of 30").click()
+    expect(page.get_by_label("Verdict")).to_have_value("problem")
+    page.locator("a.run").first.click()
+    for place, number in enumerate([30, 25, 20, 10], 1):
+        expect(page.locator(".standing")).to_have_text(f"{place} of 4 with problems")
+        expect(page.locator("#run header")).to_contain_text(f"chat-{number}-")
+        page.keyboard.press("j")
+
+
+@pytest.mark.parametrize("number", [1, 3])
+def test_a_link_to_what_is_not_in_the_file_says_so(view, number):
+    page = view(runs(number))
+    address, notice = page.url, page.get_by_role("alert")
+    for place, what in [("run=abc", "run abc"), (f"run={1:032x}&span=def", "span def")]:
+        page.goto(f"{address}#{place}")
+        expect(notice).to_have_text(f"The link is to {what}, which is not in this file.")
+    page.goto(f"{address}#run={1:032x}")
+    expect(notice).to_be_hidden()

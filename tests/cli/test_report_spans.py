@@ -1,6 +1,7 @@
 """`report` on what the library and others record: diffs, findings, approvals and conversations."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,14 +13,6 @@ from tests.support.trace_files import AGENT, TOOL, checked_call, model, span
 
 FOREIGN = Path(__file__).parents[1] / "projection" / "foreign"
 PHONE = {"width": 360, "height": 640}
-
-
-@pytest.fixture
-def recorded(tmp_path):
-    """Traces this process to a file, and gives what the file holds so far."""
-    path = tmp_path / "recorded.jsonl"
-    obs.configure("desk", file=path, detail="transparent")
-    return lambda: obs.flush(30) and path.read_bytes()
 
 
 def chips(page, text):
@@ -173,39 +166,59 @@ def test_messages_of_no_known_shape_lose_nothing(view):
     expect(page.locator(".turn")).to_contain_text(["two", "three", "four", "five"])
 
 
-def test_the_user_page_tells_done_from_not_done_in_plain_words(view, recorded):
-    @obs.activity("intent")
-    def parse_request(): ...
+def exchanges(page):
+    page.get_by_text("Read the conversation").click()
+    return page.locator(".exchange")
 
-    @obs.tool
-    @obs.check("state", read=iter([1, 2]).__next__, expect=3)
-    def quietly_fails(): ...
 
-    divisors = [1, 0]
+def test_read_the_conversation_passes_over_embeddings(view):
+    def call(number, kind):
+        held = {"openinference.span.kind": kind, "output.value": f"from the {kind}"}
+        return span(number, None, kind, held)
 
-    @obs.tool
-    def flaky():
-        return 1 / divisors.pop()
+    page = view([call(1, "LLM"), call(2, "EMBEDDING")])
+    page.get_by_text("Read the conversation").click()
+    expect(page.locator(".said")).to_have_text(["from the LLM"])
 
-    with obs.agent("desk"):
-        parse_request()
-        with obs.activity("react_round"):
-            with suppress(ZeroDivisionError):
-                flaky()
-            flaky()
-        with suppress(OSError), obs.activity("retrieval", "find <i>your</i> order"):
-            raise OSError("CANARY")
-        with obs.activity("step", "send the money"):
-            quietly_fails()
-    page = view(recorded(), "--view", "user")
-    names = [
-        "Understanding the request",
-        "Working on it",
-        "find <i>your</i> order",
-        "send the money",
+
+GEMINI = [
+    {"role": "model", "parts": [{"function_call": {"name": name}} for name in ("look", "pay")]},
+    {
+        "role": "user",
+        "parts": [
+            {"function_response": {"name": "pay", "response": {"error": "declined"}}},
+            {"function_response": {"name": "look", "response": {"output": "found"}}},
+        ],
+    },
+]
+ANTHROPIC = [
+    {
+        "role": "assistant",
+        "content": [{"type": "tool_use", "id": name, "name": name} for name in ("look", "pay")],
+    },
+    {
+        "role": "user",
+        "content": [
+            {"type": "tool_result", "tool_use_id": "pay", "content": "declined", "is_error": True},
+            {"type": "tool_result", "tool_use_id": "look", "content": "found"},
+        ],
+    },
+]
+
+
+@pytest.mark.parametrize("messages", [GEMINI, ANTHROPIC], ids=["by name", "by id"])
+def test_results_out_of_order_find_their_calls_and_errors_show(view, recorded, messages):
+    obs.model("scripted")(lambda messages: "Sorry.")(messages)
+    look, pay = exchanges(view(recorded())).all()
+    expect(look).to_have_text(re.compile("calls look.*result.*found"))
+    expect(pay).to_have_text(re.compile("calls pay.*✗ error.*declined"))
+
+
+def test_the_last_calls_get_their_results_from_the_tools_own_spans(view):
+    asked = {f"gen_ai.completion.0.tool_calls.{n}.name": name for n, name in enumerate("ab")}
+    tools = [
+        span(2, None, "execute_tool b", TOOL | {"gen_ai.tool.call.result": "no"}, failed=True),
+        span(3, None, "execute_tool a", TOOL | {"gen_ai.tool.call.result": "yes"}),
     ]
-    expect(page.locator("li .name")).to_have_text(names)
-    results = ["Not all done", "Done", "Done", "Not done", "Not all done"]
-    expect(page.locator(".result")).to_have_text(results)
-    leaks = ["CANARY", "Error", "react", "intent", "parse_", "quietly", " ms"]
-    assert [word for word in leaks if word in page.content()] == []
+    page = view([span(1, None, None, model(1, 1) | asked), *tools])
+    expect(exchanges(page)).to_have_text(["calls aresultyes", "calls b✗ errorno"])

@@ -47,3 +47,25 @@ def test_a_frameworks_pause_lasts_until_the_same_call_is_answered(tmp_path):
 def test_a_call_that_was_taken_up_again_is_not_paused(tmp_path):
     spans = [span(1, None, "run", AGENT | PAUSED), span(2, 1, "again", start=500)]
     assert lines(tmp_path, spans)[1] == "run 5.0 ms resumed"
+
+
+def test_another_process_has_other_digests_so_the_resumed_pause_shows_the_call(tmp_path):
+    asked = [span(1, None, "run", AGENT | PAUSED), *call(2, WAIT | PAUSED)]
+    shown = lines(tmp_path, [*asked, *call(4, APPROVED, digest="sha256:2", start=9000)])
+    assert shown[1] == "run 5.0 ms approved by dana"
+
+
+def test_an_answer_within_the_same_run_is_for_another_call(tmp_path):
+    asked = [span(1, None, "run", AGENT | PAUSED, length=50), *call(2, WAIT | PAUSED)]
+    shown = lines(tmp_path, [*asked, *call(4, APPROVED, digest="sha256:2", start=20)])
+    assert shown[1] == "run 50 ms paused"
+
+
+def test_of_several_paused_calls_only_an_id_shows_which_was_answered(tmp_path):
+    asked = [*call(2, WAIT | PAUSED), *call(4, WAIT | PAUSED, digest="sha256:2")]
+    answer = call(6, APPROVED, digest="sha256:3", start=9000)
+    spans = [span(1, None, "run", AGENT | PAUSED), *asked, *answer]
+    assert [line.split()[-1] for line in lines(tmp_path, spans)[3:6:2]] == ["paused", "paused"]
+    for tool, call_id in (asked[0], "one"), (asked[2], "two"), (answer[0], "two"):
+        tool["attributes"]["gen_ai.tool.call.id"] = call_id
+    assert [line.split()[-1] for line in lines(tmp_path, spans)[3:6:2]] == ["paused", "dana"]

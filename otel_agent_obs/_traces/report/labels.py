@@ -12,8 +12,6 @@ from otel_agent_obs._traces.report.records import Chip
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.verdicts import RecordedVerdict
 
-_CORRELATION_ID = names.ACTION + "correlation_id"
-
 # The results of checks, the worst first.
 _RESULTS: dict[str, Chip] = {
     "blocked": wording.verdict("blocked"),
@@ -51,20 +49,20 @@ def verdict_chip(verdict: RecordedVerdict) -> Chip:
 
 def is_open_claim(step: Step) -> bool:
     """A reply said that an action was done, while the action's verdict was still awaited."""
-    return step.kind is Kind.STEP and _CORRELATION_ID in step.span.attributes
+    return names.AWAITS in step.span.attributes
 
 
 def refuted_claims(trace: Trace) -> dict[int, RecordedVerdict]:
     """By position, the open claims whose action was not observed in the end, and that verdict."""
     alarms = {
-        step.span.text(_CORRELATION_ID): verdict
+        step.span.text(names.ACTION + "correlation_id"): verdict
         for step in trace.steps
         if (verdict := step.verdict) and verdict.is_later and verdict.status != "observed"
     }
     return {
         index: alarm
         for index, step in enumerate(trace.steps)
-        if is_open_claim(step) and (alarm := alarms.get(step.span.text(_CORRELATION_ID)))
+        if is_open_claim(step) and (alarm := alarms.get(step.span.text(names.AWAITS)))
     }
 
 

@@ -179,8 +179,9 @@ class _Tries:
         for index, step in enumerate(steps):
             parent, kind = step.parent, step.span.text(names.ACTIVITY_KIND)
             is_phase = step.kind is Kind.PHASE and not is_wait(step.span)
-            is_own = is_phase or step.is_tool_call
-            self.owners.append(index if is_own or parent is None else self.owners[parent])
+            outer = index if parent is None else self.owners[parent]
+            is_next_try = step.kind is Kind.TOOL and step.span.start > steps[outer].span.end
+            self.owners.append(index if is_phase or step.is_tool_call or is_next_try else outer)
             inherited = parent is not None and self._in_lookup[parent]
             self._in_lookup.append(kind in _LOOKUPS if is_phase else inherited)
 
@@ -196,7 +197,7 @@ class _Tries:
         """The next try of the call or phase that this step belongs to."""
         owner = self.owners[index]
         step = self._steps[owner]
-        if not step.is_tool_call and outcome_of(step.span) == "ok":
+        if step.kind is not Kind.TOOL and outcome_of(step.span) == "ok":
             return None  # A phase that ended well and is entered again has other work to do.
         found = [self._next(owner, self._by_mark[mark]) for mark in self._marks(owner)]
         if outcome_of(step.span) == "paused":  # `obs.resume` puts the next try inside it.
@@ -219,7 +220,7 @@ class _Tries:
     def _marks(self, index: int) -> Iterator[Hashable]:
         """Steps that share a mark are tries of one thing. A read may be tried with other words."""
         step = self._steps[index]
-        if step.is_tool_call:
+        if step.kind is Kind.TOOL and self.owners[index] == index:
             yield from _call_marks(step)
             if self._only_reads(index):
                 yield tool_name(step.span)
@@ -240,7 +241,8 @@ def _call_marks(call: Step) -> list[Hashable]:
     span = call.span
     values = (span.text(key) for key in (names.TOOL_ARGUMENTS, names.INPUT_DIGEST, "input.value"))
     scope = conversation_of(span) or span.trace_id
-    return [(scope, tool_name(span), value) for value in values if value and call.is_tool_call]
+    is_tool = call.kind is Kind.TOOL
+    return [(scope, tool_name(span), value) for value in values if value and is_tool]
 
 
 def _differ_in_secret(first: Step, later: Step) -> bool:

@@ -149,7 +149,7 @@ def _note(step: Step) -> str:
     if step.kind is Kind.CHECK:
         return explanation(step)
     if is_open_claim(step):
-        return "said while a verdict was still awaited"
+        return "said while the verdict was still awaited"
     if step.kind is Kind.MODEL:
         return wording.joined(wording.tokens(step.usage), wording.cost(step.usage.cost))
     if is_wait(step.span):
