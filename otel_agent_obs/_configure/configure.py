@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
@@ -20,8 +21,9 @@ from otel_agent_obs._configure.installation import Installation, install, instal
 from otel_agent_obs._configure.pipeline import all_within
 from otel_agent_obs._delivery.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._delivery.exporters import ExporterTransport
+from otel_agent_obs._payload.digests import DigestKey
 from otel_agent_obs._payload.policy import Display
-from otel_agent_obs._projection.projector import Projector
+from otel_agent_obs._projection.projector import Projector, require_globs
 from otel_agent_obs._runtime import environment
 from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._runtime.validation import (
@@ -29,8 +31,9 @@ from otel_agent_obs._runtime.validation import (
     require_callback,
     require_detail,
     require_exceptions,
+    require_timeout,
 )
-from otel_agent_obs._scopes.settings import settings
+from otel_agent_obs._scopes.settings import default_digest_key, settings
 
 DETAIL_VARIABLE = "OTEL_AGENT_OBS_DETAIL"
 
@@ -71,7 +74,8 @@ def configure(
         exporter: Any span exporter.
         keep: Globs of further attribute keys and event names that a summary lets through.
         display: A policy for every span, whoever made it, such as `{"card": "mask"}`.
-        digest_key: Makes every digest an HMAC, so that short values cannot be guessed.
+        digest_key: A secret that makes digests comparable between processes. By default it is
+            `OTEL_AGENT_OBS_DIGEST_KEY`, or else random for each process.
         pauses: Exceptions that mean that a call is paused, not failed.
         error_on: Verdicts, besides `blocked`, that give an observation's span the status ERROR.
         current_span: Finds a framework's tool span, where the framework does not make it current.
@@ -91,17 +95,19 @@ def configure(
     if detail is None:
         chosen = "" if disabled else environment.word(DETAIL_VARIABLE)
         detail = require_detail(chosen or "summary", DETAIL_VARIABLE)
-    keep = (keep,) if isinstance(keep, str) else tuple(keep)
+    for role, text in {"service_name": service_name, "endpoint": endpoint}.items():
+        if not isinstance(text, str | None):
+            raise TypeError(f"{role} must be a string, not a {type(text).__name__}")
+    if not isinstance(file, str | os.PathLike | None):
+        raise TypeError(f"file must be a path, not a {type(file).__name__}")
+    keep = require_globs(keep)
     projector = Projector(detail, keep, display)
-    errors = frozenset([error_on] if isinstance(error_on, str) else error_on)
-    if unknown := errors - _names.GLYPHS.keys():
-        raise ValueError(
-            f"error_on has {min(unknown)!r}; the verdicts are {', '.join(_names.GLYPHS)}"
-        )
-    if digest_key is not None and not (isinstance(digest_key, str | bytes) and digest_key):
-        raise ValueError("digest_key must be a string or bytes, and not empty")
-    if current_span is not None and not callable(current_span):
-        raise TypeError("current_span must be a function that returns the span, not the span")
+    errors = _verdicts(error_on)
+    key = _digest_key(digest_key)
+    if current_span is not None:
+        if not callable(current_span) or is_async(current_span):
+            raise TypeError("current_span must be a function that returns the span, not the span")
+        require_callback("current_span", current_span, (), can_await=False)
     if exporter is not None and (isinstance(exporter, type) or not hasattr(exporter, "export")):
         raise TypeError("exporter must be a SpanExporter, such as InMemorySpanExporter()")
     pauses = require_exceptions("pauses", pauses)
@@ -126,7 +132,7 @@ def configure(
         ours.pipeline.replace(projector, deliveries)
         extras.use_metrics(measured, EXIT_SECONDS)
         extras.use_on_verdict(on_verdict, EXIT_SECONDS)
-        settings.digest_key = digest_key.encode() if isinstance(digest_key, str) else digest_key
+        settings.digest_key = key
         settings.display, settings.keep = dict(display or {}), keep
         settings.pauses = pauses
         settings.error_on = errors | {"blocked"}
@@ -150,6 +156,7 @@ def flush(timeout: float = 5) -> bool:
     Args:
         timeout: The most seconds to wait. Spans that have not arrived by then stay queued.
     """
+    require_timeout(timeout)
     ours = installed()
     jobs = [lambda seconds: ours.pipeline.force_flush(seconds * 1000)] if ours else []
     return all_within(timeout, [*jobs, *extras.flushes(), _flush_provider])
@@ -166,6 +173,7 @@ def shutdown(timeout: float = 5) -> bool:
     Args:
         timeout: The most seconds to wait. Spans that have not arrived by then are dropped.
     """
+    require_timeout(timeout)
     with lock:
         ours = installed()
         jobs = [lambda seconds: ours.pipeline.redirect(Projector(), (), seconds)] if ours else []
@@ -173,6 +181,25 @@ def shutdown(timeout: float = 5) -> bool:
         done = all_within(timeout, [*jobs, partial(extras.use_on_verdict, None), _flush_provider])
         # Last, so that they count the spans that were dropped just now.
         return extras.use_metrics(None, deadline - time.monotonic()) and done
+
+
+def _verdicts(error_on: Any) -> frozenset[str]:
+    if not isinstance(error_on, Iterable) or isinstance(error_on, Mapping):
+        raise TypeError("error_on takes verdicts, such as error_on=['not_observed']")
+    verdicts = frozenset([error_on] if isinstance(error_on, str) else error_on)
+    if unknown := verdicts - _names.GLYPHS.keys():
+        raise ValueError(
+            f"error_on has {min(unknown, key=str)!r}; the verdicts are {', '.join(_names.GLYPHS)}"
+        )
+    return verdicts
+
+
+def _digest_key(given: object) -> DigestKey:
+    if given is None:
+        return default_digest_key()
+    if not (isinstance(given, str | bytes) and given):
+        raise ValueError("digest_key must be a string or bytes, and not empty")
+    return DigestKey(given.encode() if isinstance(given, str) else given)
 
 
 def _flush_provider(timeout: float) -> bool:

@@ -16,7 +16,6 @@ from otel_agent_obs._projection.limits import provider_limits
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.forks import PerProcess
 from otel_agent_obs._scopes.settings import settings
-from otel_agent_obs._scopes.sidepath import sidepath
 
 
 @dataclass(slots=True)
@@ -66,7 +65,7 @@ def install(service_name: str | None = None) -> Installation:
         made, pipeline = provider is not found, Pipeline()
         provider.add_span_processor(pipeline)
         if made:
-            sidepath.set_unshared_provider(provider)
+            settings.unshared_provider = provider
         if isinstance(found, trace.ProxyTracerProvider):
             trace.set_tracer_provider(provider)
             found = trace.get_tracer_provider()
@@ -84,7 +83,7 @@ class _Provider(TracerProvider):
         super().__init__(resource=resource, id_generator=_Ids(), span_limits=provider_limits())
 
     def add_span_processor(self, span_processor: SpanProcessor) -> None:
-        sidepath.set_unshared_provider(None)
+        settings.unshared_provider = None
         super().add_span_processor(span_processor)
 
 

@@ -14,6 +14,7 @@ from otel_agent_obs._scopes.engine import Call, child
 from otel_agent_obs._scopes.kinds import enclosing_tool
 from otel_agent_obs._scopes.meters import PerMeter
 from otel_agent_obs._scopes.outcomes import Outcome
+from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs._store.records import ApprovalRecord
 
 _propagator = TraceContextTextMapPropagator()
@@ -59,6 +60,7 @@ class Spans:
 
     def approval(self, reason: str) -> Call:
         attributes = {**self._ids, _names.ACTIVITY_KIND: _names.APPROVAL_WAIT}
+        attributes[_names.DIGEST_KEY_ID] = settings.digest_key.id
         call = child(f"{_names.APPROVAL_WAIT} {self._tool}", attributes, self._arguments)
         call.capture(_names.GATE_REASON, reason)
         return call

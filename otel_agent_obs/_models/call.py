@@ -174,7 +174,7 @@ class ModelCall(Call):
         given = _names.PROVIDER in self._stated
         price = functools.partial(prices.cost, summary, self._facts, provider_given=given)
         if _only_we_export():
-            self.attributes[_names.COST] = price  # The export thread calls it.
+            sidepath.prices[self._id] = price  # The export thread calls it.
         elif cost := price():
             self.attributes[_names.COST] = cost
 
@@ -245,7 +245,8 @@ class ModelCall(Call):
 
 
 def _only_we_export() -> bool:
-    return sidepath.is_unshared(settings.provider or trace.get_tracer_provider())
+    """Whether no processor of the host's needs to find the cost on the live span."""
+    return (settings.provider or trace.get_tracer_provider()) is settings.unshared_provider
 
 
 def _shaped_under(policy: Policy, key: str, shape: Shape, value: Any) -> Mapping[str, Any]:

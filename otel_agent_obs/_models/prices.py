@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import threading
 from collections.abc import Mapping
 from types import ModuleType
@@ -11,6 +10,8 @@ from typing import Any
 from otel_agent_obs import _names
 from otel_agent_obs._models.replies.facts import Facts
 from otel_agent_obs._runtime import faults, uwsgi
+from otel_agent_obs._runtime.forks import ForkAware
+from otel_agent_obs._runtime.workers import start_thread
 
 Units = dict[str, int]
 
@@ -31,12 +32,20 @@ _ONLY_SELLERS = ("ollama", "aws.bedrock")
 # The conventions' names for providers that the table knows by another.
 _PROVIDERS = {"gcp.gen_ai": "google", "x_ai": "x-ai"}
 
-# A process forked in the middle of the import would wait for ever for it to finish.
-_loading = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
-    )
+
+class _Import(ForkAware):
+    """A process forked in the middle of the table's import would wait for ever for it to finish."""
+
+    lock = threading.Lock()
+
+    def before_fork(self) -> None:
+        self.lock.acquire()
+
+    def after_fork(self, *, child: bool) -> None:
+        self.lock.release()
+
+
+_import = _Import()
 
 
 def cost(summary: Mapping[str, Any], facts: Facts, *, provider_given: bool) -> float | None:
@@ -112,12 +121,12 @@ def load_meanwhile() -> None:
     if uwsgi.is_loading():
         return
     with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.
-        threading.Thread(target=_library, name="agent_obs prices", daemon=True).start()
+        start_thread("prices", _library)
 
 
 @functools.cache
 def _library() -> ModuleType | None:
-    with _loading:
+    with _import.lock:
         try:
             import genai_prices
             import genai_prices.data

@@ -4,15 +4,16 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import hmac
 import json
 import math
 import pickle
+import re
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from itertools import accumulate
 from pathlib import PurePath
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -29,40 +30,40 @@ _SUSPECT_VISITS = 8  # Fewer, and an object that is merely shared would often pa
 
 # orjson leaves a dataclass's fields unsorted, so those go through `_opened` as well.
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+_REFUSALS = (orjson.JSONEncodeError, RuntimeError)  # too deep, or changed by another thread
+_MAX_NESTING = 254  # the most levels that a C encoder or decoder is ever given
+_ATOMS = frozenset({str, int, float, bool, type(None)})
+_BRACKETS = re.compile(r""""(?:[^"\\]++|\\.)*+"?|([\[\]{}])""", re.DOTALL)  # outside strings
+_STEPS = {"": 0, "[": 1, "{": 1, "]": -1, "}": -1}
 
 
 def encode(value: object) -> bytes:
     """Containers, arrays, dataclasses and pydantic models are opened; the rest is `<TypeName>`."""
-    try:
-        return orjson.dumps(value, functools.partial(_watched, _opened, {}), _OPTIONS)
-    except orjson.JSONEncodeError as error:
-        return _encode_awkward(value, _opened, error)
+    return _encode(value, _opened)
 
 
 def encode_state(value: object) -> bytes:
     """As `encode`, but data frames and plain objects are opened too: they are the state."""
-    try:
-        return orjson.dumps(value, functools.partial(_watched, _opened_state, {}), _OPTIONS)
-    except orjson.JSONEncodeError as error:
-        return _encode_awkward(value, _opened_state, error)
+    return _encode(value, _opened_state)
 
 
 def is_within(value: object, limit: int) -> bool:
     """Whether it is plain JSON, with whole characters and modest integers, of `limit` bytes."""
     try:
-        return len(orjson.dumps(value, option=orjson.OPT_STRICT_INTEGER)) <= limit
-    except orjson.JSONEncodeError:
+        return len(_dumps(value, None, orjson.OPT_STRICT_INTEGER)) <= limit
+    except _REFUSALS:
         return False
 
 
 def decode(data: bytes) -> Any:
+    """Read what `encode` made. JSON from anywhere else goes through `parsed`."""
     # orjson is faster, but rounds integers beyond 64 bits.
     return orjson.loads(data) if len(data) > 65_536 else json.loads(data)
 
 
 def parsed(text: str) -> Any:
     """The object or array that a string holds as JSON, else None."""
-    if not text.lstrip().startswith(("{", "[")):
+    if not text.lstrip().startswith(("{", "[")) or _nests_too_deep(text):
         return None
     try:
         return json.loads(text)
@@ -73,12 +74,6 @@ def parsed(text: str) -> Any:
 def as_text(data: bytes) -> str:
     """An encoded string without its quotes; any other value as JSON."""
     return str(orjson.loads(data)) if data.startswith(b'"') else data.decode()
-
-
-def digest(data: bytes, key: bytes | None = None) -> str:
-    if key is None:
-        return "sha256:" + hashlib.sha256(data).hexdigest()
-    return "sha256:" + hmac.digest(key, data, "sha256").hex()
 
 
 def well_formed(text: str) -> str:
@@ -95,7 +90,57 @@ def attributes_of(value: object) -> dict[str, Any]:
     return {name: item for part in parts if isinstance(part, dict) for name, item in part.items()}
 
 
-def _watched(opened: Opener, visits: dict[int, int], value: object) -> Any:
+def _nests_too_deep(text: str) -> bool:
+    """Python's decoder overflows the stack on such text, if the host raised the recursion limit."""
+    if text.count("[") + text.count("{") <= _MAX_NESTING:
+        return False
+    return max(accumulate(map(_STEPS.__getitem__, _BRACKETS.findall(text)))) > _MAX_NESTING
+
+
+def _encode(value: object, opened: Opener) -> bytes:
+    try:
+        return _dumps(value, opened, _OPTIONS)
+    except _REFUSALS as error:
+        if "key" in str(error):  # Keys that are numbers are common, and orjson can take them.
+            with contextlib.suppress(*_REFUSALS):
+                return _dumps(value, opened, _OPTIONS | orjson.OPT_NON_STR_KEYS)
+    return orjson.dumps(_Repair(opened).value(value), option=_OPTIONS)
+
+
+def _dumps(value: object, opened: Opener | None, options: int) -> bytes:
+    """The only way in which a host's value reaches orjson.
+
+    orjson does not count tuples towards its limit on depth, and corrupts memory when they nest
+    about a thousand deep. So the depth is checked first.
+    """
+    levels_left: dict[int, int] = {}
+    _check_depth((value,), _MAX_NESTING, levels_left)
+    default = opened and levels_left and functools.partial(_open_checked, opened, levels_left, {})
+    return orjson.dumps(value, default or None, options)
+
+
+def _check_depth(items: Iterable[Any], levels: int, levels_left: dict[int, int]) -> None:
+    """Raise if containers nest deeper than `levels`. Note what is left for each other object."""
+    if levels < 0:
+        raise RecursionError
+    for item in items:
+        if (cls := type(item)) in _ATOMS:
+            continue
+        if cls is dict or issubclass(cls, dict):
+            _check_depth(dict.values(item), levels - 1, levels_left)
+        elif cls is list or cls is tuple:
+            _check_depth(item, levels - 1, levels_left)
+        elif issubclass(cls, list):
+            _check_depth(list.__iter__(item), levels - 1, levels_left)
+        else:
+            levels_left[id(item)] = min(levels, levels_left.get(id(item), levels))
+            if issubclass(cls, Enum):
+                _check_depth((item.value,), levels - 1, levels_left)
+
+
+def _open_checked(
+    opened: Opener, levels_left: dict[int, int], visits: dict[int, int], value: object
+) -> Any:
     """Open a value, unless it is in a cycle: orjson would go round a hundred times to find out."""
     visits[id(value)] = count = visits.get(id(value), 0) + 1
     if count == _SUSPECT_VISITS:
@@ -103,7 +148,9 @@ def _watched(opened: Opener, visits: dict[int, int], value: object) -> Any:
         trial.value(value)
         if trial.met_cycle:
             raise RecursionError
-    return opened(value)
+    inside = opened(value)
+    _check_depth((inside,), levels_left[id(value)], levels_left)
+    return inside
 
 
 def _opened(value: Any) -> Any:
@@ -127,7 +174,7 @@ def _opened_state(value: Any) -> Any:
 
 def _sorted_atoms(value: set[Any]) -> list[Any]:
     """orjson refuses any other member, which leaves it to `_Repair`, where cycles are seen."""
-    return sorted(value, key=lambda item: orjson.dumps(item, option=_OPTIONS))
+    return sorted(value, key=lambda item: _dumps(item, None, _OPTIONS))
 
 
 def _array(array: Any) -> Any:
@@ -184,14 +231,6 @@ def _opener(cls: type) -> Opener:
     if issubclass(cls, Enum):
         return lambda value: value.value
     return float if issubclass(cls, float) else _opaque
-
-
-def _encode_awkward(value: object, opened: Opener, error: Exception) -> bytes:
-    if "key" in str(error):  # Keys that are numbers are common, and orjson can take them.
-        with contextlib.suppress(orjson.JSONEncodeError):
-            watched = functools.partial(_watched, opened, {})
-            return orjson.dumps(value, watched, _OPTIONS | orjson.OPT_NON_STR_KEYS)
-    return orjson.dumps(_Repair(opened).value(value), option=_OPTIONS)
 
 
 class _Repair:

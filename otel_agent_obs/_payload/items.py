@@ -1,10 +1,8 @@
 """A generator's items as one JSON array, in memory that does not grow with their number."""
 
-import hashlib
-import hmac
-
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, CUT_MARK
+from otel_agent_obs._payload.digests import PREFIX, DigestKey
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import conceal
 from otel_agent_obs._payload.policy import Policy
@@ -13,9 +11,9 @@ from otel_agent_obs._payload.policy import Policy
 class Items:
     """The digest and size of the whole array and, with `keep`, its first items."""
 
-    def __init__(self, key: bytes | None, *, keep: bool) -> None:
+    def __init__(self, key: DigestKey, *, keep: bool) -> None:
         self.size = 1
-        self._hash = hashlib.sha256() if key is None else hmac.new(key, digestmod="sha256")
+        self._hash = key.hasher()
         self._room = ATTRIBUTE_BYTES if keep else 0
         self._kept: list[bytes] = []
         self._count = 0
@@ -39,7 +37,7 @@ class Items:
     def digest(self) -> str:
         whole = self._hash.copy()
         whole.update(b"]")
-        return "sha256:" + whole.hexdigest()
+        return PREFIX + whole.hexdigest()
 
     def shown(self) -> bytes:
         mark = [encode(CUT_MARK)] if len(self._kept) < self._count else []

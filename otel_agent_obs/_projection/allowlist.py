@@ -19,7 +19,7 @@ _OURS = [
     *(_names.GATE_AUDIT_DEGRADED, _names.APPROVAL_ID, _names.APPROVAL_DECISION),
     _names.APPROVAL_WAIT_SECONDS,
     *(_names.PAGE_ELEMENTS, _names.PAGE_FINGERPRINT, _names.PAGE_BYTES),
-    *(_names.PAGE_SKIPPED_FRAMES, _names.WARNINGS),
+    *(_names.PAGE_SKIPPED_FRAMES, _names.WARNINGS, _names.DIGEST_KEY_ID),
 ]
 
 _AGENTS = """

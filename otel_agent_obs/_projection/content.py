@@ -40,7 +40,6 @@ _SPAN_BYTES = 1024 * 1024
 _SHORT_BYTES = 128
 _PRUNED_BYTES = 2 * ATTRIBUTE_BYTES
 _MESSAGE_KEYS = (_names.INPUT_MESSAGES, _names.OUTPUT_MESSAGES, _names.SYSTEM_INSTRUCTIONS)
-_NONE: frozenset[str] = frozenset()
 
 # Each decoder opens one level of JSON, and builds no object for what is inside.
 _OPENERS = {
@@ -53,8 +52,6 @@ _OPENERS = {
 class _Field:
     key: str | None
     data: bytes
-    digest: str | None
-    masked: bool = False
     cut: bool = False
 
 
@@ -69,8 +66,7 @@ class ContentMasker:
         credentials: bool,
         limit: int = ATTRIBUTE_BYTES,
     ) -> None:
-        self._not_in_digests = frozenset(content.secrets) if content else _NONE
-        self.secrets = Secrets(self._not_in_digests)
+        self.secrets = Secrets(content.secrets if content else ())
         self.cut_keys: set[str] = set()
         self.texts: list[str] = []  # all that is shown as content, to be scanned for secrets
         self._policy = policy
@@ -97,14 +93,14 @@ class ContentMasker:
         return safe | mask(rest, self._policy, self.secrets, credentials=True) if rest else safe
 
     def _add(self, piece: Piece) -> None:
-        field = _Field(None if piece.shape else piece.key, piece.data, piece.digest)
+        field = _Field(None if piece.shape else piece.key, piece.data)
         # What is masked anywhere in an input is masked in the output too, so all of it is read.
         if not (piece.shape or piece.is_input or self._policy.conceals):
             _prune(field)
         self._fields.append(self._masked(field))
         if piece.shape and piece.key:
             for key, value in self._shaped(piece.key, piece.shape, decode(piece.data)).items():
-                self._fields.append(self._masked(_Field(key, encode(value), piece.digest)))
+                self._fields.append(self._masked(_Field(key, encode(value))))
 
     def _shaped(self, key: str, shape: Shape, value: Any) -> Mapping[str, Any]:
         """The value reshaped, unless a previewed field would lose the name its rule goes by."""
@@ -121,26 +117,19 @@ class ContentMasker:
         if self._policy.may_conceal(data) or (self._credentials and may_hold_credential(data)):
             value = mask(decode(data), self._policy, self.secrets, credentials=self._credentials)
             field.data = encode(value)
-            field.masked = field.data != data
         return field
 
     # --- Second pass ---
 
-    def scrub_pieces(self) -> set[str]:
-        """Mask repeats of the secrets. Returns the keys of the digests that cover something masked.
-
-        Beside the rest of the value, such a digest would let the masked part be guessed.
-        """
+    def scrub_pieces(self) -> None:
+        """Mask the repeats of whatever has been masked."""
         if self.secrets:
-            covered = Secrets(self.secrets - self._not_in_digests)
             for field in self._fields:
-                field.masked = field.masked or (bool(field.digest) and covered.occur_in(field.data))
                 if field.key and self.secrets.occur_in(_prune(field)):
                     value = self.secrets.scrub(decode(field.data))
                     if value == CUT_MARK:
                         value, field.cut = cut_whole(field.key), True
                     field.data = encode(value)
-        return {field.digest for field in self._fields if field.masked and field.digest}
 
     def pieces(self) -> dict[str, str]:
         shown = {}

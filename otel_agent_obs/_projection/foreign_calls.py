@@ -1,13 +1,12 @@
 """Tells a run of the tool calls that a framework traced, so that its reply can be held to them."""
 
-import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry.trace import StatusCode
 
 from otel_agent_obs import _names
-from otel_agent_obs._payload.canonical import decode
+from otel_agent_obs._payload.canonical import parsed
 from otel_agent_obs._projection.rollup import Node
 from otel_agent_obs._projection.span_data import Ended
 from otel_agent_obs._scopes.outcomes import Outcome
@@ -47,6 +46,6 @@ def _arguments(attributes: Mapping[str, Any]) -> object:
     text = next(filter(None, map(attributes.get, _ARGUMENT_KEYS)), None)
     if not isinstance(text, str) or len(text) > _LONGEST_ARGUMENTS:
         return None
-    with contextlib.suppress(ValueError):
-        return decode(text.encode())
-    return text  # A tool with one parameter may be traced with its bare value.
+    # A tool with one parameter may be traced with its bare value, which need not be JSON.
+    values = parsed(f"[{text}]")
+    return values[0] if values and len(values) == 1 else text

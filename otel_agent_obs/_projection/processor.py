@@ -70,6 +70,7 @@ class Projecting(SpanProcessor):
 
     def _complete(self, ended: Ended, node: Node | None) -> None:
         attributes = ended.attributes
+        ended.price = sidepath.prices.get(ended.context.span_id)
         observation = _names.CHECK in attributes or not allowlist.EVIDENCE.isdisjoint(attributes)
         if observation:
             # A verdict that rose from a child is not this span's own.

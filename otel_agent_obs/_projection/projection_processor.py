@@ -44,7 +44,7 @@ class ProjectionProcessor(SpanProcessor):
         keep: Iterable[str] = (),
         display: Display | None = None,
     ) -> None:
-        if not hasattr(downstream, "on_end"):
+        if isinstance(downstream, type) or not hasattr(downstream, "on_end"):
             raise TypeError(
                 "downstream must be a span processor; wrap an exporter as "
                 "ProjectionProcessor(BatchSpanProcessor(exporter))"

@@ -12,7 +12,7 @@ from opentelemetry.trace import Link, Status, StatusCode
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import PREDICATE
-from otel_agent_obs._payload.canonical import digest, encode, well_formed
+from otel_agent_obs._payload.canonical import encode, well_formed
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_text, cut_whole
 from otel_agent_obs._payload.echoes import MASK
 from otel_agent_obs._payload.policy import Display, Policy, is_credential
@@ -37,22 +37,27 @@ _MAX_ORIGINS = 256
 _Origin = tuple[Resource, InstrumentationScope | None]
 
 
+def require_globs(keep: Iterable[str]) -> tuple[str, ...]:
+    is_list = isinstance(keep, Iterable) and not isinstance(keep, str | Mapping)
+    globs: tuple[Any, ...] = tuple(keep) if is_list else (keep,)
+    if not all(isinstance(glob, str) and glob for glob in globs):
+        raise TypeError("keep takes globs of attribute keys, such as keep=['app.tenant.*']")
+    return globs
+
+
 class Projector:
     def __init__(
         self, detail: str = "summary", keep: Iterable[str] = (), display: Display | None = None
     ) -> None:
         self.transparent = require_detail(detail) == "transparent"
         self.policy = Policy(display)
-        globs = [keep] if isinstance(keep, str) else list(keep)
-        if not all(isinstance(glob, str) and glob for glob in globs):
-            raise TypeError("keep takes globs of attribute keys, such as keep=['app.tenant.*']")
-        self._keep = re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+        self._keep = re.compile("|".join(map(fnmatch.translate, require_globs(keep))) or "(?!)")
         self.copier = Copier()
         self._value_bytes = min(self.copier.limits.span_length or ATTRIBUTE_BYTES, ATTRIBUTE_BYTES)
 
     @property
     def reads_content(self) -> bool:
-        """A summary with masks needs it too, to see which digests cover a masked field."""
+        """A summary with masks needs it too, to mask their repeats in what `keep` lets out."""
         return self.transparent or self.policy.conceals
 
     def project(self, ended: Ended) -> SpanData:
@@ -73,9 +78,6 @@ class Projector:
         own = ended.attributes
         attributes = {key: own[key] for key in own if allowlist.is_allowed(key, own[key])}
         pieces = ended.content.pieces if ended.content else []
-        if self.policy.conceals:
-            for piece in pieces:
-                attributes.pop(piece.digest or "", None)
         withheld = len(own) - len(attributes) + len(ended.events) + len(pieces)
         attributes = {well_formed(key): fitted(value)[0] for key, value in attributes.items()}
         keys = [piece.key for piece in pieces if piece.key]
@@ -109,7 +111,6 @@ class Projector:
         if withheld:
             attributes[_names.WITHHELD] = withheld
         if content:
-            _omit_digests(attributes, masker.scrub_pieces())
             masker.texts += self._suspect_texts(content)
         _add_remarks(attributes, masker)
         return self._copy(ended, attributes, events, links, None)
@@ -151,7 +152,7 @@ class Projector:
         links = [(link.context, masker.mask(link.attributes or {})) for link in ended.links]
         status = masker.mask({"status": description}) if description else None
 
-        _omit_digests(attributes, masker.scrub_pieces())
+        masker.scrub_pieces()
         attributes = masker.show(attributes)
         attributes |= masker.pieces()
         shown_events = [
@@ -197,16 +198,7 @@ def _evidence_summary(key: str, attributes: Mapping[str, Any]) -> Any:
         return value
     if key in allowlist.STATES and value in (*(known_states(attributes) or ()), PREDICATE):
         return value
-    return digest(encode(value), settings.digest_key)
-
-
-def _omit_digests(attributes: dict[str, Any], keys: Iterable[str]) -> None:
-    """By value, because one digest may stand under two keys: a state's is also its fingerprint."""
-    for key in keys:
-        # A length limit may have cut it, and a part of a digest is enough to check a guess.
-        if (guessable := attributes.get(key, "")).startswith("sha256:"):
-            for same in [name for name, value in attributes.items() if value == guessable]:
-                del attributes[same]
+    return settings.digest_key.digest(encode(value))
 
 
 def _add_remarks(attributes: dict[str, Any], masker: ContentMasker) -> None:

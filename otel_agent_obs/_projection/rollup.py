@@ -150,7 +150,7 @@ class RollUp:
             if above is None or parent is None:
                 return
             if observation:
-                _count_observation(attributes, parent, above, node.key not in sidepath.closing)
+                _count_observation(attributes, parent, above)
             elif node.tool is not None:
                 _count_tool(node.tool, checked, parent, above)
 
@@ -190,9 +190,7 @@ def _count_tool(tool: ToolSpan, checked: bool, parent: Node, above: Node) -> Non
         _count(above, _names.UNCHECKED, 1)
 
 
-def _count_observation(
-    attributes: Mapping[str, Any], parent: Node, above: Node, shared: bool
-) -> None:
+def _count_observation(attributes: Mapping[str, Any], parent: Node, above: Node) -> None:
     # A later verdict replaces one that was counted. Readers put it in that one's place.
     if attributes.get(_names.FINAL) is True:
         return
@@ -203,17 +201,17 @@ def _count_observation(
     _count(above, _CHECKS, 1)
     parent.has_check = True
     if verdict and parent is above:
-        _report(above, attributes, shared)
+        _report(above, attributes)
 
 
-def _report(call: Node, observation: Mapping[str, Any], shared: bool) -> None:
+def _report(call: Node, observation: Mapping[str, Any]) -> None:
     """Give a call its observation's verdict, unless it has a worse one."""
     verdict = observation[_names.VERDICT]
     if call.worst and severity(call.worst[_names.VERDICT]) >= severity(verdict):
         return
     call.worst = {_names.VERDICT: verdict, _names.REASON: observation.get(_names.REASON, "")}
     # On the live span as well, for the host's own exporters. One ✓ must not vouch for a whole run.
-    span = call() if shared else None
+    span = call()
     if span and span.is_recording() and not _is_agent(span.attributes or {}):
         span.set_attributes(call.worst)
 

@@ -5,7 +5,7 @@ The SDK's own cannot be edited, is slow to read, and holds several locks and que
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
@@ -14,7 +14,7 @@ from opentelemetry.trace import Link, SpanContext, SpanKind, Status
 
 from otel_agent_obs import _names
 from otel_agent_obs._payload.echoes import Secrets
-from otel_agent_obs._scopes.sidepath import Content, sidepath
+from otel_agent_obs._scopes.sidepath import Content, Price
 
 
 @dataclass(slots=True)
@@ -41,22 +41,22 @@ class Ended(SpanData):
     """Before any destination's rules, with what the roll-up and the side path add to it."""
 
     content: Content | None = None
+    price: Price | None = None
     summary_only: bool = False
     secrets: Secrets | None = None  # masked in other spans, which this one's exception crossed
     is_outermost: bool = True  # no span above it is open in this process
 
     @classmethod
     def of(cls, span: ReadableSpan) -> "Ended":
-        context = span.context
         return cls(
             span.name,
-            context,
+            span.context,
             span.parent,
             span.kind,
             span.start_time,
             span.end_time,
             span.status,
-            sidepath.attributes_of(context.span_id, span.attributes),
+            cast(Any, span.attributes).copy(),  # Reading it key by key costs much more.
             span.events,
             span.links,
             span.resource,
@@ -68,12 +68,10 @@ class Ended(SpanData):
 
     def add_cost(self) -> None:
         """Work out a cost that the agent's thread left for later."""
-        if callable(price := self.attributes.get(_names.COST)):
-            # A copy, since another destination's thread may be reading these.
-            attributes = {**self.attributes, _names.COST: price()}
-            if attributes[_names.COST] is None:
-                del attributes[_names.COST]
-            self.attributes = attributes
+        if (price := self.price) and (cost := price()):
+            # A copy, since another destination's thread may be reading the attributes.
+            self.attributes = {**self.attributes, _names.COST: cost}
+        self.price = None
 
 
 def readable(span: SpanData) -> ReadableSpan:

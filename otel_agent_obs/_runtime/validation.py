@@ -1,6 +1,7 @@
 """Validates the arguments of the public API. Each error names the argument and the fix."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -69,3 +70,10 @@ def require_answer(name: str, answer: object, actor: object) -> None:
         raise TypeError(f"{name} must be True or False, not a {type(answer).__name__}.")
     if not isinstance(actor, str) or not actor.strip():
         raise ValueError("actor must be a non-empty string that names who decided.")
+
+
+def require_timeout(seconds: object) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise TypeError(f"timeout must be a number of seconds, not {seconds!r}")
+    if math.isnan(seconds):
+        raise ValueError("timeout must be a number of seconds, not nan")

@@ -280,7 +280,7 @@ class _WorkerThread(Generic[T]):
                 return []
             self._last += 1
             dropped = self.items.put(item, size)
-            if self._wakeup is None or len(self.items) == 1:
+            if self._wakeup is None or (self._in_hand is None and len(self.items) == 1):
                 self._wake()
             return dropped
 

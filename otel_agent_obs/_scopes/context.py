@@ -165,7 +165,7 @@ class resume:
             pairs, in any letter case. Other keys are ignored.
 
     Raises:
-        TypeError: `carrier` is text, such as JSON that has not been parsed.
+        TypeError: `carrier` is anything else, such as JSON that has not been parsed.
     """
 
     def __init__(self, carrier: Mapping[Any, Any] | Iterable[tuple[Any, Any]] | None) -> None:
@@ -191,6 +191,8 @@ class resume:
 def _headers_in(carrier: Any) -> dict[str, str]:
     if isinstance(carrier, str | bytes):
         raise TypeError("resume takes a mapping or a list of pairs; parse saved JSON first")
+    if not (carrier is None or hasattr(carrier, "items") or isinstance(carrier, Iterable)):
+        raise TypeError(f"resume takes the dict from obs.inject(), not a {type(carrier).__name__}")
     headers: dict[str, list[str]] = {}
     for key, value in carrier.items() if hasattr(carrier, "items") else carrier or ():
         if isinstance(key, bytes) and isinstance(value, bytes):  # as ASGI gives them

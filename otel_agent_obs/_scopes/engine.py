@@ -1,5 +1,6 @@
 """One call in progress: its span, its digests and its content. Every scope runs on this."""
 
+import numbers
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import Link, Span, StatusCode, Tracer
 
 from otel_agent_obs import _names
-from otel_agent_obs._payload.canonical import digest, well_formed
+from otel_agent_obs._payload.canonical import well_formed
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import conceal
@@ -81,7 +82,7 @@ _source = _Source()
 class Call:
     """Creating one starts its span. `with call:` makes it current, and ends it afterwards.
 
-    No method raises, and none does any work on a payload unless the span is `recording`.
+    Only a wrong argument to the handle raises. No payload is touched unless it is `recording`.
     """
 
     input_key = _names.INPUT
@@ -161,9 +162,13 @@ class Call:
             _names.CACHE_CREATION_TOKENS: cache_creation_tokens,
             _names.REASONING_TOKENS: reasoning_tokens,
         }
-        self.set({key: count for key, count in usage.items() if count is not None})
+        if not all(isinstance(count, numbers.Real | None) for count in usage.values()):
+            raise TypeError("set_usage takes numbers of tokens, or None")
+        self.set({key: int(count) for key, count in usage.items() if count is not None})
 
     def fail(self, category: str) -> None:
+        if not isinstance(category, str):  # An exception's text would leave in every view.
+            raise TypeError("fail takes a short category, such as fail('not_found')")
         self.outcome = "error"
         self.set({_names.ERROR_TYPE: category})
 
@@ -192,12 +197,11 @@ class Call:
         try:
             digested, shown = conceal(value, self.policy, self.secrets, is_input)
             if digest_key:
-                self.attributes[digest_key] = digest(digested, settings.digest_key)
+                self.attributes[digest_key] = settings.digest_key.digest(digested)
             if size_key:
                 self.attributes[size_key] = len(digested)
             if self.content is not None:
-                guessable = None if settings.digest_key else digest_key
-                self.content.pieces.append(Piece(key, shown, guessable, shape, is_input))
+                self.content.pieces.append(Piece(key, shown, shape, is_input))
         except Exception:
             faults.report("encoding a value")
             self.withhold()
@@ -211,7 +215,7 @@ class Call:
                 self.secrets |= outer.secrets
                 if self.content and outer.content:
                     inputs = [piece for piece in outer.content.pieces if piece.is_input]
-                    self.content.pieces += [replace(p, key=None, digest=None) for p in inputs]
+                    self.content.pieces += [replace(piece, key=None) for piece in inputs]
 
     def withhold(self) -> None:
         """Give up this call's content: with its masks in doubt, none of it is safe to show."""
@@ -288,9 +292,12 @@ class Call:
         if self.recording:
             self.recording = False
             try:
-                sidepath.end(_source.provider, self.span, self._id, self.attributes, self.end_time)
+                self.span.set_attributes(self.attributes)
+                self.span.end(self.end_time)
             except Exception:  # Older SDKs let a processor's exception through.
                 faults.report("ending a span")
+            finally:
+                sidepath.close(self._id)
             self.content = None
 
     def ending(self, error: BaseException | None) -> None:
@@ -309,8 +316,7 @@ class Call:
     def _record_items(self, items: Items) -> None:
         self.set({_names.OUTPUT_DIGEST: items.digest(), _names.OUTPUT_BYTES: items.size})
         if self.content:
-            guessable = None if settings.digest_key else _names.OUTPUT_DIGEST
-            self.content.pieces.append(Piece(self.output_key, items.shown(), guessable))
+            self.content.pieces.append(Piece(self.output_key, items.shown()))
 
     def __enter__(self) -> Self:
         self.enter()

@@ -1,8 +1,10 @@
 """`progress`: a hint for whoever is waiting."""
 
+import numbers
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -47,17 +49,17 @@ def progress(message: str, *, done: float | None = None, total: float | None = N
         total: How much there is in all.
 
     Raises:
-        TypeError: `message` is not a string.
+        TypeError: `message` is not a string, or `done` or `total` is not a number.
     """
     if not isinstance(message, str):
         raise TypeError("progress takes a line of text, such as progress('Searching', done=2)")
+    given = {_names.PROGRESS_DONE: done, _names.PROGRESS_TOTAL: total}
+    counts = {key: _number(count) for key, count in given.items() if count is not None}
     try:
         context = surroundings()
         span = trace.get_current_span(context)
         if not span.is_recording():
             return
-        given = {_names.PROGRESS_DONE: done, _names.PROGRESS_TOTAL: total}
-        counts = {key: count for key, count in given.items() if isinstance(count, int | float)}
         now = time.time_ns()
         span.add_event(_names.PROGRESS_EVENT, counts, now)
         content = sidepath.content_of(span.get_span_context().span_id)
@@ -73,6 +75,14 @@ def progress(message: str, *, done: float | None = None, total: float | None = N
             listener(hint)
     except Exception:
         faults.report("reporting progress")
+
+
+def _number(count: object) -> float:
+    if isinstance(count, numbers.Integral):
+        return int(count)
+    if isinstance(count, numbers.Real | Decimal):
+        return float(count)
+    raise TypeError(f"progress takes numbers for done and total, not a {type(count).__name__}")
 
 
 def _enclosing() -> Iterator[Call]:

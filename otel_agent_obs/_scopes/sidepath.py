@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opentelemetry.context import Context
-from opentelemetry.trace import Span, get_current_span
+from opentelemetry.trace import get_current_span
 
 from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.policy import Policy
 
 # Turns a decoded value into one or more attributes. It runs on the export thread.
 Shape = Callable[[Any], Mapping[str, Any]]
+# Works out a model call's cost, which is too slow to do on the agent's thread.
+Price = Callable[[], float | None]
 
 
 @dataclass(slots=True)
@@ -21,8 +23,6 @@ class Piece:
     key: str | None
     """The attribute that shows it. With None it is never shown, but what is masked in it counts."""
     data: bytes
-    digest: str | None = None
-    """The attribute that holds an unkeyed digest of it."""
     shape: Shape | None = None
     is_input: bool = False
 
@@ -50,24 +50,13 @@ class SidePath:
     def __init__(self) -> None:
         self.readers: set[object] = set()  # one token for each destination that needs content
         self.contents: dict[int, Content] = {}  # by span id, as are the rest
-        self.closing: dict[int, dict[str, Any]] = {}
+        self.prices: dict[int, Price] = {}
         self.first_summary_only: int | None = None  # when the process first met such a run
         self._summary_only: set[int] = set()
-        self._unshared_provider: object = None
 
     def set_reader(self, token: object, needs_content: bool) -> None:
         """Content is kept only while some destination needs it."""
         (self.readers.add if needs_content else self.readers.discard)(token)
-
-    def set_unshared_provider(self, provider: object) -> None:
-        """Name the provider, if any, that has no processor but ours.
-
-        Nobody else can see its live spans, so `end` may skip the SDK's checks of attributes.
-        """
-        self._unshared_provider = provider
-
-    def is_unshared(self, provider: object) -> bool:
-        return provider is self._unshared_provider
 
     def open(self, span_id: int, policy: Policy, secrets: Secrets) -> Content | None:
         """The place for the content of a span that has just started, if anyone will read it."""
@@ -79,31 +68,10 @@ class SidePath:
     def content_of(self, span_id: int) -> Content | None:
         return self.contents.get(span_id)
 
-    def end(
-        self,
-        provider: object,
-        span: Span,
-        span_id: int,
-        attributes: dict[str, Any],
-        end_time: int | None,
-    ) -> None:
-        """End a span with its last attributes. The processors read its content meanwhile."""
-        try:
-            if provider is self._unshared_provider:
-                self.closing[span_id] = attributes
-            else:
-                span.set_attributes(attributes)
-            span.end(end_time)
-        finally:
-            self.closing.pop(span_id, None)
-            self.contents.pop(span_id, None)
-
-    def attributes_of(self, span_id: int, on_span: Any) -> dict[str, Any]:
-        """All the attributes of a span that is ending."""
-        # Copied in one step; reading the SDK's mapping key by key costs much more.
-        attributes: dict[str, Any] = on_span.copy()
-        attributes.update(self.closing.get(span_id, ()))
-        return attributes
+    def close(self, span_id: int) -> None:
+        """The span has ended, and every processor has seen it."""
+        self.contents.pop(span_id, None)
+        self.prices.pop(span_id, None)
 
     def mark_summary_only(self, span_id: int) -> None:
         self._summary_only.add(span_id)

@@ -116,6 +116,7 @@ def _same_call(wait: Span, others: list[_Waits], traces: _Traces) -> _Waits | No
     """Of the calls of this tool that are waiting in this conversation, the one that `wait` is for.
 
     Where their arguments cannot be compared, it is the only call in the pause that was resumed.
+    With no such pause, it is the only call that another process asked about.
     """
     tool, possible = _parent(wait, traces) or wait, []
     for waits in others:
@@ -133,7 +134,9 @@ def _same_call(wait: Span, others: list[_Waits], traces: _Traces) -> _Waits | No
         inside = [waits for waits, above in possible if _key(span) in above]
         if inside and _resumes(wait, span):
             return inside[0] if len(inside) == 1 else None
-    return None
+    key = wait.text(names.DIGEST_KEY_ID)
+    elsewhere = [waits for waits, _ in possible if waits[-1].text(names.DIGEST_KEY_ID) != key]
+    return elsewhere[0] if len(elsewhere) == 1 else None
 
 
 def _decided(waits: _Waits, was_made_again: bool) -> Iterator[tuple[Span, Approval]]:

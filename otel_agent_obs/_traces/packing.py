@@ -40,7 +40,7 @@ _SHOWN = _COUNTED | {
     *(names.APPROVAL_WAIT_SECONDS, names.MACHINE_UNDECLARED, names.ATTEMPT, "logfire.msg"),
 }
 # A question is matched to its answer by the call's id or arguments.
-_SHOWN_OF_GATED = _SHOWN | {names.INPUT_DIGEST, names.TOOL_CALL_ID}
+_SHOWN_OF_GATED = _SHOWN | {names.INPUT_DIGEST, names.DIGEST_KEY_ID, names.TOOL_CALL_ID}
 _SHOWN_OF_UNPROVEN = _SHOWN | {
     *(differences.READ, differences.EXPECTED, differences.BEFORE),
     *(names.MISMATCHES, names.STATE_DELTA),

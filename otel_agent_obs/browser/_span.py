@@ -1,7 +1,6 @@
 """The span of a scan."""
 
 from otel_agent_obs import _names
-from otel_agent_obs._payload.canonical import digest
 from otel_agent_obs._payload.policy import NO_POLICY
 from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.settings import settings
@@ -19,15 +18,12 @@ class ScanCall(Call):
     def describe(self, view: PageView, url: str) -> None:
         if not self.recording:
             return
-        key = settings.digest_key
         self.set(
             {
                 _names.PAGE_ELEMENTS: len(view.elements),
                 _names.PAGE_BYTES: len(view.text.encode()),
                 _names.PAGE_SKIPPED_FRAMES: len(view.skipped_frames),
-                _names.PAGE_FINGERPRINT: (
-                    digest(view.fingerprint.encode(), key) if key else view.fingerprint
-                ),
+                _names.PAGE_FINGERPRINT: settings.digest_key.digest(view.fingerprint.encode()),
             }
         )
         self.inherit_masks()  # A card number that the call typed may be on the page.

@@ -1,4 +1,4 @@
-"""What the agent's thread notes down, and how another thread words it for each view."""
+"""What the agent's thread notes down, and the event that it becomes in each view."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Views:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Position:
     """Where something happened."""
 
     ids: Mapping[str, str]  # the run's, by attribute key
@@ -57,7 +57,7 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    place: Place
+    position: Position
     is_phase: bool
     span: ReadableSpan  # still live, so its name and attributes are copied
     name: str
@@ -67,8 +67,8 @@ class Start:
     def size(self) -> int:
         return _text_size(self.attributes)
 
-    def worded(self, view: ViewName, views: Views) -> bytes:
-        data = _phase(self.place, self.span, self.name, self.attributes) if self.is_phase else {}
+    def event(self, view: ViewName, views: Views) -> bytes:
+        data = _phase(self.position, self.span, self.name, self.attributes) if self.is_phase else {}
         if view != "user":
             # No content in any view: what must be masked in it is not known until the end.
             allowed = {
@@ -78,12 +78,12 @@ class Start:
             }
             data["span"] = _span(self.span, self.name, allowed)
         kind: EventType = "phase.started" if self.is_phase else "span.started"
-        return self.place.event(kind, self.span.start_time, data)
+        return self.position.event(kind, self.span.start_time, data)
 
 
 @dataclass(frozen=True, slots=True)
 class End:
-    place: Place
+    position: Position
     is_phase: bool
     ended: Ended
 
@@ -96,12 +96,12 @@ class End:
         fields += (note.attributes for note in content.notes)
         return sum(map(_text_size, fields)) + sum(len(piece.data) for piece in content.pieces)
 
-    def worded(self, view: ViewName, views: Views) -> bytes:
+    def event(self, view: ViewName, views: Views) -> bytes:
         span, attributes = self.ended, self.ended.attributes
         seconds = ((span.end_time or 0) - (span.start_time or 0)) / 1e9
         data: dict[str, Any] = {"duration": seconds}
         if self.is_phase:
-            data |= _phase(self.place, span, span.name, attributes)
+            data |= _phase(self.position, span, span.name, attributes)
             data["outcome"] = attributes.get(_names.OUTCOME)
             if _names.APPROVAL_DECISION in attributes:
                 data["decision"] = attributes[_names.APPROVAL_DECISION]
@@ -121,12 +121,12 @@ class End:
                 ],
             }
         kind: EventType = "phase.ended" if self.is_phase else "span.ended"
-        return self.place.event(kind, span.end_time, data)
+        return self.position.event(kind, span.end_time, data)
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    place: Place
+    position: Position
     span: SpanContext
     time: int
     message: str | None
@@ -138,16 +138,16 @@ class Progress:
     def size(self) -> int:
         return len(self.message or "")
 
-    def worded(self, view: ViewName, views: Views) -> bytes:
+    def event(self, view: ViewName, views: Views) -> bytes:
         data = {
             "message": None if view == "summary" else self._text(views),
             "done": self.counts.get(_names.PROGRESS_DONE),
             "total": self.counts.get(_names.PROGRESS_TOTAL),
-            "phase_id": _id(self.place.phase),
+            "phase_id": _id(self.position.phase),
         }
         if view != "user":
             data["span_id"] = _id(self.span.span_id)
-        return self.place.event("progress", self.time, data)
+        return self.position.event("progress", self.time, data)
 
     def _text(self, views: Views) -> Any:
         if self.message is None or any(content.withheld for _, content in self.contents):
@@ -164,13 +164,13 @@ Fact = Start | End | Progress
 
 
 def _phase(
-    place: Place, span: ReadableSpan | SpanData, name: str, attributes: Mapping[str, Any]
+    position: Position, span: ReadableSpan | SpanData, name: str, attributes: Mapping[str, Any]
 ) -> dict[str, Any]:
     kind = str(attributes.get(_names.ACTIVITY_KIND, _names.STATE))
     name = str(attributes.get(_names.MACHINE_TO) or name.removeprefix(f"{kind} "))
     return {
         "phase_id": _id(span.context.span_id),
-        "parent_phase_id": _id(place.outer_phase),
+        "parent_phase_id": _id(position.outer_phase),
         "kind": fitted(kind, _NAME_BYTES)[0],
         "name": fitted(name, _NAME_BYTES)[0],
     }

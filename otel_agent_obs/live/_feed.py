@@ -2,44 +2,52 @@
 
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 
+from otel_agent_obs._runtime.forks import PerProcess
+from otel_agent_obs._runtime.workers import BoundedQueue
 from otel_agent_obs.live._access import Access
 from otel_agent_obs.live._events import unnumbered
-from otel_agent_obs.live._queues import Backlog
 
 _MAX_BYTES = 8 * 1024 * 1024
 
 Numbered = tuple[int, bytes]
+
+# True while events are being handed over. If the spans made by that (an observer's traced HTTP
+# call, a traced ASGI send) were streamed too, each event would cause another for ever.
+delivering: ContextVar[bool] = ContextVar("agent_obs.delivering", default=False)
 
 
 class Feed:
     """The numbers are this subscriber's own, so they say nothing of anybody else's traffic."""
 
     def __init__(
-        self, access: Access, size: int, wake: Callable[[], None], after: int | None = None
+        self, access: Access, size: int, wake: Callable[[], object], after: int | None = None
     ) -> None:
         """`after` is the last number seen by a subscriber who has been away since."""
         self.access = access
         self.dropped = 0
         self.closed = False
         self._wake = wake
-        self._backlog: Backlog[Numbered] = Backlog(size, _MAX_BYTES)
+        self._queue = PerProcess(lambda: BoundedQueue[Numbered](size, _MAX_BYTES))
         self._issued = self._taken = after or 0
         self._was_away = after is not None
         if self._was_away:
             self._issued += 1
 
     def put(self, body: bytes) -> None:
-        with self._backlog.lock:
+        queue = self._queue.get()
+        with queue.lock:
             if self.closed:
                 return
             self._issued += 1
-            self.dropped += len(self._backlog.put((self._issued, body), len(body)))
+            self.dropped += len(queue.put((self._issued, body), len(body)))
         self._wake()
 
     def lose(self) -> None:
         """An event for this subscriber was dropped before it got here."""
-        with self._backlog.lock:
+        queue = self._queue.get()
+        with queue.lock:
             if self.closed:
                 return
             self._issued += 1
@@ -48,16 +56,18 @@ class Feed:
 
     def take(self) -> Numbered | None:
         """The next event. A gap has the number of the last event that it stands for."""
-        with self._backlog.lock:
-            first = self._backlog.first()
+        queue = self._queue.get()
+        with queue.lock:
+            first = queue.first()
             last_lost = first[0] - 1 if first else self._issued
             if last_lost > self._taken:
                 missed = None if self._was_away else last_lost - self._taken
                 self._taken, self._was_away = last_lost, False
                 return last_lost, unnumbered("gap", time.time_ns(), {"missed": missed})
-            if first:
-                self._taken = first[0]
-            return self._backlog.take()
+            if first is None:
+                return None
+            self._taken = first[0]
+            return queue.take()
 
     def close(self) -> None:
         """Accept no more. What is queued can still be taken."""
@@ -65,7 +75,8 @@ class Feed:
         self._wake()
 
     def discard(self) -> None:
-        with self._backlog.lock:
+        queue = self._queue.get()
+        with queue.lock:
             self.closed = True
-            self._backlog.clear()
+            queue.clear()
             self._taken = self._issued

@@ -17,7 +17,7 @@ from otel_agent_obs._scopes.context import current_run, is_summary_only
 from otel_agent_obs._scopes.engine import innermost
 from otel_agent_obs._scopes.progress import Hint
 from otel_agent_obs._traces.conventions import is_phase
-from otel_agent_obs.live._facts import End, Fact, Place, Progress, Start, Views
+from otel_agent_obs.live._facts import End, Fact, Position, Progress, Start, Views
 
 
 class Follower(Projecting):
@@ -26,51 +26,51 @@ class Follower(Projecting):
     def __init__(self, views: Views, publish: Callable[[Fact], None]) -> None:
         super().__init__(views.transparent)
         self._publish = publish
-        self._places: WeakKeyDictionary[trace.Span, Place] = WeakKeyDictionary()
+        self._positions: WeakKeyDictionary[trace.Span, Position] = WeakKeyDictionary()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
             node = self._rollup.start(span, parent_context)
             attributes = cast(Any, span.attributes).copy()
-            above = self._place_of(_span_of(node.parent), {})
+            above = self._position_of(_span_of(node.parent), {})
             phase = is_phase(span.name, attributes)
-            self._places[span] = place = Place(
+            self._positions[span] = position = Position(
                 node.ids,
                 phase=span.context.span_id if phase else above.phase,
                 outer_phase=above.phase,
                 followed=above.followed or _opens_run(span, attributes),
             )
-            self._publish(Start(place, phase, span, span.name, attributes))
+            self._publish(Start(position, phase, span, span.name, attributes))
         except Exception:
             faults.report("streaming the start of a span")
 
     def hand_on(self, ended: Ended) -> None:
-        place = self._place_of(
+        position = self._position_of(
             _span_of(self._rollup.nodes.get(ended.context.span_id)), ended.attributes
         )
-        if not place.followed:
+        if not position.followed:
             ended.summary_only = True
-        self._publish(End(place, is_phase(ended.name, ended.attributes), ended))
+        self._publish(End(position, is_phase(ended.name, ended.attributes), ended))
 
     def on_progress(self, hint: Hint) -> None:
         span = trace.get_current_span(hint.context)
         if not isinstance(span, ReadableSpan):
             return
         attributes = cast(Any, span.attributes).copy()
-        place = self._place_of(span, attributes)
+        position = self._position_of(span, attributes)
         if run := current_run(hint.context):
-            place = Place(run.ids, place.phase)
+            position = Position(run.ids, position.phase)
         message = None if is_summary_only(hint.context) else hint.message
         contents = [(call, content) for call in hint.calls if (content := call.content)]
         self._publish(
-            Progress(place, span.context, hint.time, message, hint.counts, attributes, contents)
+            Progress(position, span.context, hint.time, message, hint.counts, attributes, contents)
         )
 
-    def _place_of(self, span: trace.Span | None, attributes: Mapping[str, Any]) -> Place:
-        if span is not None and (place := self._places.get(span)):
-            return place
+    def _position_of(self, span: trace.Span | None, attributes: Mapping[str, Any]) -> Position:
+        if span is not None and (position := self._positions.get(span)):
+            return position
         # It began unwatched. Only our own spans say reliably which conversation they are in.
-        return Place(attributes if _names.RUN_ID in attributes else {})
+        return Position(attributes if _names.RUN_ID in attributes else {})
 
 
 def _span_of(node: Node | None) -> Span | None:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Self
 
 from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.validation import require_timeout
+from otel_agent_obs._runtime.workers import Worker
 from otel_agent_obs.live._access import Access
 from otel_agent_obs.live._events import Event, event_from
-from otel_agent_obs.live._feed import Feed
+from otel_agent_obs.live._feed import Feed, delivering
 from otel_agent_obs.live._hub import Hub
-from otel_agent_obs.live._queues import Worker, delivering
 
 Observer = Callable[[Event], object]
 
@@ -28,8 +29,9 @@ class Subscription:
         self._hub = hub
         self._observer = observer
         self._errors = 0
-        self._worker = Worker(self._call_next, "obs-observer")
-        self._feed = Feed(access, queue_size, self._worker.wake)
+        # The feed holds the events, since it numbers them. The worker is only told to empty it.
+        self._worker = Worker("observer", self._empty_feed, max_items=1)
+        self._feed = Feed(access, queue_size, lambda: self._worker.put(None))
         hub.add(self._feed)
 
     @property
@@ -47,11 +49,13 @@ class Subscription:
 
         True if it did. Called from an observer, this does not wait.
         """
+        require_timeout(timeout)
         self._hub.remove(self._feed)
         deadline = time.monotonic() + (0 if delivering.get() else timeout)
         caught_up = self._hub.wait(deadline - time.monotonic())
         caught_up &= self._worker.wait(deadline - time.monotonic())
         self._feed.discard()
+        self._worker.stop()
         return caught_up
 
     def __enter__(self) -> Self:
@@ -60,11 +64,12 @@ class Subscription:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _call_next(self) -> bool:
-        taken = self._feed.take()
-        if taken is None:
-            return False
-        event = event_from(*taken)
+    def _empty_feed(self, _: None) -> None:
+        delivering.set(True)
+        while taken := self._feed.take():
+            self._call_observer(event_from(*taken))
+
+    def _call_observer(self, event: Event) -> None:
         try:
             self._observer(event)
         except BaseException as error:  # On this thread, even SystemExit would only end the feed.
@@ -76,4 +81,3 @@ class Subscription:
                     type(error).__name__,
                     exc_info=True,
                 )
-        return True

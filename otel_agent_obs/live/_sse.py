@@ -9,9 +9,8 @@ from typing import Any
 
 from otel_agent_obs.live._access import Access
 from otel_agent_obs.live._events import numbered
-from otel_agent_obs.live._feed import Feed
+from otel_agent_obs.live._feed import Feed, delivering
 from otel_agent_obs.live._hub import Hub
-from otel_agent_obs.live._queues import delivering
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]

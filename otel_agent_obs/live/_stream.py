@@ -8,8 +8,9 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_agent_obs._payload.policy import RULES, Display
-from otel_agent_obs._projection.projector import Projector
+from otel_agent_obs._projection.projector import Projector, require_globs
 from otel_agent_obs._runtime.functions import is_async, is_generator
+from otel_agent_obs._runtime.validation import require_callback, require_period
 from otel_agent_obs._scopes import progress
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs.live._access import Access, Conversation, ViewName
@@ -49,7 +50,7 @@ class EventStream(SpanProcessor):
     def __init__(
         self, *, keep: Iterable[str] = (), display: Display | None = None, queue_size: int = 1000
     ) -> None:
-        self._keep = (keep,) if isinstance(keep, str) else tuple(keep)
+        self._keep = require_globs(keep)
         Projector("summary", self._keep, display)  # Refuses what is not valid.
         if type(queue_size) is not int or queue_size < 1:
             raise ValueError(f"queue_size must be a whole number above 0, not {queue_size!r}")
@@ -70,6 +71,7 @@ class EventStream(SpanProcessor):
                 "observer must be a plain function of the event. It has a thread of its own, "
                 "from which asyncio.run_coroutine_threadsafe reaches an event loop"
             )
+        require_callback("observer", observer, ("event",), can_await=False)
         access = Access(conversation_id, view)
         with self._hub.lock:
             subscription = Subscription(self._hub, observer, access, self._queue_size)
@@ -86,8 +88,9 @@ class EventStream(SpanProcessor):
         """
         if authorize is not None and not callable(authorize):
             raise TypeError("authorize must be a function of the ASGI scope that returns an Access")
-        if not (isinstance(heartbeat, int | float) and heartbeat > 0):
-            raise ValueError(f"heartbeat must be a number of seconds above 0, not {heartbeat!r}")
+        if authorize is not None:
+            require_callback("authorize", authorize, ("scope",), can_await=True)
+        require_period("heartbeat", heartbeat)
         return App(self._hub, authorize, self._queue_size, heartbeat)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:

@@ -8,7 +8,7 @@ from playwright.sync_api import Error
 
 import otel_agent_obs as obs
 from otel_agent_obs.browser import observe_page
-from tests.support.recording import Recording
+from tests.support.recording import Recording, digest_of
 
 PAGE = "<title>CANARY</title><button>CANARY</button><input value=CANARY><p>CANARY</p>"
 
@@ -21,7 +21,7 @@ def test_the_summary_has_counts_and_no_content(summary, page, site):
     span = summary.one("observe_page")
     assert {k: v for k, v in span.attributes.items() if k.startswith("agent_obs.page.")} == {
         "agent_obs.page.elements": 2,
-        "agent_obs.page.fingerprint": view.fingerprint,
+        "agent_obs.page.fingerprint": digest_of(view.fingerprint),
         "agent_obs.page.bytes": len(view.text),
         "agent_obs.page.skipped_frames": 0,
     }

@@ -94,7 +94,7 @@ def test_a_span_that_the_host_ends_early_leaves_nothing_behind(summary):
         call.span.end()
     assert summary.names == ["execute_tool early"]
     assert summary.one("early").attributes["gen_ai.tool.name"] == "early"
-    assert not sidepath.closing
+    assert not sidepath.contents
 
 
 def test_the_sdks_length_limit_cuts_an_id_alike_on_every_span(monkeypatch):

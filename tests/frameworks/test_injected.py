@@ -1,7 +1,6 @@
 """Decorated tools look as bare ones do to a framework, and what it injects is not their input."""
 
 import asyncio
-import hashlib
 import json
 import sys
 import types
@@ -10,6 +9,7 @@ import pytest
 
 import otel_agent_obs as obs
 from tests.support.frameworks import MCP, SECRET, LangGraph, OpenAIAgents, PydanticAI, in_turn
+from tests.support.recording import digest_of
 
 # Source text, so that each signature is tried with annotations evaluated and postponed.
 MODULE = '''{future}
@@ -127,7 +127,7 @@ def test_an_injected_parameter_is_in_no_digest_target_or_content(
     calls = [span.attributes for span in transparent.all("execute_tool refund")]
     assert [call["agent_obs.attempt"] for call in calls] == [1, 2]
     assert {call["gen_ai.tool.call.arguments"] for call in calls} == {arguments}
-    digest = "sha256:" + hashlib.sha256(arguments.encode()).hexdigest()
+    digest = digest_of(arguments)
     assert {call["agent_obs.input.digest"] for call in calls} == {digest}
     observations = transparent.all("✓ observed count")
     assert [s.attributes["agent_obs.action.target"] for s in observations] == ["count/A-17"] * 2

@@ -1,13 +1,11 @@
 """Display policies, the central rules for credentials, digests and the secret scan."""
 
-import hashlib
-import hmac
 import json
 
 import pytest
 
 import otel_agent_obs as obs
-from tests.support.recording import Recording
+from tests.support.recording import Recording, digest_of
 
 ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 
@@ -143,30 +141,7 @@ def test_concealed_fields_and_credential_arguments_stay_out_of_digests(summary):
     pay(5, "4222", {"cvv": "456"}, "k2")
     first, second = digests(summary)
     assert first == second
-    expected = hashlib.sha256(b'{"amount":5,"extra":{}}').hexdigest()
-    assert first["agent_obs.input.digest"] == f"sha256:{expected}"
-
-
-@pytest.mark.parametrize("detail", ["summary", "transparent"])
-def test_a_view_omits_the_digests_that_cover_what_it_masks(detail):
-    recording = Recording(detail=detail, display={"card": "mask"})
-    check = obs.check("c", read=lambda card: {"card": card}, expect=bool, baseline=False)
-    obs.tool(check(lambda card: "ok"))("4111")
-    assert [list(found) for found in digests(recording)] == [[], ["agent_obs.output.digest"]]
-
-
-def test_a_nested_credential_costs_the_digest_only_where_the_rest_is_shown():
-    for detail, kept in ("summary", True), ("transparent", False):
-        recording = Recording(detail=detail)
-        obs.tool(lambda login: None)({"user": "u", "password": "hunter2"})
-        assert ("agent_obs.input.digest" in recording.one().attributes) == kept
-
-
-def test_digest_key_makes_an_hmac_that_every_view_keeps():
-    recording = Recording(detail="transparent", digest_key="k", display={"card": "mask"})
-    obs.tool(lambda card: None)("4111")
-    expected = hmac.new(b"k", b'{"card":"4111"}', "sha256").hexdigest()
-    assert recording.one().attributes["agent_obs.input.digest"] == f"sha256:{expected}"
+    assert first["agent_obs.input.digest"] == digest_of('{"amount":5,"extra":{}}')
 
 
 # Built in pieces, so that no scanner takes this file for a leak.
@@ -258,4 +233,4 @@ def test_thousands_of_masked_rows_are_shown_and_digested(transparent, lazily):
     assert transparent.content("t", RESULT)[0] == {"email": "***", "id": 0}
     rest = json.dumps([{"id": n} for n in range(10_000)], separators=(",", ":"))
     digest = transparent.one().attributes["agent_obs.output.digest"]
-    assert digest == "sha256:" + hashlib.sha256(rest.encode()).hexdigest()
+    assert digest == digest_of(rest)

@@ -2,12 +2,12 @@
 
 import asyncio
 import gc
-import hashlib
 
 import pytest
 from opentelemetry import trace
 
 import otel_agent_obs as obs
+from tests.support.recording import digest_of
 
 
 @pytest.fixture(autouse=True)
@@ -79,9 +79,7 @@ def test_the_output_is_the_list_of_items(transparent):
     found = transparent.one("numbers").attributes
     assert found["gen_ai.tool.call.result"] == '["inside","inside"]'
     assert found["agent_obs.output.bytes"] == 19
-    assert found["agent_obs.output.digest"].endswith(
-        hashlib.sha256(b'["inside","inside"]').hexdigest()
-    )
+    assert found["agent_obs.output.digest"] == digest_of('["inside","inside"]')
 
 
 def test_a_long_output_keeps_its_start_and_marks_the_cut(transparent):

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import hashlib
 import inspect
 import pickle
 import typing
@@ -13,11 +12,7 @@ from opentelemetry.sdk.trace import SpanProcessor
 from opentelemetry.trace import StatusCode
 
 import otel_agent_obs as obs
-from tests.support.recording import Recording
-
-
-def sha256(text):
-    return "sha256:" + hashlib.sha256(text.encode()).hexdigest()
+from tests.support.recording import Recording, digest_of
 
 
 def function(a: int, b: "str" = "x", *, c: float = 1.0) -> int:
@@ -116,7 +111,7 @@ def test_methods_of_every_kind_leave_self_and_cls_out(summary):
     results = [shop.method(1), *shop.stream(1), shop.of_class(1), shop.static(1)]
     assert results == [shop, shop, Shop, 1]
     assert [s.attributes["agent_obs.input.digest"] for s in summary.spans] == [
-        sha256('{"a":1}')
+        digest_of('{"a":1}')
     ] * 4
 
 
@@ -134,17 +129,17 @@ def test_the_digest_is_of_the_arguments_by_name_with_defaults(summary):
     obs.tool(function)(1, c=2.5)
     obs.tool(lambda *rest, **more: "é")(1, 2, z=3)
     named, variadic = (span.attributes for span in summary.spans)
-    assert named["agent_obs.input.digest"] == sha256('{"a":1,"b":"x","c":2.5}')
-    assert variadic["agent_obs.input.digest"] == sha256('{"rest":[1,2],"z":3}')
+    assert named["agent_obs.input.digest"] == digest_of('{"a":1,"b":"x","c":2.5}')
+    assert variadic["agent_obs.input.digest"] == digest_of('{"rest":[1,2],"z":3}')
     assert (variadic["agent_obs.output.digest"], variadic["agent_obs.output.bytes"]) == (
-        sha256('"é"'),
+        digest_of('"é"'),
         4,
     )
 
 
 def test_the_digest_is_of_what_was_passed(transparent):
     obs.tool(lambda items: items.append(2))([1])
-    assert transparent.one().attributes["agent_obs.input.digest"] == sha256('{"items":[1]}')
+    assert transparent.one().attributes["agent_obs.input.digest"] == digest_of('{"items":[1]}')
     assert transparent.content("", "gen_ai.tool.call.arguments") == {"items": [1]}
 
 
