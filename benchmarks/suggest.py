@@ -126,7 +126,7 @@ def measure(suite):
     checks, writes, counts = drafted(suite), list(writes_of(suite)), defaultdict(Counter)
     for world, tool, arguments in writes:
         counts["writes"][tool, "all"] += 1
-        if not checks._plan(tool).checks:
+        if not checks._tools.checks.get(tool):
             continue
         if not world.is_changed_by(tool, arguments):
             counts["idle"][tool, outcome(checks, world, tool, arguments, arguments)] += 1

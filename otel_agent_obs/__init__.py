@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.2.0"
 
 __all__ = [
+    "READ_ONLY",
     "Action",
     "ApprovalPending",
     "Ask",
@@ -34,6 +35,7 @@ __all__ = [
     "check",
     "check_reply",
     "child_env",
+    "choose",
     "configure",
     "current",
     "flush",
@@ -61,10 +63,10 @@ if TYPE_CHECKING:
     from otel_agent_obs._assessment.records import Action, Contract, Snapshot, Verdict
     from otel_agent_obs._assessment.rule import assess
     from otel_agent_obs._checks.check import check
-    from otel_agent_obs._checks.core import Unverified
+    from otel_agent_obs._checks.choice import READ_ONLY, choose
     from otel_agent_obs._checks.fields import adds, has
-    from otel_agent_obs._checks.gated import idempotency_key
     from otel_agent_obs._checks.later.recheck import arecheck, recheck
+    from otel_agent_obs._checks.observation import Unverified
     from otel_agent_obs._checks.observe import aobserve, observe
     from otel_agent_obs._checks.reflects import reflects
     from otel_agent_obs._checks.text import appends, replaces
@@ -72,6 +74,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._configure.configure import configure, flush, shutdown
     from otel_agent_obs._gate.gate import Gate
     from otel_agent_obs._gate.hooks import ApprovalPending, Ask, Decision, Denied, Deny, Request
+    from otel_agent_obs._gate.journal import idempotency_key
     from otel_agent_obs._gate.retry import no_blind_retry
     from otel_agent_obs._machine.machine import LimitReached, StateMachine
     from otel_agent_obs._models.model import model
@@ -90,10 +93,11 @@ else:
         "_assessment.records": "Action Contract Snapshot Verdict",
         "_assessment.rule": "assess",
         "_checks.check": "check",
-        "_checks.core": "Unverified",
+        "_checks.observation": "Unverified",
+        "_checks.choice": "READ_ONLY choose",
         "_checks.fields": "adds has",
         "_checks.observe": "aobserve observe",
-        "_checks.gated": "idempotency_key",
+        "_gate.journal": "idempotency_key",
         "_checks.later.recheck": "arecheck recheck",
         "_checks.reflects": "reflects",
         "_checks.text": "appends replaces",

@@ -53,6 +53,13 @@ REASONS = {
     "unexpected_change": _Reason(
         "not_observed", "The action on {target} also changed something that it had to leave alone."
     ),
+    "no_rows_matched": _Reason(
+        "not_observed", "The statement on {target} matched no rows, so it changed nothing."
+    ),
+    "too_many_rows": _Reason(
+        "not_observed",
+        "The statement on {target} has run, and touched more rows than it should; ask a person.",
+    ),
     "claim_without_call": _Reason(
         "not_observed", "The reply says that {target} was done, but no such call succeeded."
     ),

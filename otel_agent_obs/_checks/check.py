@@ -1,28 +1,30 @@
 """`check`: a decorator or a block that reads the state before and after an action."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from otel_agent_obs._assessment.records import Verdict
-from otel_agent_obs._checks import core
-from otel_agent_obs._checks.functions import checked
-from otel_agent_obs._checks.observation import Observation
-from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec, Otherwise
-from otel_agent_obs._runtime.functions import is_async, is_generator, lasting_name
-from otel_agent_obs._runtime.signatures import NO_PARAMETERS, Parameters
+from otel_agent_obs._checks.choice import Checker
+from otel_agent_obs._checks.definition import (
+    DEFAULT_INTERVAL,
+    DEFAULT_READ_TIMEOUT,
+    Check,
+    Otherwise,
+)
+from otel_agent_obs._checks.expectation import KEY
+from otel_agent_obs._checks.observation import Observation, SaveForLater
+from otel_agent_obs._runtime.signatures import NO_PARAMETERS
 from otel_agent_obs._runtime.steps import Steps, arun, run
-from otel_agent_obs._runtime.validation import require_exceptions, require_ignore
+from otel_agent_obs._runtime.validation import require_bool, require_exceptions, require_ignore
 from otel_agent_obs._scopes.context import framework_span
-from otel_agent_obs._scopes.unfinished import gives_async_block
-from otel_agent_obs._scopes.wrapping import CHECKED, decorating
+from otel_agent_obs._scopes.decorating import Callee, makers_in
+from otel_agent_obs._scopes.driver import Driver, Ending, Invocation
 
 if TYPE_CHECKING:
     from otel_agent_obs._store.store import Store
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def check(
@@ -46,7 +48,9 @@ def check(
     unchanged: Callable[..., Any] | None = None,
     within: float | None = None,
     store: "Store | None" = None,
-) -> "Check":
+    sure: Any = True,
+    read_timeout: float = DEFAULT_READ_TIMEOUT,
+) -> "CheckDecorator":
     """Read the state before and after an action, and record whether it had the expected effect.
 
     A decorator, or a block. It runs whether or not tracing is on, and never repeats the action.
@@ -93,13 +97,17 @@ def check(
             is not final, and `recheck` goes on looking. The arguments that the check takes are
             saved in `store` until then, up to 64 KiB of JSON.
         store: Where to save them. To settle a gated call, give it the gate's store.
+        sure: A further condition for a ✓, in any form that `expect` takes, or False for never. If
+            `expect` holds and this does not, the call is recorded as `changed`, with no alarm.
+        read_timeout: Seconds after which a read has failed. It holds for async reads, in the proxy
+            and in `recheck`. A plain function in its caller's thread is not interrupted.
 
     Raises:
         TypeError: A function takes a name that nothing fills, or does not fit in some other way.
         ValueError: A time is out of range, or `known` lacks the expected state.
     """
     by_result = callable(declined) and not isinstance(declined, type)
-    spec = CheckSpec(
+    definition = Check(
         name=name,
         read=read,
         expect=expect,
@@ -109,7 +117,7 @@ def check(
         wait=wait,
         hold=hold,
         interval=interval,
-        baseline=baseline and locate is None,
+        baseline=require_bool("baseline", baseline) and locate is None,
         locate=locate,
         no_effect=require_exceptions("no_effect", no_effect),
         reconcile=reconcile,
@@ -118,16 +126,16 @@ def check(
         declined_errors=() if by_result else require_exceptions("declined", cast(Any, declined)),
         declined_result=cast(Any, declined) if by_result else None,
         unchanged=unchanged,
-        within=within,
-        store=store,
+        sure=sure,
+        read_timeout=read_timeout,
     )
-    return Check(spec)
+    return CheckDecorator(definition, within, store)
 
 
-class Check:
+class CheckDecorator(Checker):
     """What `check` gives: a decorator, or a block that has `.verdict` afterwards.
 
-    That is None if the block declined, paused, or only `changed` the state.
+    The verdict is None if the block declined, paused, or only `changed` the state.
 
     Example:
         >>> door = {"state": "shut"}
@@ -135,35 +143,32 @@ class Check:
         ...     door["state"] = "open"
         >>> check.verdict.status
         'observed'
-
-    Args:
-        spec: What `check` was given.
     """
 
     verdict: Verdict | None = None
 
-    def __init__(self, spec: CheckSpec) -> None:
-        self._spec = spec
-        self._block: tuple[Observation, contextlib.ExitStack] | None = None
+    def __init__(self, check: Check, within: float | None, store: "Store | None") -> None:
+        self._check = check
+        self._within = within
+        self._store = store
+        self._block: tuple[Driver, Observation, contextlib.ExitStack] | None = None
 
-    def __call__(self, fn: F, /) -> F:
-        return decorating("check", fn, self._wrap)
-
-    def _wrap(self, fn: Callable[..., Any]) -> Callable[..., Any]:
-        if is_generator(fn):
-            raise TypeError(
-                "a generator has no one moment at which it has acted; "
-                "put `with obs.check(...):` around the action inside it"
+    def _fit(self, callee: Callee) -> "_Observations":
+        check = self._check.fitted(callee)
+        if self._within is None and self._store is None:
+            return _Observations(check, None)
+        if callee.is_chosen:
+            check.warn(
+                "was not saved, so its verdict is final at once", "within= cannot go with choose"
             )
-        parameters = Parameters(fn, self._spec.ignore)
-        tool = lasting_name(fn) if self._spec.store else ""
-        can_await = is_async(fn) or gives_async_block(fn)
-        check = BoundCheck(self._spec, parameters, can_await=can_await, tool=tool)
-        if check.later:
-            check.later.require_distinct(getattr(fn, CHECKED, ()))
-        wrapper = functools.wraps(fn)(checked(fn, check))
-        setattr(wrapper, CHECKED, (*getattr(fn, CHECKED, ()), check))
-        return wrapper
+            return _Observations(check, None)
+        # Imported here, because it loads the store.
+        from otel_agent_obs._checks.later.journal import saving_for_later
+
+        beside = [each.check for each in _checks_on(callee.fn) if each.later]
+        return _Observations(
+            check, saving_for_later(check, callee, self._within, self._store, beside)
+        )
 
     def __enter__(self) -> Self:
         run(self._enter(can_await=False))
@@ -184,28 +189,72 @@ class Check:
         await arun(self._exit(error))
 
     def _enter(self, *, can_await: bool) -> Steps[None]:
-        if self._spec.locate or self._spec.declined_result or callable(self._spec.otherwise):
+        if self._check.locate or self._check.declined_result or callable(self._check.otherwise):
             raise TypeError(
                 "a block has no result for locate=, or for a declined= or otherwise= function; "
                 "decorate a function, or look at the block's .verdict"
             )
         if self._block:
             raise RuntimeError("this check's block is open already; call obs.check for each block")
-        observation = Observation(BoundCheck(self._spec, NO_PARAMETERS, can_await=can_await), {})
+        invocation = Invocation(NO_PARAMETERS, (), {})
+        layers = self._fit(Callee.block(can_await=can_await))(invocation)
+        driver = Driver([lambda _: layers], invocation)
         with contextlib.ExitStack() as stack:
             stack.enter_context(framework_span())
-            yield from observation.before()
-            stack.callback(observation.abandon)
-            observation.presence.__enter__()
-            self.verdict, self._block = None, (observation, stack.pop_all())
+            yield from driver.before()
+            self.verdict, self._block = None, (driver, layers[0], stack.pop_all())
 
     def _exit(self, error: BaseException | None) -> Steps[None]:
         assert self._block
-        (observation, stack), self._block = self._block, None
-        observation.presence.__exit__()
-        with stack:
-            if error is not None:
-                self.verdict = yield from observation.raised(error)
-            else:
-                self.verdict = yield from observation.returned()
-                core.answer(self._spec, None, self.verdict)
+        (driver, observation, stack), self._block = self._block, None
+        try:
+            with stack:
+                yield from driver.after(Ending(error=error))
+        finally:
+            self.verdict = observation.verdict
+
+
+def amended(decorator: CheckDecorator, **settings: Any) -> CheckDecorator:
+    """For a recipe: the same check, with fields of `Check` that `obs.check` does not offer."""
+    check = replace(decorator._check, **settings)
+    return CheckDecorator(check, decorator._within, decorator._store)
+
+
+class _Observations:
+    """Makes the layer for each call of one function."""
+
+    def __init__(self, check: Check, later: SaveForLater | None) -> None:
+        self.check = check
+        self.later = later
+
+    def __call__(self, invocation: Invocation) -> list[Observation]:
+        check = self.check
+        if check.parameters.takes_keywords:
+            _require_named_arguments(check, invocation)
+        invocation.checks += (check.name,)
+        return [Observation(check, self.later)]
+
+
+def _checks_on(fn: object) -> list[_Observations]:
+    return [make for make in makers_in(fn) if isinstance(make, _Observations)]
+
+
+def has_checks(fn: object) -> bool:
+    return bool(_checks_on(fn))
+
+
+def _require_named_arguments(check: Check, invocation: Invocation) -> None:
+    """A tool that takes any keywords cannot show at decoration that a name is misspelt."""
+    if check.locate:
+        return
+    declared, tool = invocation.declared, check.parameters.function
+    for name in check.expectation.compared:
+        if name == KEY or name in invocation.arguments:
+            continue
+        if declared is None:
+            check.warn(f"names {name!r}, which a call of {tool} lacked", "it was not compared")
+        elif name not in declared:
+            raise TypeError(
+                f"the check {check.name!r} names {name!r}, which is no argument of {tool}. "
+                f"It may name: {', '.join(sorted(declared)) or 'nothing'}"
+            )

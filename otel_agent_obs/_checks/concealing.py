@@ -5,8 +5,8 @@ from typing import Any
 
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch, as_shown
 from otel_agent_obs._assessment.states import Sealed, State
+from otel_agent_obs._checks.definition import Check
 from otel_agent_obs._checks.expectation import Answer
-from otel_agent_obs._checks.spec import BoundCheck
 from otel_agent_obs._payload.canonical import decode, encode
 from otel_agent_obs._payload.echoes import MASK, Secrets
 from otel_agent_obs._payload.masking import mask, preview
@@ -25,7 +25,7 @@ from otel_agent_obs._scopes.settings import settings
 
 
 def concealed(
-    answer: Answer, check: BoundCheck, arguments: Arguments, states: Iterable[State]
+    answer: Answer, check: Check, arguments: Arguments, states: Iterable[State]
 ) -> tuple[Mismatch, ...]:
     """By the `display=` of every enclosing call and of `configure`, whether or not it traces."""
     try:
@@ -36,7 +36,7 @@ def concealed(
 
 
 def _concealed(
-    answer: Answer, check: BoundCheck, arguments: Arguments, states: Iterable[State]
+    answer: Answer, check: Check, arguments: Arguments, states: Iterable[State]
 ) -> tuple[Mismatch, ...]:
     masks, given = _Masks(), check.input(arguments)
     masks.learn(given)
@@ -64,19 +64,19 @@ def _concealed(
     return tuple(map(shown, answer.mismatches))
 
 
-def concealed_target(check: BoundCheck, arguments: Arguments, target: str) -> str:
+def concealed_target(check: Check, arguments: Arguments, target: str) -> str:
     """The target opens the sentence, so a masked argument must not show through it."""
-    if target == check.spec.name:
+    if target == check.name:
         return target
     try:
         masks, given = _Masks(), check.input(arguments)
         masks.learn(given)
         named = (name for name in check.target_names if name in given)
         shown = {n: masks.shown(n, given[n])[0] for n in named if masks.alters(n, given[n])}
-        return check.target(arguments | shown) if shown else target
+        return check.target_of(arguments | shown) if shown else target
     except Exception:
         faults.report("masking a target")
-        return check.spec.name
+        return check.name
 
 
 def enclosing_policies() -> list[Policy]:

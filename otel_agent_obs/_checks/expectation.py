@@ -14,6 +14,7 @@ from otel_agent_obs._runtime.functions import name_of
 from otel_agent_obs._runtime.signatures import Arguments, Filled, Parameters
 from otel_agent_obs._runtime.steps import not_awaitable
 
+KEY = "idempotency_key"  # A gate adds this to the arguments of the checks below it.
 OURS = ("correlation_id", "before")  # what an expectation may take besides the arguments
 
 _MAX_SOURCE = 200  # characters
@@ -57,6 +58,13 @@ class Answer(NamedTuple):
     moved: bool = False
     # The keys that lead to a mismatch that was found below the top. Their masks cover it.
     paths: Mapping[str, Collection[str]] = {}
+    # The call was wrong whatever the state shows: "no_rows_matched" or "too_many_rows".
+    failure: str | None = None
+    rows: int | None = None  # how many rows a SQL statement touched
+
+
+class NotCheckable(Exception):
+    """Raised by a recipe's `read` or expectation. The call is then a write without this check."""
 
 
 class Expectation:

@@ -9,6 +9,7 @@ from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.sources import Misuse, Rows, is_response
 from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.expectation import (
+    KEY,
     OURS,
     Answer,
     Asked,
@@ -18,7 +19,6 @@ from otel_agent_obs._checks.expectation import (
     Site,
     answered,
 )
-from otel_agent_obs._checks.gated import KEY
 from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._runtime.signatures import Arguments, Filled
 from otel_agent_obs._runtime.steps import not_awaitable

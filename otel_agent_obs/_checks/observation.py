@@ -1,199 +1,325 @@
-"""One observation: what is read before an action, and after each of the ways in which it ends."""
+"""`Observation`: the layer that reads before and after an action, decides, and publishes."""
 
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Verdict
-from otel_agent_obs._assessment.sources import require_answers
-from otel_agent_obs._assessment.states import State, incomparable
-from otel_agent_obs._checks.judge import Judge, unreadable
-from otel_agent_obs._checks.keeping import Keeper, with_key
-from otel_agent_obs._checks.overlap import Presence
-from otel_agent_obs._checks.publish import note_pause
-from otel_agent_obs._checks.reads import read_state
-from otel_agent_obs._checks.records import EFFECT_UNKNOWN, NO_ANSWER, OVERLAP, UNCONFIRMED, Reading
-from otel_agent_obs._checks.spec import BoundCheck
-from otel_agent_obs._runtime.signatures import Arguments
-from otel_agent_obs._runtime.steps import Steps
-from otel_agent_obs._scopes.outcomes import outcome_of
+from otel_agent_obs._checks.conclusion import Conclusion, outcome_from
+from otel_agent_obs._checks.decide import OBSERVED, OVERLAP, Ruling, decide
+from otel_agent_obs._checks.definition import DEFAULT_INTERVAL, Check
+from otel_agent_obs._checks.evidence import Bystander, Evidence, Reading
+from otel_agent_obs._checks.expectation import KEY, NotCheckable
+from otel_agent_obs._checks.journal import NO_JOURNAL, Journal, Stage, gated_call
+from otel_agent_obs._checks.overlap import InFlight
+from otel_agent_obs._checks.publish import note_pause, publish
+from otel_agent_obs._checks.reading import Reader
+from otel_agent_obs._runtime.steps import Sleep, Steps, not_awaitable
+from otel_agent_obs._scopes.decorating import ignored_above
+from otel_agent_obs._scopes.driver import NO_RESULT, Ending, Invocation, Layer, enclosing
+from otel_agent_obs._scopes.kinds import current_tool_name
+from otel_agent_obs._scopes.outcomes import Unconfirmed, asks_for_input, outcome_of, type_name
 
-_DECLINED_BUT_CHANGED = "declined_but_changed"
-_NO_RESULT = object()
+# What `within=` adds. It takes the gate's journal, and the ids of the checks on the same action.
+SaveForLater = Callable[[Reader, Journal, list[str]], Journal]
+
+_SOUND = ("observed", _names.CHANGED)
 
 
-class Observation:
-    """Step through `before`, and run the action `with observation.presence`.
+class Unverified(Unconfirmed):
+    """The action returned, but its effect was not observed. Raised under `otherwise="raise"`.
 
-    Then step through `returned` or `raised`, or else call `abandon`.
+    Example:
+        >>> try:
+        ...     with obs.check("door", read=lambda: "shut", expect="open", otherwise="raise"):
+        ...         pass
+        ... except obs.Unverified as error:
+        ...     print(error.verdict.status)
+        needs_evidence
+
+    Args:
+        verdict: What the check found. It is the exception's `verdict`, and its text.
     """
 
-    def __init__(
-        self, check: BoundCheck, arguments: Arguments, left_out: Collection[str] = ()
-    ) -> None:
-        self._check = check
-        self._spec = check.spec
-        self.judge = Judge(check, with_key(check, arguments), os.urandom(8).hex(), None, left_out)
-        self.presence = Presence(check, self.judge.asked, self.judge.correlation_id)
-        self._keeper = Keeper(self.judge, self.presence, left_out)
-        self._bystander: State | Exception | None = None  # what `unchanged=` gave before
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict)
+        self.verdict = verdict
 
-    def before(self) -> Steps[None]:
-        judge = self.judge
-        self.presence.join(judge.filling, judge.target)
+    def __repr__(self) -> str:
+        """Frameworks show this to the model, and a verdict's own has the whole state."""
+        return f"{type(self).__name__}({str(self)!r})"
+
+
+class Observation(Layer):
+    reader: Reader
+    evidence: Evidence
+    verdict: Verdict | None = None  # None also after a finding
+
+    def __init__(self, check: Check, later: SaveForLater | None = None) -> None:
+        self.check = check
+        self._later = later
+        self._journal = NO_JOURNAL
+        self._in_flight: InFlight | None = None
+        self._bystander = Bystander()
+        self._stage: Stage | None = None
+        self._ruling: Ruling | None = None
+        self._has_ended = False
+
+    # --- Before the action ---
+
+    def before(self, invocation: Invocation) -> Steps[None]:
+        gate = gated_call()
+        self.begin(invocation)
+        check, reader = self.check, self.reader
+        around = [other for other in enclosing(Observation) if not other.is_over]
+        part_of = [other._in_flight for other in around if other._in_flight]
+        self._in_flight = InFlight(
+            reader, self.evidence.target, gate.this_try if gate else None, part_of
+        )
         try:
-            yield from self._read_before()
-            yield from self._keeper.before_action()
+            if check.baseline:
+                self.evidence = yield from reader.baseline(self.evidence)
+            if check.unchanged:
+                self._bystander = yield from reader.bystander_before()
+            if gate:
+                self._journal = gate.journal(reader, self.evidence)
+            if self._later:
+                ids = [other.reader.correlation_id for other in around]
+                self._journal = self._later(reader, self._journal, ids)
+            yield from self._journal.save(self.evidence)
+        except NotCheckable:
+            self.abandon()
         except BaseException:
             self.abandon()
             raise
-        judge.began = time.time()
+        reader.began = time.time()
+
+    def begin(self, invocation: Invocation) -> None:
+        """All that `after` needs. `obs.observe` has no action, and does no more than this."""
+        self._invocation, arguments = invocation, invocation.arguments
+        if ignored := ignored_above(invocation):
+            self.check = self.check.ignoring(frozenset(ignored))
+        wants_key = KEY in self.check.takes and KEY not in arguments
+        if wants_key and (gate := gated_call()) and gate.this_try:
+            arguments = {**arguments, KEY: gate.this_try.key}
+        self.reader = Reader(self.check, arguments, invocation.left_out, os.urandom(8).hex())
+        self.evidence = self.reader.first_evidence()
 
     def abandon(self) -> None:
-        """The action never began."""
-        self.presence.leave()
-        self._keeper.abandon()
+        if not self._has_ended:
+            self._leave()
+            self._journal.abandon()
 
-    def returned(self, result: object = _NO_RESULT) -> Steps[Verdict | None]:
-        """None stands for a finding."""
-        started, reading = time.time_ns(), Reading(EFFECT_UNKNOWN)
-        try:
-            if result is not _NO_RESULT and self._check.declines(result):
-                reading = yield from self._after_declining()
-            else:
-                reading = yield from self._after_returning(result)
-            yield from self._keeper.record(reading)
-        finally:  # If cancelled while reading back, the caller never gets the result.
-            verdict = self._conclude(reading, started)
-        return verdict
+    # --- After the action ---
 
-    def raised(self, error: BaseException) -> Steps[Verdict | None]:
-        """The action did not return: its effect is unknown, unless the user has said otherwise."""
-        outcome = outcome_of(error)
-        if outcome == "paused":
+    def after(self, ending: Ending) -> Steps[Any]:
+        result, error = ending.result, ending.error
+        if error is not None and outcome_of(error) == "ok":  # A hand-off is a way to return.
+            yield from self._read_back(NO_RESULT, None)
+        elif not ending.began:
+            self.abandon()
+        elif outcome_of(error) == "paused" if error is not None else asks_for_input(result):
             self.abandon()
             note_pause()
-            return None
-        if outcome == "ok":  # A hand-off, which is how the action returns.
-            return (yield from self.returned())
-        started, reading = time.time_ns(), Reading(EFFECT_UNKNOWN)
-        if self._spec.reconcile and not (self._spec.locate or self._says_nothing_was_done(error)):
-            self._keeper.may_show_later("raised")
+        else:
+            yield from self._read_back(result, error)
+            if error is None and self.verdict and self.verdict.status != "observed":
+                return (yield from self._otherwise(result, self.verdict))
+        return result
+
+    def _otherwise(self, result: Any, verdict: Verdict) -> Steps[Any]:
+        otherwise = self.check.otherwise
+        if callable(otherwise):
+            return (yield from self._invocation.answer(otherwise(result, verdict)))
+        if otherwise == "raise":
+            raise Unverified(verdict)
+        return result
+
+    def _read_back(self, result: Any, error: BaseException | None) -> Steps[None]:
+        if self._has_ended:
+            return
+        started, is_checkable = time.time_ns(), True
+        self.learn(since=datetime.now(UTC))
         try:
-            # There is no time to read when the process ends.
-            if not isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
-                reading = yield from self._after_raising(error)
-                yield from self._keeper.record(reading)
-        finally:
-            verdict = self._conclude(reading, started, error)
-        return verdict
-
-    def _conclude(
-        self, reading: Reading, started: int, error: BaseException | None = None
-    ) -> Verdict | None:
-        self.presence.leave()
-        reading = self._keeper.close(reading)
-        return self.judge.conclude(reading, started, error)
-
-    # --- The ways in which an action ends ---
-
-    def _after_returning(self, result: object) -> Steps[Reading]:
-        if locate := self._spec.locate:
-            try:
-                self.judge.add_arguments({**locate(None if result is _NO_RESULT else result)})
-            except Exception as error:
-                return unreadable(error)
-        self._keeper.may_show_later("returned")
-        return (yield from self._read_back(self._spec.wait, self._spec.hold))
-
-    def _after_raising(self, error: BaseException) -> Steps[Reading]:
-        spec = self._spec
-        if isinstance(error, spec.declined_errors):
-            return (yield from self._after_declining())
-        if spec.locate:  # There is no result to say what to read.
-            return Reading(EFFECT_UNKNOWN)
-        if isinstance(error, spec.no_effect):
-            return (yield from self._read_back(0, 0))
-        if not spec.reconcile:
-            return Reading(EFFECT_UNKNOWN)
-        # Whoever cancels a task is waiting for it, so that gets no patience.
-        seen = yield from self._read_back(spec.wait * isinstance(error, Exception), spec.hold)
-        return seen if seen.status == "observed" else seen._replace(reason=EFFECT_UNKNOWN)
-
-    def _says_nothing_was_done(self, error: BaseException) -> bool:
-        return isinstance(error, (*self._spec.declined_errors, *self._spec.no_effect))
-
-    def _after_declining(self) -> Steps[Reading]:
-        """The tool says that it did nothing. A write may yet land, so the whole wait is spent."""
-        reading = Reading(_names.DECLINED)  # With no baseline, it is taken at its word.
-        if self._spec.baseline:
-            reading = yield from self._look_for_change()
-            reading = yield from self.judge.look_while(
-                lambda seen: not seen.changed, self._spec.wait, self._look_for_change, reading
+            yield from (
+                self._after_returning(result) if error is None else self._after_raising(error)
             )
-        if reading.reason != _names.DECLINED:
-            return reading
-        return (yield from self._with_bystander(reading, _DECLINED_BUT_CHANGED))
+            if self.ruling.reason == OBSERVED:
+                yield from self._journal.look_around(self.evidence)
+            self._close_journal()
+            yield from self._journal.confirm()
+        except NotCheckable:
+            is_checkable = False
+            self.abandon()
+        except BaseException:
+            if not self._has_ended:  # Cancelled while reading, so the caller never gets the result.
+                self.learn(ended="raised", reading=None)
+            raise
+        finally:
+            if is_checkable:
+                self._close_journal()
+                if self._journal.is_awaited:
+                    self.learn(is_awaited=True)
+                self.conclude(started, error, current_tool_name())
 
-    # --- Readings ---
+    def _after_returning(self, result: Any) -> Steps[None]:
+        check = self.check
+        self.learn(ended="returned")
+        if result is not NO_RESULT and self._says_no(check.declined_result, result):
+            return (yield from self._after_declining())
+        if check.locate:
+            try:
+                self.reader.add_arguments({**check.locate(None if result is NO_RESULT else result)})
+            except NotCheckable:
+                raise
+            except Exception as error:
+                return self.learn(reading=Reading(datetime.now(UTC), error=error))
+            self.learn(target=self.reader.first_evidence().target)
+        self._may_show_later("returned")
+        return (yield from self.poll(check.wait, check.hold))
 
-    def _read_before(self) -> Steps[None]:
-        judge, unchanged = self.judge, self._check.unchanged
+    def _after_raising(self, error: BaseException) -> Steps[None]:
+        check = self.check
+        declined = isinstance(error, check.declined_errors) or self._says_no(
+            check.is_refusal, error
+        )
+        no_effect = isinstance(error, check.no_effect)
+        if check.reconcile and not (check.locate or declined or no_effect):
+            self._may_show_later("raised")
+        if isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
+            return  # There is no time to read when the process ends.
+        if declined:
+            yield from self._after_declining()
+        elif check.locate:
+            return  # There is no result to say what to read.
+        elif no_effect:
+            self.learn(ended="returned")
+            yield from self.poll(0, 0)
+        elif check.reconcile:
+            # Each reading is judged as usual. Only the last shows whether the effect is unknown.
+            self.learn(ended="returned")
+            # Whoever cancels a task is waiting for it, so a cancellation gets a single reading.
+            yield from self.poll(check.wait if isinstance(error, Exception) else 0, check.hold)
+            self.learn(ended="raised")
+
+    def _after_declining(self) -> Steps[None]:
+        """The tool says that it did nothing. A write may yet land, so the whole wait is spent."""
+        self.learn(ended="declined")
+        if self.check.baseline:
+            yield from self._look()
+            yield from self._look_while(self._has_not_changed, self.check.wait, grow=True)
+        if self.ruling.reason == _names.DECLINED:
+            yield from self._look_at_bystander()
+
+    def _may_show_later(self, stage: Stage) -> None:
+        self._stage = stage
+        self.evidence = self.evidence.with_mark(self._journal.first_mark())
+
+    def _says_no(self, rule: Callable[[Any], object] | None, ending: object) -> bool:
         try:
-            if self._spec.baseline:
-                yield from judge.read_baseline()
-            if unchanged:
-                self._bystander, _ = yield from read_state(unchanged, judge.filling, first=True)
+            return rule is not None and bool(not_awaitable(rule(ending)))
         except Exception as error:
-            self._bystander = error
-
-    def _read_back(self, wait: float, hold: float) -> Steps[Reading]:
-        reading = yield from self.judge.poll(wait, hold, self._look)
-        if self._bystander is None or reading.status not in ("observed", _names.CHANGED):
-            return reading
-        return (yield from self._with_bystander(reading, "unexpected_change"))
-
-    def _look(self) -> Steps[Reading]:
-        reading = yield from self.judge.look()
-        if self.presence.others and reading.changed and self._is_contested(reading):
-            return reading._replace(reason=OVERLAP, answer=NO_ANSWER)
-        return reading
-
-    def _is_contested(self, reading: Reading) -> bool:
-        if reading.status == "blocked":
+            self.check.warn("judged a result as usual, since declined= raised", type_name(error))
             return False
-        state, baseline = reading.state, self.judge.baseline
-        if self.presence.has_rival():
-            return True
-        if not (reading.status == "observed" and state and baseline):
+
+    # --- Reading ---
+
+    def poll(self, wait: float, hold: float) -> Steps[None]:
+        """Read until observed, blocked or out of time. Then see that an observed state holds."""
+        yield from self._look()
+        if wait:
+            yield from self._look_while(self._may_yet_be_observed, wait, grow=True)
+        if hold:
+            yield from self._look_while(lambda: self.ruling.status in _SOUND, hold, grow=False)
+        if self.ruling.status in _SOUND:
+            yield from self._look_at_bystander()
+
+    def _look_while(
+        self, goes_on: Callable[[], bool], seconds: float, *, grow: bool
+    ) -> Steps[None]:
+        deadline = time.monotonic() + seconds
+        pauses = _pauses(self.check.interval, seconds if grow else 0)
+        while goes_on() and (left := deadline - time.monotonic()) > 0:
+            yield Sleep(min(next(pauses), left))
+            yield from self._look()
+
+    def _look(self) -> Steps[None]:
+        evidence = self.evidence
+        reading = yield from self.reader.look(evidence)
+        overlap = (
+            self._in_flight.overlap(evidence, reading) if self._in_flight else evidence.overlap
+        )
+        self.learn(reading=reading, overlap=overlap)
+
+    def _look_at_bystander(self) -> Steps[None]:
+        if self.check.unchanged and self._in_flight:
+            bystander = yield from self.reader.bystander_after(self._bystander)
+            self.learn(bystander=bystander)
+            self._learn_overlap(self._in_flight)
+
+    def _has_not_changed(self) -> bool:
+        return not (self.evidence.reading and self.evidence.reading.changed)
+
+    def _may_yet_be_observed(self) -> bool:
+        evidence, ruling = self.evidence, self.ruling
+        assert evidence.reading
+        answer = evidence.reading.answer
+        if ruling.reason == OVERLAP or (answer and (answer.already_met or answer.failure)):
             return False
-        return self.presence.shares_proof(state, baseline.state)
+        if ruling.status == "needs_evidence":
+            return not evidence.baseline_error
+        # A wrong state is watched even without a baseline, or a slow write would be called wrong.
+        is_unsure = evidence.reading.unsure is not None and self.check.sure is not False
+        return ruling.status == "not_observed" or (ruling.status == _names.CHANGED and is_unsure)
 
-    def _look_for_change(self) -> Steps[Reading]:
-        reading = yield from self.judge.look(judging=False)
-        if reading.changed is None:
-            return reading
-        if not reading.changed:
-            return reading._replace(reason=_names.DECLINED, error=None)
-        return reading._replace(reason=OVERLAP if self.presence.others else _DECLINED_BUT_CHANGED)
+    # --- Deciding ---
 
-    def _with_bystander(self, reading: Reading, reason: str) -> Steps[Reading]:
-        """The reading as it stands, unless what the action had to leave alone has changed."""
-        was, unchanged = self._bystander, self._check.unchanged
-        if was is None or unchanged is None:
-            return reading
-        try:
-            if isinstance(was, Exception):
-                raise was
-            now, _ = yield from read_state(unchanged, self.judge.filling)
-            require_answers(was.live, now.live)
-            if (differs := now.differs_from(was)) is None:
-                raise incomparable(now.unsound or was.unsound)
-        except Exception as error:
-            return reading._replace(reason=UNCONFIRMED, error=error)
-        if not differs:
-            return reading
-        # What this call must leave alone may be just what another one, at the same time, is for.
-        reason = OVERLAP if self.presence.had_company else reason
-        return reading._replace(reason=reason, changed=True, collateral=(was, now))
+    def learn(self, **facts: Any) -> None:
+        self.evidence, self._ruling = self.evidence._replace(**facts), None
+
+    @property
+    def ruling(self) -> Ruling:
+        if self._ruling is None:
+            self._ruling = decide(self.check, self.evidence)
+        return self._ruling
+
+    def _close_journal(self) -> None:
+        if self._has_ended:
+            return
+        if self._journal.shares_proof:
+            self.learn(overlap=self.evidence.overlap._replace(same_proof=True))
+        if self._in_flight and self._later and self.ruling.reason != OBSERVED:
+            # A rival that began since the last reading can spoil a later one.
+            self._learn_overlap(self._in_flight)
+        self._leave()
+        self._journal.close(self.evidence, self.ruling, self._stage)
+
+    def _learn_overlap(self, in_flight: InFlight) -> None:
+        latest = in_flight.overlap(self.evidence, None)
+        self.learn(overlap=latest._replace(same_proof=self.evidence.overlap.same_proof))
+
+    def _leave(self) -> None:
+        self._has_ended = True
+        if self._in_flight:
+            self._in_flight.leave()
+
+    def conclude(
+        self, started: int, raised: BaseException | None, tool: str | None, is_later: bool = False
+    ) -> Verdict | None:
+        """Make the outcome known."""
+        known = self.check, self.reader.arguments, self.evidence, self.ruling
+        outcome = outcome_from(*known, tool)
+        publish(Conclusion(outcome, *known, started, raised, is_later))
+        self.verdict = outcome if isinstance(outcome, Verdict) else None
+        return self.verdict
+
+
+def _pauses(interval: float, wait: float) -> Iterator[float]:
+    """Quick at first, since most effects land soon, and then easy on the system that is read."""
+    longest = max(interval, wait / 10) if interval == DEFAULT_INTERVAL else interval
+    while True:
+        yield interval
+        interval = min(2 * interval, longest)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._checks.definition import DEFAULT_INTERVAL, DEFAULT_READ_TIMEOUT, Check
 from otel_agent_obs._checks.observation import Observation
-from otel_agent_obs._checks.spec import DEFAULT_INTERVAL, BoundCheck, CheckSpec
 from otel_agent_obs._runtime.signatures import NO_PARAMETERS
 from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs._scopes.context import framework_span
+from otel_agent_obs._scopes.decorating import Callee
+from otel_agent_obs._scopes.driver import Ending, Invocation
 
 
 def observe(
@@ -45,8 +47,8 @@ def observe(
         TypeError: A function takes a name that nothing fills, or `expect` needs a baseline.
         ValueError: A time is out of range, or `known` lacks the expected state.
     """
-    spec = CheckSpec(name, read, expect, known, target, source, wait, hold, interval)
-    return run(_observed(spec, can_await=False))
+    check = Check(name, read, expect, known, target, source, wait, hold, interval)
+    return run(_observed(check, can_await=False))
 
 
 async def aobserve(
@@ -60,6 +62,7 @@ async def aobserve(
     wait: float = 0,
     hold: float = 0,
     interval: float = DEFAULT_INTERVAL,
+    read_timeout: float = DEFAULT_READ_TIMEOUT,
 ) -> Verdict:
     """`observe` for async code, where `read` may be async too.
 
@@ -80,18 +83,20 @@ async def aobserve(
         wait: For how many seconds to keep reading, if the state is not yet as expected.
         hold: For how many seconds an observed state must stay so.
         interval: Seconds between reads, as for `check`.
+        read_timeout: Seconds after which an async read has failed.
 
     Raises:
         TypeError: A function takes a name that nothing fills, or `expect` needs a baseline.
         ValueError: A time is out of range, or `known` lacks the expected state.
     """
-    spec = CheckSpec(name, read, expect, known, target, source, wait, hold, interval)
-    return await arun(_observed(spec, can_await=True))
+    check = Check(name, read, expect, known, target, source, wait, hold, interval, read_timeout)
+    return await arun(_observed(check, can_await=True))
 
 
-def _observed(spec: CheckSpec, *, can_await: bool) -> Steps[Verdict]:
-    check = BoundCheck(spec, NO_PARAMETERS, can_await=can_await)
+def _observed(check: Check, *, can_await: bool) -> Steps[Verdict]:
+    observation = Observation(check.fitted(Callee.block(can_await=can_await)))
+    observation.begin(Invocation(NO_PARAMETERS, (), {}))
     with framework_span():
-        verdict = yield from Observation(check, {}).returned()
-    assert verdict  # Only an action can decline, or change the state.
-    return verdict
+        yield from observation.after(Ending())
+    assert observation.verdict  # Only an action can decline, or change the state.
+    return observation.verdict

@@ -1,114 +1,111 @@
-"""Knows which of this process's observations look at one state at the same time."""
+"""Which calls look at one state at the same time, and whether one write could pass for both."""
 
-import os
 import threading
-from collections.abc import Hashable
-from contextvars import ContextVar
-from typing import Any, cast
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from otel_agent_obs._assessment.states import ATOMS, State
-from otel_agent_obs._checks.expectation import Asked
-from otel_agent_obs._checks.gated import current_try
-from otel_agent_obs._checks.rivalry import Aim, are_rivals, meets_another
-from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._assessment.matching import is_id_name, matches, spelling
+from otel_agent_obs._assessment.states import ATOMS, State, same
+from otel_agent_obs._checks.definition import Check
+from otel_agent_obs._checks.evidence import Evidence, Overlap, Reading
+from otel_agent_obs._checks.expectation import Asked, Equals, Expectation, Predicate
+from otel_agent_obs._checks.fields import Adds, Has
+from otel_agent_obs._checks.reading import Reader
 from otel_agent_obs._payload.canonical import encode
+from otel_agent_obs._runtime.forks import PerProcess
 from otel_agent_obs._runtime.signatures import Arguments
 
-# Re-entrant, because the collector may close an abandoned observation at any moment.
-_lock = threading.RLock()
-_present: dict[Hashable, list["Presence"]] = {}
-
-# The observations whose action the present code is a part of.
-_within: ContextVar[tuple["Presence", ...]] = ContextVar("agent_obs.within", default=())
+if TYPE_CHECKING:
+    from otel_agent_obs._store.repeats import Try
 
 
-def _start_afresh() -> None:
-    global _lock
-    _lock = threading.RLock()
-    _present.clear()
+class Aim(NamedTuple):
+    """What one call means to bring about."""
+
+    expectation: Expectation
+    asked: Asked
+    gated: "Try | None"
+
+    def is_one_act_with(self, other: "Aim") -> bool:
+        return bool(self.gated and other.gated and self.gated.is_one_act_with(other.gated))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+class _Table:
+    """This process's calls in flight, by the state that they read."""
+
+    def __init__(self) -> None:
+        # Re-entrant, because the garbage collector may end an abandoned call at any moment.
+        self.lock = threading.RLock()
+        self.calls: dict[Hashable, list[InFlight]] = {}
 
 
-class Presence:
-    """An observation, from before its baseline until its verdict. `with` it, the action runs."""
+_tables = PerProcess(_Table)
 
-    __slots__ = ("_aim", "_check", "_keys", "_outer", "correlation_id", "had_company", "others")
 
-    def __init__(self, check: BoundCheck, asked: Asked, correlation_id: str) -> None:
-        self.correlation_id = correlation_id
-        self._check = check
-        self._aim = Aim(check.expectation, asked, current_try.get())
-        self._keys: list[Hashable] = []
-        self.others: list[Aim] = []  # of those that shared its state at some time
-        self.had_company = False  # Some other call had the same state, or the same `unchanged=`.
+class InFlight:
+    """One call's check, from before its baseline until its verdict."""
 
-    def join(self, filling: Arguments, target: str) -> None:
-        check, within = self._check, _within.get()
-        shared = _subjects(check, filling)
-        if check.spec.target is not None:
-            shared.append((check.spec.name, target))
-        self._keys = [*shared, check.unchanged.identity] if check.unchanged else shared
-        with _lock:
-            met: dict[Presence, bool] = {}
+    __slots__ = ("_aim", "_had_company", "_keys", "_others")
+
+    def __init__(
+        self, reader: Reader, target: str, gated: "Try | None", part_of: Collection["InFlight"]
+    ) -> None:
+        """`part_of` are the checks that watch the same action: those above it, or around it."""
+        check, table = reader.check, _tables.get()
+        self._aim = Aim(check.expectation, reader.asked, gated)
+        self._others: list[Aim] = []  # of the calls that shared its state at some time
+        self._had_company = False
+        shared = _subjects(check, reader.filling)
+        if check.target is not None:
+            shared.append((check.name, target))
+        unchanged = check.filled_unchanged
+        self._keys = [*shared, unchanged.identity] if unchanged else shared
+        with table.lock:
+            met: dict[InFlight, bool] = {}
             for key in self._keys:
-                here = _present.setdefault(key, [])
-                # Stacked checks, and a checked step of a checked function, watch the one action.
+                here = table.calls.setdefault(key, [])
                 for other in here:
-                    if other not in within:
+                    if other not in part_of:
                         met.setdefault(other, key in shared)
                 here.append(self)
             for other, shares_state in met.items():
-                self.had_company = other.had_company = True
+                self._had_company = other._had_company = True
                 if shares_state:
-                    self.others.append(other._aim)
-                    other.others.append(self._aim)
+                    self._others.append(other._aim)
+                    other._others.append(self._aim)
 
     def leave(self) -> None:
-        with _lock:
+        table = _tables.get()
+        with table.lock:
             keys, self._keys = self._keys, []
             for key in keys:
-                if rest := [other for other in _present.get(key, ()) if other is not self]:
-                    _present[key] = rest
+                if rest := [other for other in table.calls.get(key, ()) if other is not self]:
+                    table.calls[key] = rest
                 else:
-                    _present.pop(key, None)
+                    table.calls.pop(key, None)
 
-    def has_rival(self) -> bool:
-        """Whether another call's write could be taken for this one's, or could hide it."""
-        if not self.others:
-            return False
-        return self._aim.expectation.relative or any(
-            are_rivals(self._aim, other) for other in list(self.others)
+    def overlap(self, evidence: Evidence, reading: Reading | None) -> Overlap:
+        if not (others := list(self._others)):
+            return Overlap(company=True) if self._had_company else evidence.overlap
+        rival = self._aim.expectation.relative or any(
+            are_rivals(self._aim, other) for other in others
         )
-
-    def shares_proof(self, state: State, baseline: State | None) -> bool:
-        """Whether a state that meets this call's expectation may do so by another call's write."""
-        return bool(self.others) and meets_another(self._aim, list(self.others), state, baseline)
-
-    def __enter__(self) -> None:
-        self._outer = _within.get()
-        # Only the open ones, or tasks that start each other would form a chain.
-        _within.set((*[other for other in self._outer if other._keys], self))
-
-    def __exit__(self, *_: object) -> None:
-        _within.set(self._outer)  # Not `reset`: a block in a generator may end in another context.
+        same_proof = False
+        if not rival and reading and reading.changed and reading.answer and reading.answer.met:
+            assert reading.state
+            before = evidence.baseline.state if evidence.baseline else None
+            same_proof = _meets_another(self._aim, others, reading.state, before)
+        return Overlap(same_state=True, rival=rival, same_proof=same_proof, company=True)
 
 
-def enclosing_checks() -> list[str]:
-    """The correlation ids of the observations whose action the present code is a part of."""
-    return [presence.correlation_id for presence in _within.get() if presence._keys]
-
-
-def _subjects(check: BoundCheck, filling: Arguments) -> list[Hashable]:
-    """Two calls have one in common if they have the very same `read`, and arguments for it."""
+def _subjects(check: Check, filling: Arguments) -> list[Hashable]:
+    """Two calls share a state if they have the very same `read`, and arguments for it."""
     try:
-        reader, arguments = check.read.subject(filling)
+        reader, arguments = check.filled_read.subject(filling)
         if ATOMS.issuperset(map(type, arguments.values())):
             return [(reader, frozenset(arguments.items()))]
         # A list may name the state, as a list of ids does, or be the very state that is changing.
-        passed = check.parameters.not_input
+        passed = check.not_input
         by_value = {
             n: id(v) if n in passed and type(v) not in ATOMS else _by_value(v)
             for n, v in arguments.items()
@@ -127,3 +124,129 @@ def _by_value(value: Any) -> Hashable:
     except TypeError:
         return id(value)
     return cast(Hashable, value)
+
+
+# --- Whether one write could pass for both ---
+
+
+def are_rivals(one: Aim, other: Aim) -> bool:
+    """Whether their expectations alone show that one write could meet both."""
+    if one.is_one_act_with(other):
+        return False
+    try:
+        return _one_write_could_meet(one, other)
+    except Exception:
+        return True
+
+
+def _one_write_could_meet(one: Aim, other: Aim) -> bool:
+    first, second = one.expectation, other.expectation
+    if isinstance(first, Has) and isinstance(second, Has):
+        return not set(first.fields(one.asked)).isdisjoint(second.fields(other.asked))
+    if isinstance(first, Adds) and isinstance(second, Adds):
+        return _agree(first.wanted(one.asked, None), second.wanted(other.asked, None))
+    for value, (expectation, asked, _) in (first, other), (second, one):
+        if isinstance(value, Equals) and not expectation.needs_baseline:
+            return expectation.judge(State(value.value), asked, None).met
+    return not _differing(one, other)  # If some do, `_meets_another` decides.
+
+
+def _agree(one: object, other: object) -> bool:
+    """Whether one field could match both."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return all(_agree(one[key], other[key]) for key in one.keys() & other.keys())
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_agree, one, other))
+    return matches(one, other)
+
+
+def _differing(one: Aim, other: Aim) -> list[str]:
+    """The arguments that both judge by, and in which they differ."""
+    ours, theirs = one.asked.arguments, other.asked.arguments
+    return [name for name in ours.keys() & theirs.keys() if not same(ours[name], theirs[name])]
+
+
+def _meets_another(one: Aim, others: Sequence[Aim], state: State, baseline: State | None) -> bool:
+    """Whether another call's predicate may be met by the same change, as far as the state shows.
+
+    Two order ids name two parts of a table, and each takes a write of its own. Two minimums name
+    nothing in a count, and one write may reach both.
+    """
+    unclear = [
+        other
+        for other in others
+        if Predicate in (type(one.expectation), type(other.expectation))
+        and not one.is_one_act_with(other)
+    ]
+    if not unclear:
+        return False
+    parts = _Parts(state, baseline)
+    return any(not parts.tell_apart(one, other) and _may_meet(other, state) for other in unclear)
+
+
+def also_met(one: Aim, others: dict[str, Aim], state: State) -> list[str]:
+    """Which other awaited calls the write that met this one may have met too.
+
+    Their baselines are gone, and with them any row that was deleted, so an id is taken on trust.
+    """
+    parts = _Parts(state)
+
+    def is_rival(other: Aim) -> bool:
+        if Predicate not in (type(one.expectation), type(other.expectation)):
+            return are_rivals(one, other)
+        return not (any(map(is_id_name, _differing(one, other))) or parts.tell_apart(one, other))
+
+    return [id for id, other in others.items() if is_rival(other) and _may_meet(other, state)]
+
+
+def _may_meet(aim: Aim, state: State) -> bool:
+    if aim.expectation.needs_baseline or state.given is not state.live:  # A cursor is used up.
+        return True
+    try:
+        return aim.expectation.judge(state, aim.asked, None).met
+    except Exception:  # As on a row that is not there yet.
+        return False
+
+
+class _Parts:
+    """What an argument may name in a state: a key, an item, an item's field, or a piece of text."""
+
+    def __init__(self, *states: State | None) -> None:
+        leaves = [leaf for state in states if state for leaf in _leaves(state.value)]
+        self._texts = {value.casefold() for _, value in leaves if isinstance(value, str)}
+        self._fields: dict[str, set[str]] = {}
+        for field, value in leaves:
+            if field is not None:
+                self._fields.setdefault(str(value), set()).add(spelling(field))
+
+    def tell_apart(self, one: Aim, other: Aim) -> bool:
+        for name in _differing(one, other):
+            ours, theirs = (
+                [value for _, value in _leaves(State(aim.asked.arguments[name]).value)]
+                for aim in (one, other)
+            )
+            if any(value not in theirs and self._names(name, value, theirs) for value in ours):
+                return True
+        return False
+
+    def _names(self, name: str, value: object, theirs: list[Any]) -> bool:
+        if fields := self._fields.get(str(value)):
+            # A number may be anywhere by chance, so it must stand alone or under a fitting name.
+            is_number = isinstance(value, int | float)
+            return not is_number or is_id_name(name) or bool(fields & {"", spelling(name)})
+        if not isinstance(value, str) or any(value in str(text) for text in theirs):
+            return False  # Whoever writes "abc" has written "ab" too.
+        return any(value.casefold() in text for text in self._texts)
+
+
+def _leaves(value: Any, field: object = None, depth: int = 0) -> Iterator[tuple[object, Any]]:
+    """Each key and value, with the name of its field in an item. Outside any item, that is None."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield "", key
+            yield from _leaves(item, key if depth else None, depth + 1)
+    elif isinstance(value, list | set):
+        for item in value:
+            yield from _leaves(item, "", depth + 1)
+    else:
+        yield field, value

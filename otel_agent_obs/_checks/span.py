@@ -1,7 +1,7 @@
 """The span of a verdict or a finding. It is made afterwards, since its name holds the outcome."""
 
 import time
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from opentelemetry.trace import Span, StatusCode
@@ -9,10 +9,11 @@ from opentelemetry.trace import Span, StatusCode
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import PREDICATE, finding_attributes, verdict_attributes
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
-from otel_agent_obs._assessment.records import SNAPSHOT_FIELDS, Contract, Snapshot, Verdict
+from otel_agent_obs._assessment.records import SNAPSHOT_FIELDS, Verdict
 from otel_agent_obs._assessment.states import State, same
+from otel_agent_obs._checks.conclusion import Conclusion
+from otel_agent_obs._checks.decide import EXPECTED, Records
 from otel_agent_obs._checks.expectation import Equals
-from otel_agent_obs._checks.records import EFFECT_UNKNOWN, UNCONFIRMED, Conclusion
 from otel_agent_obs._payload.canonical import as_text, decode, encode
 from otel_agent_obs._payload.delta import delta
 from otel_agent_obs._payload.echoes import MASK
@@ -21,30 +22,32 @@ from otel_agent_obs._scopes.engine import Call, enclosing_policy, innermost
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.settings import settings
 
-_CONTRACT = {
-    _names.CONTRACT + "required_fields": Contract().required_fields,
-    _names.CONTRACT + "version": Contract().version,
-}
-_PLAIN_FIELDS = ("source", "correlation_id", "evidence_status", "freshness", "effect_status")
+_PLAIN_FIELDS = (
+    "observed_at",
+    "source",
+    "correlation_id",
+    "evidence_status",
+    "freshness",
+    "effect_status",
+)
 _EXPECTED = _names.ACTION + "expected_state"
 _TARGET = _names.ACTION + "target"
 _CORRELATION_ID = _names.ACTION + "correlation_id"
 _KEYS = {name: _names.SNAPSHOT + name for name in SNAPSHOT_FIELDS}
-_READ_TARGET, _FINGERPRINT, _STATUS = (
-    _KEYS["target"],
-    _KEYS["fingerprint"],
-    _KEYS["evidence_status"],
-)
+_READ_TARGET, _FINGERPRINT = _KEYS["target"], _KEYS["fingerprint"]
 
 
 def write_span(conclusion: Conclusion) -> Span:
-    name, outcome = conclusion.check.spec.name, conclusion.outcome
+    name, outcome = conclusion.check.name, conclusion.outcome
     if isinstance(outcome, Verdict):
         title, facts = _names.observation_name(outcome.status, name), verdict_attributes(outcome)
     else:
         title, facts = f"{outcome.kind} {name}", finding_attributes(outcome)
-    facts[_names.CHECK], facts[_names.BASELINE] = name, conclusion.baseline is not None
-    if conclusion.reading.final:
+    facts[_names.CHECK], facts[_names.BASELINE] = name, conclusion.evidence.baseline is not None
+    reading = conclusion.evidence.reading
+    if reading and reading.answer and reading.answer.rows is not None:
+        facts[_names.ROWS] = reading.answer.rows
+    if conclusion.is_later:
         facts[_names.FINAL] = True
     call = _ObservationCall(title, facts, enclosing_policy(), start_time=conclusion.started)
     try:
@@ -84,32 +87,32 @@ class _ObservationCall(Call):
             self.set({_names.ERROR_TYPE: verdict.reason})
 
     def describe(self, conclusion: Conclusion) -> None:
-        check, reading = conclusion.check, conclusion.reading
+        check, error = conclusion.check, conclusion.error
         self.inherit_masks()
         self.capture(None, check.input(conclusion.arguments), is_input=True)
-        self.set(_CONTRACT)
-        self.set(_evidence(conclusion))
+        self.set(_plain_fields(conclusion.ruling.records))
         self._states(conclusion)
         self._targets(conclusion)
         if self.content is not None:
             self._differences(conclusion)
-        if reading.error:
+        if error:
             now = time.time_ns()
-            kind = {_names.EXCEPTION_TYPE: type_name(reading.error)}
+            kind = {_names.EXCEPTION_TYPE: type_name(error)}
             self.span.add_event(_names.EXCEPTION_EVENT, kind, now)
-            self.note_exception(reading.error, now)
+            self.note_exception(error, now)
 
         # The verdict's sentence, in an exception or a result, may repeat what `locate` found.
         if self.secrets and (outer := innermost()) and outer.recording:
             outer.secrets |= self.secrets
 
     def _states(self, conclusion: Conclusion) -> None:
-        """Each by name if it is a known one, else by its digest."""
-        check, reading, baseline = conclusion.check, conclusion.reading, conclusion.baseline
-        known = {as_text(encode(State(state).value)): state for state in check.spec.known or ()}
-        if check.spec.known is not None:
+        """Each state by name if it is a known one, else by its digest."""
+        check, evidence = conclusion.check, conclusion.evidence
+        reading, baseline = evidence.reading, evidence.baseline
+        known = {as_text(encode(State(state).value)): state for state in check.known or ()}
+        if check.known is not None:
             self.attributes[_names.CONTRACT + "known_states"] = tuple(sorted(known))
-        if reading.state:
+        if reading and reading.state:
             digest = self._state(_KEYS["state"], reading.state, known)
             if not reading.snapshot:
                 self.attributes[_FINGERPRINT] = digest
@@ -119,6 +122,12 @@ class _ObservationCall(Call):
             self.attributes[_EXPECTED] = PREDICATE
             if self.content is not None:
                 self.capture(_EXPECTED, f"{PREDICATE[:-1]} {check.expectation.label}>")
+        # So that `assess` on this span gives its verdict, the two are equal just when it is met.
+        read = self.attributes.get(_KEYS["state"])
+        if read and conclusion.ruling.records.snapshot.state == EXPECTED:
+            self.attributes[_EXPECTED] = read
+        elif read == self.attributes.get(_EXPECTED):  # They differ only in a part that is masked.
+            self.attributes[_EXPECTED] = PREDICATE
         if self.content is not None and baseline and baseline.state:
             self.capture(_names.PREVIOUS + "state", baseline.state.value, is_input=True)
 
@@ -131,16 +140,21 @@ class _ObservationCall(Call):
         return digest
 
     def _targets(self, conclusion: Conclusion) -> None:
-        target, snapshot = conclusion.target, conclusion.reading.snapshot
+        evidence, (_, _, snapshot, previous) = conclusion.evidence, conclusion.ruling.records
+        target = evidence.target
         if self.policy.conceals or self.policy.previews:
             shown = {name: self._shown(name, v) for name, v in conclusion.arguments.items()}
-            target = conclusion.check.target(shown)
+            target = conclusion.check.target_of(shown)
         self.capture(_TARGET, target, _TARGET)
-        read = snapshot.target if snapshot and snapshot.target != conclusion.target else target
+        read = target if snapshot.target == evidence.target else snapshot.target
         if read is not None:
             self.capture(_READ_TARGET, read, _READ_TARGET)
-        if snapshot and snapshot.fingerprint is not None:
-            self.capture(_FINGERPRINT, snapshot.fingerprint, _FINGERPRINT)
+        own = evidence.reading.snapshot if evidence.reading else None
+        if own and own.fingerprint is not None:
+            self.capture(_FINGERPRINT, own.fingerprint, _FINGERPRINT)
+        if previous:  # The state did not advance, so the baseline is the same reading.
+            for name in "correlation_id", "target", "fingerprint":
+                self.attributes[_names.PREVIOUS + name] = self.attributes.get(_KEYS[name], "")
 
     def _shown(self, name: str, value: object) -> object:
         """An argument as an exported target may have it."""
@@ -152,13 +166,13 @@ class _ObservationCall(Call):
         return value
 
     def _differences(self, conclusion: Conclusion) -> None:
-        outcome, collateral = conclusion.outcome, conclusion.reading.collateral
+        outcome, (before, after, differs, _) = conclusion.outcome, conclusion.evidence.bystander
         if isinstance(outcome, Verdict) and outcome.mismatches:
             # By name too, so that a destination's own `display=` finds them, and masks the repeats.
             self.capture(None, list(map(_by_name, outcome.mismatches)), is_input=True)
             self.capture(_names.MISMATCHES, outcome.mismatches)
-        if collateral:
-            sides = [decode(encode(side.value)) for side in collateral]
+        if before and after and differs:
+            sides = [decode(encode(side.value)) for side in (before, after)]
             for side in sides:  # Whatever is masked in either stays masked in the delta.
                 self.capture(None, side, is_input=True)
             self.capture(_names.STATE_DELTA, delta(*sides)[0], is_input=True)
@@ -168,27 +182,15 @@ def _by_name(mismatch: Mismatch) -> dict[str, Any]:
     return {mismatch.field: [v for v in (mismatch.expected, mismatch.read) if v is not MISSING]}
 
 
-def _evidence(conclusion: Conclusion) -> dict[str, Any]:
-    """The fields of the reading's snapshot that are fit for every view."""
-    reading, correlation_id = conclusion.reading, conclusion.outcome.correlation_id
-    fields: dict[str, Any] = {_KEYS["correlation_id"]: correlation_id}
-    if reading.snapshot:
-        fields = _plain_fields(reading.snapshot)
-    elif reading.taken is not None:
-        fields[_KEYS["source"]], fields[_KEYS["freshness"]] = conclusion.check.spec.source, "fresh"
-        fields[_KEYS["observed_at"]] = datetime.fromtimestamp(reading.taken, UTC).isoformat()
-        if reading.state:
-            fields[_STATUS] = "observed"
-    if reading.reason == UNCONFIRMED and fields.get(_STATUS) == "observed":
-        fields[_STATUS] = "unconfirmed"
-    if reading.reason == EFFECT_UNKNOWN:
-        fields[_KEYS["effect_status"]] = "unknown"
-    fields[_CORRELATION_ID] = correlation_id
+def _plain_fields(records: Records) -> dict[str, Any]:
+    """The fields of the records that are fit for every view."""
+    action, contract, snapshot, _ = records
+    fields: dict[str, Any] = {
+        _CORRELATION_ID: action.correlation_id,
+        _names.CONTRACT + "required_fields": contract.required_fields,
+        _names.CONTRACT + "version": contract.version,
+    }
+    for name in _PLAIN_FIELDS:
+        if (value := getattr(snapshot, name)) is not None:
+            fields[_KEYS[name]] = value.isoformat() if isinstance(value, datetime) else str(value)
     return fields
-
-
-def _plain_fields(snapshot: Snapshot) -> dict[str, str]:
-    taken = snapshot.observed_at
-    fields = {name: getattr(snapshot, name) for name in _PLAIN_FIELDS}
-    fields["observed_at"] = taken.isoformat() if isinstance(taken, datetime) else taken
-    return {_KEYS[name]: str(value) for name, value in fields.items() if value is not None}

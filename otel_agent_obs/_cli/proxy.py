@@ -9,6 +9,7 @@ from typing import BinaryIO
 import otel_agent_obs as obs
 from otel_agent_obs._cli import inputs, modules, servers, terminal
 from otel_agent_obs._toolsets.servers import Server, ServerError, cause_of, list_tools
+from otel_agent_obs._toolsets.tool_checks import tool_set_of
 
 _SUMMARY = "serve an MCP server over stdio, with checks on its tool calls"
 
@@ -47,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         checks = _checks(arguments.checks)
         # On a connection of its own, since a session's first words belong to the host.
         tools = list_tools(server)
-        if missing := checks._missing([tool["name"] for tool in tools]):
+        if missing := tool_set_of(checks).missing([tool["name"] for tool in tools]):
             raise ServerError(f"the checks name tools that {server} does not have: {missing}")
     except (ServerError, modules.NotLoaded, OSError, ValueError) as error:
         terminal.complain("error", str(error))

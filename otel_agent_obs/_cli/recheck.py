@@ -12,7 +12,7 @@ from opentelemetry import trace
 
 import otel_agent_obs as obs
 from otel_agent_obs import _names
-from otel_agent_obs._checks.later.worker import Worker
+from otel_agent_obs._checks.later.recheck import Rechecker
 from otel_agent_obs._cli import inputs, modules, stores, terminal
 from otel_agent_obs._store.backlog import backlog
 from otel_agent_obs._store.dialects import StoreUnavailable
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
             modules.load(module)
         store = stores.existing(arguments.store)
         _see_to_tracing(arguments.file)
-        with closing(store), _until_terminated(Worker(store._database, problems.tell)) as worker:
+        with closing(store), _until_terminated(Rechecker(store._database, problems.tell)) as worker:
             finished = _watch(worker, problems) if arguments.watch else _round(worker)
             awaited = backlog(store._database).awaited.size
     except (*stores.ERRORS, modules.NotLoaded) as error:
@@ -86,9 +86,9 @@ def _see_to_tracing(file: str | None) -> None:
 
 
 @contextmanager
-def _until_terminated(worker: Worker) -> Iterator[Worker]:
+def _until_terminated(worker: Rechecker) -> Iterator[Rechecker]:
     """Dying between a row's removal and the export of its span would lose the verdict."""
-    earlier = signal.signal(signal.SIGTERM, lambda *_: setattr(worker, "is_stopping", True))
+    earlier = signal.signal(signal.SIGTERM, lambda *_: worker.stop())
     try:
         yield worker
     finally:
@@ -96,7 +96,7 @@ def _until_terminated(worker: Worker) -> Iterator[Worker]:
         worker.close()
 
 
-def _watch(worker: Worker, problems: _Problems) -> int:
+def _watch(worker: Rechecker, problems: _Problems) -> int:
     finished = 0
     while not worker.is_stopping:
         try:
@@ -107,7 +107,7 @@ def _watch(worker: Worker, problems: _Problems) -> int:
     return finished
 
 
-def _round(worker: Worker) -> int:
+def _round(worker: Rechecker) -> int:
     count = 0
     for verdict in worker.round():
         count += 1

@@ -4,14 +4,14 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
-from otel_agent_obs._gate import core
+from otel_agent_obs._gate.attempt import Attempt
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied, Hook
 from otel_agent_obs._gate.rules import Rules, identity_names, in_order
 from otel_agent_obs._gate.signature import GatedSignature
 from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._runtime.validation import require_exceptions, require_ignore
-from otel_agent_obs._scopes.unfinished import gives_async_block, gives_block
-from otel_agent_obs._scopes.wrapping import decorating
+from otel_agent_obs._scopes.decorating import Callee, decorating, ignoring, layered
+from otel_agent_obs._scopes.driver import Invocation, MakeLayers
 from otel_agent_obs._store.store import Store
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -95,7 +95,7 @@ class Gate:
         )
 
     def __call__(self, fn: F, /) -> F:
-        return decorating("gate", fn, self._wrap, self._rules.ignore)
+        return decorating("gate", fn, self._wrap)
 
     def _wrap(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         if is_generator(fn):
@@ -103,23 +103,16 @@ class Gate:
                 "a generator has no one moment at which it has acted; "
                 "gate the function that it calls to act"
             )
-        rules = self._rules
-        rules.require_fit(can_await=is_async(fn))
-        signature = GatedSignature(fn, rules.ignore)
+        # A context manager is admitted when it is made, where nothing can be awaited.
+        callee = Callee.function(fn)._replace(can_await=is_async(fn))
+        make = self._fit(callee)
+        below = ignoring(fn, callee.parameters, self._rules.ignore)
+        return layered(below, callee.parameters, make, admits=True)
 
-        @functools.wraps(fn)
-        def function(*args: Any, **kwargs: Any) -> Any:
-            return core.call(rules, *signature.split(args, kwargs))
+    def _fit(self, callee: Callee) -> MakeLayers:
+        self._rules.require_fit(can_await=callee.can_await)
+        return functools.partial(_attempts, self._rules, GatedSignature(callee, self._rules.ignore))
 
-        @functools.wraps(fn)
-        async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            return await core.acall(rules, *signature.split(args, kwargs))
 
-        @functools.wraps(fn)
-        def block(*args: Any, **kwargs: Any) -> Any:
-            again = functools.partial(block, *args, **kwargs)
-            return core.enter(rules, *signature.split(args, kwargs), again)
-
-        if gives_block(fn) or gives_async_block(fn):
-            return block
-        return coroutine if is_async(fn) else function
+def _attempts(rules: Rules, signature: GatedSignature, invocation: Invocation) -> list[Attempt]:
+    return [Attempt(rules, signature, invocation)]

@@ -8,7 +8,7 @@ from otel_agent_obs._runtime.validation import require_answer
 from otel_agent_obs._scopes.outcomes import Pause, Refusal
 
 
-class Arguments(Mapping[str, Any]):
+class ReadOnlyArguments(Mapping[str, Any]):
     """Read-only, like MappingProxyType, which cannot be pickled or copied."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:

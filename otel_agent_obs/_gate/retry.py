@@ -27,7 +27,7 @@ class Claim:
         return None
 
 
-current_claim: ContextVar[Claim] = ContextVar("otel_agent_obs.claim")
+current_claim: ContextVar[Claim | None] = ContextVar("otel_agent_obs.claim", default=None)
 
 
 def no_blind_retry(request: Request) -> Deny | None:
@@ -49,7 +49,7 @@ def no_blind_retry(request: Request) -> Deny | None:
     Raises:
         RuntimeError: It was called from outside the guards of a gate with a store.
     """
-    claim = current_claim.get(None)
+    claim = current_claim.get()
     if claim is None or claim.this_try is None:
         raise RuntimeError("no_blind_retry works only among the guards of a Gate with a store.")
     return claim.objection()

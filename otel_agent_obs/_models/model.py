@@ -11,9 +11,10 @@ from otel_agent_obs._models.replies.messages import MODEL_ARGUMENTS
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._runtime.signatures import Parameters
 from otel_agent_obs._runtime.validation import require_text
+from otel_agent_obs._scopes.decorating import Begin, traced
+from otel_agent_obs._scopes.driver import Invocation
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.scope import NO_INPUT, Scope, applied
-from otel_agent_obs._scopes.wrapping import Begin, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,15 +22,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 class _ModelScope(Scope):
     """A model's call follows its own streams, since it reads their chunks."""
 
-    def _around(self, fn: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    def _around(
+        self, fn: Callable[..., Any], parameters: Parameters, begin: Begin
+    ) -> Callable[..., Any]:
         client = providers.of_function(fn)
 
-        def begin_at_client(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-            call = cast(ModelCall, begin(args, kwargs))
+        def begin_at_client(invocation: Invocation) -> Call:
+            call = cast(ModelCall, begin(invocation))
             call.client = client
             return call
 
-        return wrap(fn, begin_at_client, lambda call, result: call.returned(result))
+        return traced(fn, parameters, begin_at_client, lambda call, result: call.returned(result))
 
 
 @overload
@@ -89,10 +92,10 @@ def model(
     def prepare(parameters: Parameters) -> Begin:
         declared = not parameters.names.isdisjoint(MODEL_ARGUMENTS)
 
-        def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-            asked = named or _model_in(kwargs)
+        def start(invocation: Invocation) -> Call:
+            asked = named or _model_in(invocation.kwargs)
             if declared and not asked:
-                asked = _model_in(parameters.bind(args, kwargs))
+                asked = _model_in(invocation.arguments)
             if not asked:
                 return ModelCall(operation, known, policy)
             return ModelCall(f"{operation} {asked}", {**known, _names.REQUEST_MODEL: asked}, policy)

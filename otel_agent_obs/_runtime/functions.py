@@ -1,5 +1,6 @@
 """What kind of function something is, what it is called, and how a wrapper can pass for one."""
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -8,6 +9,10 @@ from functools import partial
 from pathlib import Path
 from types import FunctionType, MethodType
 from typing import Any
+
+# Every function that contextlib has decorated shares one of these two code objects.
+_BLOCK_CODE = contextlib.contextmanager(iter).__code__
+_ASYNC_BLOCK_CODE = contextlib.asynccontextmanager(aiter).__code__
 
 
 def is_async(fn: object) -> bool:
@@ -20,6 +25,15 @@ def is_generator(fn: object) -> bool:
 
 def is_async_generator(fn: object) -> bool:
     return _is(inspect.isasyncgenfunction, fn)
+
+
+def gives_block(fn: object) -> bool:
+    """Whether it is under `@contextmanager`, and so acts only when its result is entered."""
+    return getattr(fn, "__code__", None) is _BLOCK_CODE
+
+
+def gives_async_block(fn: object) -> bool:
+    return getattr(fn, "__code__", None) is _ASYNC_BLOCK_CODE
 
 
 def _is(test: Callable[[object], bool], fn: object) -> bool:
@@ -35,15 +49,15 @@ def name_of(fn: Callable[..., Any]) -> str:
 def lasting_name(fn: object) -> str:
     """The name by which a store knows a function, in every process that has it."""
     # A wrapper usually has its function's name. `wraps` finds none on a partial or an object.
-    return " of ".join(dict.fromkeys(map(qualified_name, layers_of(fn))))
+    return " of ".join(dict.fromkeys(map(qualified_name, unwrapped(fn))))
 
 
-def layers_of(fn: object) -> Iterator[object]:
+def unwrapped(fn: object) -> Iterator[object]:
     """A function, and what it calls in turn through decorators and partials."""
     yield fn
     inner = fn.func if isinstance(fn, partial) else getattr(fn, "__wrapped__", None)
     if inner is not None:
-        yield from layers_of(inner)
+        yield from unwrapped(inner)
 
 
 def qualified_name(thing: Any) -> str:

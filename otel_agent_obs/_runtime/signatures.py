@@ -1,12 +1,13 @@
 """A function's arguments by name: which of them are input, and how they fill other functions."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Callable, Collection, Hashable, Mapping
 from inspect import Parameter
 from typing import Any
 
-from otel_agent_obs._runtime.functions import name_of
+from otel_agent_obs._runtime.functions import name_of, unwrapped
 from otel_agent_obs._runtime.injected import injected
 
 Arguments = dict[str, Any]
@@ -28,21 +29,23 @@ def parameters_of(fn: Callable[..., Any]) -> list[Parameter]:
     return list(signature.parameters.values())
 
 
+def any_arguments(**arguments: Any) -> None:
+    """Has the signature of a tool that is called by name."""
+
+
 class Parameters:
     """The parameters of a decorated function, worked out once."""
 
     def __init__(self, fn: Callable[..., Any], ignore: Collection[str] = ()) -> None:
         parameters = parameters_of(fn)
         self.function = name_of(fn)
+        *_, self.origin = unwrapped(fn)  # the same object, whichever decorator is looking
         self.names = frozenset(p.name for p in parameters if p.kind != Parameter.VAR_KEYWORD)
         self.takes_keywords = len(self.names) < len(parameters)
         self._positional = [p.name for p in parameters if p.kind in _POSITIONAL]
         self._rest = next((p.name for p in parameters if p.kind == Parameter.VAR_POSITIONAL), None)
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        if not self.takes_keywords and (unknown := set(ignore) - self.names):
-            raise TypeError(
-                f"ignore names {min(unknown)!r}, which is not a parameter of {self.function}()"
-            )
+        self.require_ignorable(ignore)
         self.not_input = frozenset(
             [
                 *ignore,
@@ -52,11 +55,17 @@ class Parameters:
         )
 
     @classmethod
-    def of_dispatched(cls, tool: str, ignore: Collection[str] = ()) -> "Parameters":
+    def of_dispatched(cls, tool: str) -> "Parameters":
         """For a tool that has no Python signature: its arguments may have any names."""
-        parameters = cls(lambda **arguments: None, ignore)
+        parameters = copy.copy(_ANY_PARAMETERS)
         parameters.function = tool
         return parameters
+
+    def require_ignorable(self, ignore: Collection[str]) -> None:
+        if not self.takes_keywords and (unknown := set(ignore) - self.names):
+            raise TypeError(
+                f"ignore names {min(unknown)!r}, which is not a parameter of {self.function}()"
+            )
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         """Every argument by name, with defaults; those of `**kwargs` stand beside the others.
@@ -113,7 +122,7 @@ class Filled:
         late: bool = False,
     ) -> None:
         """`ours` are names that we supply; with `late`, yet others may turn up at the call."""
-        self._fn = fn
+        self.fn = fn
         # Two bound methods of one object are equal, though not the same.
         self.identity: Hashable = fn if inspect.isroutine(fn) else id(fn)
         parameters = [] if isinstance(fn, ByName) else parameters_of(fn)
@@ -146,17 +155,18 @@ class Filled:
     def subject(self, arguments: Arguments) -> tuple[Hashable, Arguments]:
         """What it would call, and with which arguments."""
         taken = {name: arguments[name] for name in self.names if name in arguments}
-        return self._fn.subject(taken) if isinstance(self._fn, ByName) else (self.identity, taken)
+        return self.fn.subject(taken) if isinstance(self.fn, ByName) else (self.identity, taken)
 
     def __call__(self, arguments: Arguments, *leading: Any) -> Any:
         taken = {name: arguments[name] for name in self.names if name in arguments}
-        if isinstance(self._fn, ByName):
-            return self._fn(taken)
+        if isinstance(self.fn, ByName):
+            return self.fn(taken)
         for name in self._by_position:
             leading += (taken.pop(name) if name in taken else self._defaults[name],)
-        return self._fn(*leading, **taken)
+        return self.fn(*leading, **taken)
 
 
+_ANY_PARAMETERS = Parameters(any_arguments)
 # Stands in for the function where a scope or a check is a block.
 NO_PARAMETERS = Parameters(lambda: None)
 NO_PARAMETERS.function = ""

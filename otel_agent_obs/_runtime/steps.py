@@ -1,8 +1,8 @@
 """Runs a procedure that is written once, as a generator, from sync or from async code.
 
 The generator has `yield` where async code would have `await`. It is sent what it yielded, awaited
-if that is awaitable, or has the exception thrown in. To sleep, it yields `Sleep(seconds)`,
-and to wait for another thread, `Wait(future, seconds)`.
+if that is awaitable, or has the exception thrown in. It may also yield `Sleep`, `Wait` or
+`Limited`. Async code may run under asyncio or trio.
 """
 
 import contextlib
@@ -22,10 +22,21 @@ class Sleep(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Until a `concurrent.futures.Future` is done, but for no longer than `seconds`."""
+    """Wait until a `concurrent.futures.Future` is done, but for no longer than `seconds`."""
 
     future: Any
     seconds: float
+
+
+class Limited(NamedTuple):
+    """Await a value if it is awaitable. After `seconds` it is cancelled, with a `TimeoutError`."""
+
+    value: Any
+    seconds: float
+
+
+class NeedsLoop(TypeError):
+    """Sync code was given something to await."""
 
 
 def run(steps: Steps[T]) -> T:
@@ -37,7 +48,9 @@ def run(steps: Steps[T]) -> T:
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
         try:
-            if type(value) is Sleep:
+            if type(value) is Limited:
+                value = value.value
+            elif type(value) is Sleep:
                 time.sleep(value.seconds)
             elif type(value) is Wait:
                 with contextlib.suppress(TimeoutError):
@@ -56,52 +69,17 @@ async def arun(steps: Steps[T]) -> T:
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
         try:
-            if type(value) is Sleep:
-                await _sleep(value.seconds)
+            if type(value) is Limited:
+                value = await _limited(*value) if inspect.isawaitable(value.value) else value.value
+            elif type(value) is Sleep:
+                await async_library().sleep(value.seconds)
             elif type(value) is Wait:
                 await _wait(*value)
-            resume, value = steps.send, await value if inspect.isawaitable(value) else value
+            elif inspect.isawaitable(value):
+                value = await value
+            resume = steps.send
         except BaseException as error:
             resume, value = steps.throw, error
-
-
-def _running_trio() -> Any:
-    if (trio := sys.modules.get("trio")) is not None:
-        with contextlib.suppress(RuntimeError):
-            trio.lowlevel.current_task()
-            return trio
-    return None
-
-
-def _sleep(seconds: float) -> Awaitable[None]:
-    """In the way of whichever event loop is running."""
-    if trio := _running_trio():
-        return trio.sleep(seconds)  # type: ignore[no-any-return]
-    import asyncio  # Here, because it would double the time that importing this package takes.
-
-    return asyncio.sleep(seconds)
-
-
-async def _wait(future: Any, seconds: float) -> None:
-    if trio := _running_trio():
-        done, from_thread = trio.Event(), trio.lowlevel.current_trio_token().run_sync_soon
-    else:
-        import asyncio
-
-        done, from_thread = asyncio.Event(), asyncio.get_running_loop().call_soon_threadsafe
-
-    def wake(_: object) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            from_thread(done.set)
-
-    future.add_done_callback(wake)
-    if trio:
-        with trio.move_on_after(seconds):
-            await done.wait()
-    else:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await done.wait()
 
 
 def not_awaitable(value: T) -> T:
@@ -109,5 +87,49 @@ def not_awaitable(value: T) -> T:
     if inspect.isawaitable(value):
         if inspect.iscoroutine(value):
             value.close()
-        raise TypeError("got an awaitable in sync code")
+        raise NeedsLoop("got an awaitable in sync code")
     return value
+
+
+def async_library() -> Any:
+    """The module `trio` if it is running the present code, and otherwise `asyncio`."""
+    if (trio := sys.modules.get("trio")) is not None:
+        with contextlib.suppress(RuntimeError):
+            trio.lowlevel.current_task()
+            return trio
+    import asyncio  # Here, because it would double the time that importing this package takes.
+
+    return asyncio
+
+
+def is_trio() -> bool:
+    return bool(async_library().__name__ == "trio")
+
+
+def current_loop() -> Any:
+    """asyncio's running loop, or the token that stands for trio's."""
+    library = async_library()
+    return library.lowlevel.current_trio_token() if is_trio() else library.get_running_loop()
+
+
+async def _limited(awaitable: Awaitable[T], seconds: float) -> T:
+    library = async_library()
+    if is_trio():
+        with library.move_on_after(seconds):
+            return await awaitable
+        raise TimeoutError
+    async with library.timeout(seconds):
+        return await awaitable
+
+
+async def _wait(future: Any, seconds: float) -> None:
+    done, loop = async_library().Event(), current_loop()
+    from_thread = loop.run_sync_soon if is_trio() else loop.call_soon_threadsafe
+
+    def wake(_: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            from_thread(done.set)
+
+    future.add_done_callback(wake)
+    with contextlib.suppress(TimeoutError):
+        await _limited(done.wait(), seconds)

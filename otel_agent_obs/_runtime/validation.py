@@ -18,6 +18,13 @@ def require_text(role: str, value: object) -> str:
     return value
 
 
+def require_bool(role: str, value: object, advice: str = "") -> bool:
+    """A function, or the text "false", would otherwise be taken for True."""
+    if not isinstance(value, bool):
+        raise TypeError(f"{role} must be True or False, not a {type(value).__name__}{advice}")
+    return value
+
+
 def require_detail(detail: object, role: str = "detail") -> Detail:
     if detail == "summary":
         return "summary"

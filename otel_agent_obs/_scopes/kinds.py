@@ -11,13 +11,14 @@ from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._runtime.signatures import Parameters
-from otel_agent_obs._runtime.validation import Detail, require_detail, require_text
+from otel_agent_obs._runtime.validation import Detail, require_bool, require_detail, require_text
 from otel_agent_obs._scopes.context import as_summary_only, current_run, surroundings, with_run
+from otel_agent_obs._scopes.decorating import Begin
+from otel_agent_obs._scopes.driver import Invocation
 from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.outcomes import asks_for_input
 from otel_agent_obs._scopes.run import ToolRecord
 from otel_agent_obs._scopes.scope import NO_INPUT, Id, Scope, applied, id_of_call, subject
-from otel_agent_obs._scopes.wrapping import Begin
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -82,8 +83,8 @@ def agent(
             _names.REQUEST_ID: id_of_call("request_id", request_id, parameters),
         }
 
-        def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-            ids = {key: found for key, find in finders.items() if (found := find(args, kwargs))}
+        def start(invocation: Invocation) -> Call:
+            ids = {key: found for key, find in finders.items() if (found := find(invocation))}
             context = with_run(
                 as_summary_only(surroundings()) if summary_only else surroundings(), ids
             )
@@ -135,6 +136,12 @@ class ToolCall(Call):
         if decorated.policy.conceals or decorated.policy.previews:
             bare.withhold()  # It was begun without these rules.
             bare.policy = decorated.policy
+
+    def mark_read_only(self) -> None:
+        self.read_only = True
+        self.set({_names.READ_ONLY: True})
+        if self.record:
+            self.record.read_only = True
 
     def set_input(self, value: object) -> None:
         self.capture(self.input_key, value, _names.INPUT_DIGEST, _names.INPUT_BYTES, True)
@@ -236,7 +243,7 @@ def tool(
             name and returns it.
         failed: A function of the result. True marks the call as failed, though it did not raise.
         read_only: The tool changes nothing. Its calls do not count as unchecked, and
-            `no_blind_retry` lets them repeat.
+            `no_blind_retry` lets them repeat. If that depends on the arguments, use `obs.choose`.
         display: How to show fields, such as `{"card": "mask"}`. The rules are `"show"`,
             `"preview"`, `"mask"` and `"hide"`.
         ignore: Parameters that are not input, such as a database session.
@@ -247,6 +254,7 @@ def tool(
         ValueError: `display` has an unknown rule.
     """
     policy = Policy(display)
+    require_bool("read_only", read_only, "; to decide for each call, use @obs.choose")
     if failed is not None and (not callable(failed) or is_async(failed)):
         raise TypeError("failed must be a plain function of the result: lambda r: 'error' in r")
 
@@ -254,9 +262,9 @@ def tool(
         called = subject("tool", name, parameters)
         find_id = None if call_id is None else id_of_call("call_id", call_id, parameters)
 
-        def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        def start(invocation: Invocation) -> Call:
             call = ToolCall(called, policy, failed, parameters.function, read_only)
-            if find_id and call.recording and (found := find_id(args, kwargs)):
+            if find_id and call.recording and (found := find_id(invocation)):
                 call.attributes[_names.TOOL_CALL_ID] = found
             return call
 
@@ -312,6 +320,6 @@ def activity(
 
     def prepare(parameters: Parameters) -> Begin:
         span_name = f"{label} {name or parameters.function}".rstrip()
-        return lambda args, kwargs: Call(span_name, {_names.ACTIVITY_KIND: label}, policy)
+        return lambda invocation: Call(span_name, {_names.ACTIVITY_KIND: label}, policy)
 
     return applied(Scope(prepare, input, ignore), kind)

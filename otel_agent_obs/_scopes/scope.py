@@ -8,14 +8,15 @@ from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._runtime.signatures import NO_PARAMETERS, Filled, Parameters
 from otel_agent_obs._runtime.validation import require_ignore, require_text
+from otel_agent_obs._scopes.decorating import Begin, Role, decorating, ignoring
+from otel_agent_obs._scopes.driver import Invocation
 from otel_agent_obs._scopes.engine import Call, Handle, innermost
-from otel_agent_obs._scopes.unfinished import wrap_to_the_end
-from otel_agent_obs._scopes.wrapping import Begin, Layer, decorating
+from otel_agent_obs._scopes.unfinished import traced_to_the_end
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 Id = str | int | Callable[..., object] | None
-IdOfCall = Callable[[tuple[Any, ...], dict[str, Any]], str | None]
+IdOfCall = Callable[[Invocation], str | None]
 
 
 class _NoInput:
@@ -34,37 +35,39 @@ class Scope:
         prepare: Callable[[Parameters], Begin],
         input: object = NO_INPUT,
         ignore: Iterable[str] = (),
-        layer: Layer | None = None,
+        role: Role | None = None,
     ) -> None:
         """`prepare` does once, for a function's parameters, all that need not be done per call."""
         self._prepare = prepare
         self._input = input
         self._ignore = require_ignore(ignore)
-        self._layer = layer
+        self._role = role
         self._open: list[Call] = []
 
     def __call__(self, fn: F, /) -> F:
         if self._input is not NO_INPUT:
             raise TypeError("input= is for a block; a decorated function's input is its arguments")
-        return decorating(self._layer, fn, self._wrap, self._ignore)
+        return decorating(self._role, fn, self._wrap)
 
     def _wrap(self, fn: Callable[..., Any]) -> Callable[..., Any]:
         parameters = Parameters(fn, self._ignore)
         start = self._prepare(parameters)
 
-        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-            call = start(args, kwargs)
+        def begin(invocation: Invocation) -> Call:
+            call = start(invocation)
             if call.recording or call.record:
-                call.set_input(parameters.input(parameters.bind(args, kwargs)))
+                call.set_input(parameters.input(invocation.arguments))
             return call
 
-        return self._around(fn, begin)
+        return self._around(ignoring(fn, parameters, self._ignore), parameters, begin)
 
-    def _around(self, fn: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
-        return wrap_to_the_end(fn, begin, is_tool=self._layer == "tool")
+    def _around(
+        self, fn: Callable[..., Any], parameters: Parameters, begin: Begin
+    ) -> Callable[..., Any]:
+        return traced_to_the_end(fn, parameters, begin, is_tool=self._role == "tool")
 
     def __enter__(self) -> Handle:
-        call = self._prepare(NO_PARAMETERS)((), {})
+        call = self._prepare(NO_PARAMETERS)(Invocation(NO_PARAMETERS, (), {}))
         if (value := self._input) is not NO_INPUT:
             if self._ignore and isinstance(value, dict):
                 value = {key: item for key, item in value.items() if key not in self._ignore}
@@ -111,14 +114,14 @@ def id_of_call(role: str, given: Id, parameters: Parameters) -> IdOfCall:
     """An id that is given outright, or by a function of the call's arguments."""
     if not callable(given):
         fixed = None if given is None else str(given)
-        return lambda args, kwargs: fixed
+        return lambda invocation: fixed
     if is_async(given):
         raise TypeError(f"{role} cannot be async; give a plain function of the arguments")
     filled = Filled(role, given, parameters)
 
-    def find(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+    def find(invocation: Invocation) -> str | None:
         try:
-            found = filled(parameters.bind(args, kwargs))
+            found = filled(invocation.arguments)
             return None if found is None else str(found)
         except Exception:
             faults.report(f"calling {role}=")

@@ -11,9 +11,9 @@ from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._runtime.signatures import NO_PARAMETERS, Filled, Parameters
 from otel_agent_obs._runtime.validation import require_text
+from otel_agent_obs._scopes.decorating import Begin
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.scope import NO_INPUT, Scope
-from otel_agent_obs._scopes.wrapping import Begin
 
 _IMMUTABLE = (str, bytes, int, float, frozenset, type(None))
 
@@ -57,7 +57,7 @@ def state_change(
     def prepare(parameters: Parameters) -> Begin:
         if parameters is not NO_PARAMETERS:
             raise TypeError("state_change is a block: with obs.state_change(name, value): ...")
-        return lambda args, kwargs: _StateCall(name, value, policy)
+        return lambda invocation: _StateCall(name, value, policy)
 
     return Scope(prepare, input, ignore)
 

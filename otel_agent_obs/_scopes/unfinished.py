@@ -10,9 +10,12 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.functions import gives_async_block, gives_block
+from otel_agent_obs._runtime.signatures import Parameters
 from otel_agent_obs._scopes import responses, streams
+from otel_agent_obs._scopes.decorating import Begin, traced
+from otel_agent_obs._scopes.driver import Invocation
 from otel_agent_obs._scopes.engine import Call
-from otel_agent_obs._scopes.wrapping import Begin, wrap
 
 _GENERATORS = (GeneratorType, AsyncGeneratorType)
 _ADAPTERS = (map, filter, zip, enumerate)
@@ -23,27 +26,29 @@ _MAX_FIELDS = 16  # of a dict that are looked at
 Follower = Callable[[Call, Any], Any]
 
 
-def wrap_to_the_end(fn: Callable[..., Any], begin: Begin, *, is_tool: bool) -> Callable[..., Any]:
-    """As `wrap`, and the call lasts until what the function returned has run.
+def traced_to_the_end(
+    fn: Callable[..., Any], parameters: Parameters, begin: Begin, *, is_tool: bool
+) -> Callable[..., Any]:
+    """As `traced`, and the call lasts until what the function returned has run.
 
     A tool's own kinds of iterator (a cursor, a pager) are its result, and are left as they are.
     """
-    if block := _BLOCKS_BY_CODE.get(getattr(fn, "__code__", None)):
-        return _covering(fn, begin, block)
+    if gives_block(fn) or gives_async_block(fn):
+        return _covering(fn, parameters, begin)
     if not is_tool:
         begin = functools.partial(_begin_route, begin)
-    return wrap(fn, begin, functools.partial(_finish, is_tool))
+    return traced(fn, parameters, begin, functools.partial(_finish, is_tool))
 
 
-def _begin_route(begin: Begin, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+def _begin_route(begin: Begin, invocation: Invocation) -> Call:
     try:
-        for value in (*args, *kwargs.values()):
+        for value in (*invocation.args, *invocation.kwargs.values()):
             cls: type = type(value)
             if responses.is_task_list(cls):
                 responses.bind_added_tasks(value)
     except Exception:
         faults.report("looking for background tasks")
-    return begin(args, kwargs)
+    return begin(invocation)
 
 
 def _finish(is_tool: bool, call: Call, result: Any) -> Any:
@@ -147,26 +152,18 @@ _BLOCKS_BY_TYPE: dict[type, Any] = {
     type(within(Call, Call)): within  # type: ignore[arg-type]
     for within in (_within, _awithin)
 }
-# Every function that contextlib has decorated shares one of two code objects.
-_BLOCKS_BY_CODE: dict[object, Any] = {_within.__code__: _within, _awithin.__code__: _awithin}
 
 
-def gives_block(fn: object) -> bool:
-    """Whether it is under `@contextmanager`, and so acts only when its result is entered."""
-    return getattr(fn, "__code__", None) is _within.__code__
-
-
-def gives_async_block(fn: object) -> bool:
-    return getattr(fn, "__code__", None) is _awithin.__code__
-
-
-def _covering(fn: Callable[..., Any], begin: Begin, within: Any) -> Callable[..., Any]:
+def _covering(fn: Callable[..., Any], parameters: Parameters, begin: Begin) -> Callable[..., Any]:
     """The call begins at each entry, since such a manager may also be used as a decorator."""
+    within: Any = _within if gives_block(fn) else _awithin
 
     @functools.wraps(fn)
     def function(*args: Any, **kwargs: Any) -> Any:
         fn(*args, **kwargs)  # Runs none of its body, but refuses wrong arguments now.
-        return within(lambda: begin(args, kwargs), lambda: fn(*args, **kwargs))
+        return within(
+            lambda: begin(Invocation(parameters, args, kwargs)), lambda: fn(*args, **kwargs)
+        )
 
     return function
 

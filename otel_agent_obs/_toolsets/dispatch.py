@@ -2,9 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from opentelemetry import trace
@@ -13,36 +11,24 @@ from opentelemetry.trace import Span, StatusCode
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.counting import ToolSpan, is_tool
 from otel_agent_obs._assessment.records import Verdict
-from otel_agent_obs._checks import core as checking
-from otel_agent_obs._checks.publish import witness
-from otel_agent_obs._checks.spec import BoundCheck
-from otel_agent_obs._gate import core as gating
-from otel_agent_obs._gate.attempt import Proposal
+from otel_agent_obs._checks.observation import Unverified
+from otel_agent_obs._checks.witness import witness
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied
-from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._payload.policy import NO_POLICY
-from otel_agent_obs._runtime.signatures import Arguments
+from otel_agent_obs._runtime.signatures import Arguments, Parameters
 from otel_agent_obs._runtime.steps import not_awaitable
+from otel_agent_obs._runtime.validation import require_text
 from otel_agent_obs._scopes.context import attached, surroundings
+from otel_agent_obs._scopes.driver import Driver, Invocation
 from otel_agent_obs._scopes.kinds import ToolCall, enclosing_tool
 from otel_agent_obs._toolsets.reads import Run, reader
 from otel_agent_obs._toolsets.results import ToolResult, is_error, original, uniform, value_of
+from otel_agent_obs._toolsets.tool_set import ToolSet
 
 Act = Callable[[Arguments], Any]
 
 # What a gate or a check raises in the tool's place. Each one's text is meant for the model.
-OBJECTIONS = (Denied, ApprovalPending, checking.Unverified)
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """What a `ToolChecks` asks for one tool."""
-
-    tool: str
-    checks: Sequence[BoundCheck]
-    rules: Rules | None
-    read_only: bool
-    tell: bool
+OBJECTIONS = (Denied, ApprovalPending, Unverified)
 
 
 class Dispatch:
@@ -50,41 +36,47 @@ class Dispatch:
 
     def __init__(
         self,
-        plan: Plan,
+        tools: ToolSet,
+        tool: str,
         arguments: Arguments,
         read: Run,
         *,
         span: Span | None = None,
         call_id: str | None = None,
-        never_began: Callable[[BaseException], bool] = lambda error: False,
+        declared: Collection[str] | None = None,
+        never_began: Callable[[BaseException], bool] | None = None,
     ) -> None:
-        """`read` calls any tool of the set. Give the framework's `span` if it is not current."""
-        self._plan = plan
-        self._arguments = arguments
+        """`read` calls any tool of the set. Give the framework's `span` if it is not current.
+
+        `declared` are the names of all the arguments that the tool can take, if they are known.
+        `never_began` says whether an error means that the framework rejected the arguments.
+        """
+        self._tools = tools
+        self._tool = require_text("a tool's name", tool)
+        self._invocation = Invocation(Parameters.of_dispatched(tool), (), arguments)
+        self._invocation.declared, self._invocation.was_rejected = declared, never_began
         self._read = read
-        self._span = span or _framework_span_of(plan.tool)
+        self._span = span or _framework_span_of(tool)
         self._call_id = call_id
-        self._is_rejection = never_began
-        self._has_begun = False
         self.refused = False  # True if the result is what the gate's `otherwise` gave
         self._verdicts: list[Verdict] = []
 
     def call(self, act: Act) -> Any:
-        def action(arguments: Arguments) -> Any:
-            self._has_begun = True
-            return _noted(call, not_awaitable(act(dict(arguments))))
+        def action(**arguments: Any) -> Any:
+            return _noted(call, not_awaitable(act(arguments)))
 
+        driver = Driver(self._tools.layers(self._tool, can_await=False), self._invocation)
         with self._traced() as call:
-            return self._ended(call, self._layered(action, checking.call, gating.call))
+            return self._ended(call, driver.call(action))
 
     async def acall(self, act: Act) -> Any:
-        async def action(arguments: Arguments) -> Any:
-            self._has_begun = True
-            result = act(dict(arguments))
+        async def action(**arguments: Any) -> Any:
+            result = act(arguments)
             return _noted(call, await result if inspect.isawaitable(result) else result)
 
+        driver = Driver(self._tools.layers(self._tool, can_await=True), self._invocation)
         with self._traced() as call:
-            return self._ended(call, await self._layered(action, checking.acall, gating.acall))
+            return self._ended(call, await driver.acall(action))
 
     def _ended(self, call: ToolCall, result: Any) -> Any:
         self.refused = call.outcome in _names.STOPPED
@@ -96,41 +88,21 @@ class Dispatch:
 
     @property
     def note(self) -> str:
-        if not self._plan.tell:
+        if not self._tools.tell:
             return ""
         # A tool may be an agent, whose own verdicts are witnessed here too.
-        names = {check.spec.name for check in self._plan.checks}
-        ours = (v for v in self._verdicts if v.check in names and v.tool == self._plan.tool)
+        names = self._invocation.checks
+        ours = (v for v in self._verdicts if v.check in names and v.tool == self._tool)
         return "\n".join(str(verdict) for verdict in ours if verdict.status != "observed")
-
-    def _layered(self, action: Act, check: Callable[..., Any], gate: Callable[..., Any]) -> Any:
-        def checked(bound: BoundCheck, inner: Act, arguments: Arguments) -> Any:
-            return check(bound, arguments, partial(inner, arguments), self._never_began)
-
-        for bound in reversed(self._plan.checks):
-            action = partial(checked, bound, action)
-        if self._plan.rules is None:
-            return action(self._arguments)
-        tool, given = self._plan.tool, self._input()
-        passed = {name: value for name, value in self._arguments.items() if name not in given}
-        proposal = Proposal(tool, tool, given, passed, never_began=self._never_began)
-        return gate(self._plan.rules, proposal, action)
-
-    def _never_began(self, error: BaseException) -> bool:
-        """Whether the call ended during a first read, or the framework rejected its arguments."""
-        return not self._has_begun or self._is_rejection(error)
-
-    def _input(self) -> Arguments:
-        ignored = self._plan.rules.ignore if self._plan.rules else ()
-        return {name: value for name, value in self._arguments.items() if name not in ignored}
 
     @contextlib.contextmanager
     def _traced(self) -> Iterator[ToolCall]:
         with contextlib.ExitStack() as stack:
             if self._span is not None:
                 stack.enter_context(attached(trace.set_span_in_context(self._span)))
-            call = _DispatchedCall(self._plan, self._span)
-            call.set_input(self._input())
+            call = _DispatchedCall(self._tool, self._tools.is_read_only(self._tool), self._span)
+            arguments, ignored = self._invocation.arguments, self._tools.ignore
+            call.set_input({name: arguments[name] for name in arguments if name not in ignored})
             if self._call_id:
                 call.set({_names.TOOL_CALL_ID: self._call_id})
             stack.enter_context(call)
@@ -167,8 +139,8 @@ class _DispatchedCall(ToolCall):
 
     dispatched = True
 
-    def __init__(self, plan: Plan, borrowed: Span | None) -> None:
-        super().__init__(plan.tool, NO_POLICY, None, plan.tool, plan.read_only, borrowed is None)
+    def __init__(self, tool: str, read_only: bool, borrowed: Span | None) -> None:
+        super().__init__(tool, NO_POLICY, None, tool, read_only, borrowed is None)
         self._borrowed = borrowed
         self.span = borrowed or self.span
 

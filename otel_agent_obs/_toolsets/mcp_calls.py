@@ -9,7 +9,7 @@ from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.outcomes import asks_for_input
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
 from otel_agent_obs._toolsets.results import as_text, from_mcp
-from otel_agent_obs._toolsets.tool_checks import ToolChecks
+from otel_agent_obs._toolsets.tool_set import ToolSet
 
 Json = dict[str, Any]
 Send = Callable[[Json], Awaitable[Json]]  # from the parameters of a `tools/call` to its result
@@ -23,7 +23,7 @@ _propagator = TraceContextTextMapPropagator()
 
 
 async def checked_call(
-    checks: ToolChecks, params: Mapping[str, Any], send: Send, send_read: Send
+    tools: ToolSet, params: Mapping[str, Any], send: Send, send_read: Send
 ) -> Json:
     """The result of the call. A denial is an error result, which needs no structured content."""
     meta, given = meta_of(params), params.get("arguments") or {}
@@ -39,7 +39,7 @@ async def checked_call(
         kept = {key: value for key, value in meta.items() if key not in _NOT_FOR_READS}
         return _uniform(await send_read({"name": tool, "arguments": arguments, **_joined(kept)}))
 
-    dispatch = Dispatch(checks._plan(params["name"]), dict(given), read)
+    dispatch = Dispatch(tools, params["name"], dict(given), read)
     try:
         result = await dispatch.acall(act)
     except OBJECTIONS as objection:

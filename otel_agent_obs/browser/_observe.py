@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from otel_agent_obs._checks.reads import in_read
+from otel_agent_obs._checks.reading import in_read
 from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs.browser._span import ScanCall
 from otel_agent_obs.browser._view import PageView

@@ -17,7 +17,8 @@ from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Act, Dispatch
 from otel_agent_obs._toolsets.reads import being_read
 from otel_agent_obs._toolsets.results import as_text, with_note
-from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
+from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
+from otel_agent_obs._toolsets.tool_set import ToolSet
 from otel_agent_obs.integrations._needs import needs
 
 with needs("langchain"):
@@ -57,11 +58,11 @@ def middleware(checks: ToolChecks) -> "CheckToolCalls":
     Raises:
         TypeError: `checks` is not an `obs.ToolChecks`.
     """
-    return CheckToolCalls(require_tool_checks(checks))
+    return CheckToolCalls(tool_set_of(checks))
 
 
 class CheckToolCalls(AgentMiddleware[Any, Any]):
-    def __init__(self, checks: ToolChecks) -> None:
+    def __init__(self, checks: ToolSet) -> None:
         self._checks = checks
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: _Handler) -> Any:
@@ -89,7 +90,7 @@ class CheckToolCalls(AgentMiddleware[Any, Any]):
 class _Call:
     """One call that the model has asked for."""
 
-    def __init__(self, checks: ToolChecks, request: ToolCallRequest, handler: _Handler) -> None:
+    def __init__(self, checks: ToolSet, request: ToolCallRequest, handler: _Handler) -> None:
         self._checks = checks
         self._request = request
         self._handler = handler
@@ -98,8 +99,9 @@ class _Call:
         self._dispatch: Dispatch | None = None
 
     def checked(self, arguments: Arguments, act: Act, span: Span | None = None) -> Any:
-        plan = self._checks._plan(self._name, can_await=False)
-        self._dispatch = Dispatch(plan, arguments, self._read, span=span, call_id=self._id)
+        self._dispatch = Dispatch(
+            self._checks, self._name, arguments, self._read, span=span, call_id=self._id
+        )
         try:
             return self._dispatch.call(lambda allowed: comparable(act(allowed)))
         except OBJECTIONS as objection:
@@ -112,8 +114,9 @@ class _Call:
             except ToolException as error:
                 return error_result(error)
 
-        plan = self._checks._plan(self._name)
-        self._dispatch = Dispatch(plan, arguments, self._aread, span=span, call_id=self._id)
+        self._dispatch = Dispatch(
+            self._checks, self._name, arguments, self._aread, span=span, call_id=self._id
+        )
         try:
             result = await self._dispatch.acall(action)
         except OBJECTIONS as objection:

@@ -6,7 +6,7 @@ from typing import Any
 
 from otel_agent_obs._toolsets.mcp_calls import Json, checked_call
 from otel_agent_obs._toolsets.reads import being_read
-from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
+from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
 from otel_agent_obs.integrations._needs import needs
 
 with needs("mcp"):
@@ -34,13 +34,13 @@ def middleware(checks: ToolChecks) -> Callable[[Any, _Next], Awaitable[Json]]:
     Raises:
         TypeError: `checks` is not an `obs.ToolChecks`.
     """
-    require_tool_checks(checks)
+    tools = tool_set_of(checks)
 
     async def check_tool_calls(message: Any, call_next: _Next) -> Json:
         if message.method != "tools/call" or message.params["name"] == being_read.get():
             return await call_next(message)
         return await checked_call(
-            checks,
+            tools,
             message.params,
             send=lambda params: call_next(replace(message, params=params)),
             send_read=lambda params: _read(message.context, params),

@@ -12,7 +12,8 @@ from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
 from otel_agent_obs._toolsets.reads import find_tool
 from otel_agent_obs._toolsets.results import ToolResult, as_text, is_text_blocks, text_of
-from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
+from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
+from otel_agent_obs._toolsets.tool_set import ToolSet
 from otel_agent_obs.integrations._needs import needs
 
 with needs("openai-agents"):
@@ -54,13 +55,13 @@ def wrap(tools: Iterable[T], checks: ToolChecks) -> list[T]:
     Raises:
         TypeError: `checks` is not an `obs.ToolChecks`.
     """
-    tools = list(tools)
+    tools, tool_set = list(tools), tool_set_of(checks)
     raising = {tool.name: _raising(tool) for tool in tools if isinstance(tool, FunctionTool)}
     # No error: agents that hand off to each other may well share one set of checks.
-    if missing := require_tool_checks(checks)._missing(raising):
+    if missing := tool_set.missing(raising):
         logger.warning("The checks name tools that wrap was not given: %s", missing)
     checked: list[Any] = [
-        _checked(tool, raising, checks) if isinstance(tool, FunctionTool) else tool
+        _checked(tool, raising, tool_set) if isinstance(tool, FunctionTool) else tool
         for tool in tools
     ]
     return checked
@@ -72,7 +73,7 @@ def _raising(tool: FunctionTool) -> FunctionTool:
 
 
 def _checked(
-    tool: FunctionTool, readers: Mapping[str, FunctionTool], checks: ToolChecks
+    tool: FunctionTool, readers: Mapping[str, FunctionTool], checks: ToolSet
 ) -> FunctionTool:
     inner = _raising(tool)
 
@@ -84,7 +85,8 @@ def _checked(
             return _comparable(await inner.on_invoke_tool(context, text))
 
         dispatch = Dispatch(
-            checks._plan(tool.name),
+            checks,
+            tool.name,
             given,
             partial(_read, readers, context),
             call_id=context.tool_call_id,

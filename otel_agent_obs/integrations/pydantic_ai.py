@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from otel_agent_obs._checks.core import Unverified
+from otel_agent_obs._checks.observation import Unverified
 from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
 from otel_agent_obs._toolsets.reads import find_tool
 from otel_agent_obs._toolsets.results import ToolResult, as_text, with_note
-from otel_agent_obs._toolsets.tool_checks import ToolChecks, require_tool_checks
+from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
+from otel_agent_obs._toolsets.tool_set import ToolSet
 from otel_agent_obs.integrations._needs import needs
 
 with needs("pydantic-ai-slim"):
@@ -39,12 +40,12 @@ def capability(checks: ToolChecks) -> AbstractCapability[Any]:
     Raises:
         TypeError: `checks` is not an `obs.ToolChecks`.
     """
-    return CheckToolCalls(require_tool_checks(checks))
+    return CheckToolCalls(tool_set_of(checks))
 
 
 @dataclass
 class CheckToolCalls(AbstractCapability[Any]):
-    checks: ToolChecks
+    checks: ToolSet
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -78,8 +79,9 @@ class CheckToolCalls(AbstractCapability[Any]):
                 return ToolResult(str(raised), failure, is_error=True)
             raise raised
 
-        plan = self.checks._plan(call.tool_name)
-        dispatch = Dispatch(plan, args, partial(_read, ctx), call_id=call.tool_call_id)
+        dispatch = Dispatch(
+            self.checks, call.tool_name, args, partial(_read, ctx), call_id=call.tool_call_id
+        )
         try:
             result = await dispatch.acall(act)
         except Unverified as unverified:

@@ -13,8 +13,8 @@ import pydantic
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs import _steps
-from otel_agent_obs._checks import judge
+from otel_agent_obs._checks import observation
+from otel_agent_obs._runtime import steps
 
 RIGHT = ["none", "none", "late"]
 WRONG = ["dropped", "doubled", "wrong field", "collateral", "declined", "declined but done"]
@@ -181,9 +181,11 @@ def played(kind, seed, apart=False, at_once=True):
 @pytest.fixture(autouse=True)
 def no_real_waiting(monkeypatch):
     """Each pause is one turn of the loop, and a wait is a few looks."""
-    clock = SimpleNamespace(monotonic=itertools.count().__next__, time=time.time)
-    monkeypatch.setattr(judge, "time", clock)
-    monkeypatch.setattr(_steps, "_sleep", lambda seconds: asyncio.sleep(0))
+    clock = SimpleNamespace(
+        monotonic=itertools.count().__next__, time=time.time, time_ns=time.time_ns
+    )
+    monkeypatch.setattr(observation, "time", clock)
+    monkeypatch.setattr(observation, "Sleep", lambda seconds: steps.Sleep(0))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -50,7 +50,7 @@ class Shop:
 @pytest.fixture(autouse=True)
 def nothing_is_left_behind():
     yield
-    assert not overlap._present
+    assert not overlap._tables.get().calls
 
 
 def test_a_count_cannot_tell_whose_write_it_saw():
@@ -207,7 +207,7 @@ def test_a_call_that_never_began_is_forgotten():
     with warnings.catch_warnings(action="ignore"):
         check(lambda: act())()
         gc.collect()
-    assert not overlap._present
+    assert not overlap._tables.get().calls
 
 
 SHAPES = {

@@ -4,6 +4,7 @@ import asyncio
 import io
 import itertools
 import sqlite3
+import time
 from contextlib import closing
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -11,8 +12,8 @@ from xml.etree import ElementTree
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs import _steps
-from otel_agent_obs._checks import judge
+from otel_agent_obs._checks import observation
+from otel_agent_obs._runtime import steps
 
 
 def status(read, expect, act=lambda: None, **options):
@@ -168,8 +169,8 @@ def test_an_entity_that_equals_its_old_self_has_changed_all_the_same():
 )
 def test_the_default_pauses_grow_to_a_tenth_of_the_wait(options, pauses, monkeypatch):
     slept = []
-    clock = SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept), time=lambda: 0.0)
-    monkeypatch.setattr(_steps, "time", clock)
-    monkeypatch.setattr(judge, "time", clock)
+    clock = SimpleNamespace(**vars(time) | {"sleep": slept.append, "monotonic": lambda: sum(slept)})
+    monkeypatch.setattr(steps, "time", clock)
+    monkeypatch.setattr(observation, "time", clock)
     status(lambda: 0, 1, **options)
     assert [pause for pause in slept if pause > 1e-9] == pytest.approx(pauses)

@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.publish import witness
+from otel_agent_obs._checks.witness import witness
 from tests.support import mcp_servers
 from tests.support.command import run
 from tests.support.tool_lists import Draft, checks_in, tools

@@ -3,7 +3,7 @@
 import inspect
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.publish import witness
+from otel_agent_obs._checks.witness import witness
 
 
 def conclude(before, after, arguments, taken=(), display=None, expect=None):

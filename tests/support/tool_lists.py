@@ -32,7 +32,9 @@ class Draft:
 
     def load(self, source):
         self.checks = checks_in(source)
-        self.read_only = [t["name"] for t in self._tools if self.checks._plan(t["name"]).read_only]
+        self.read_only = [
+            t["name"] for t in self._tools if self.checks._tools.is_read_only(t["name"])
+        ]
 
     def reads(self):
         """For each tool with a check, the call by which that reads the state."""

@@ -8,7 +8,7 @@ import pytest
 from mcp_types import jsonrpc_message_adapter
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.publish import witness
+from otel_agent_obs._checks.witness import witness
 from otel_agent_obs._toolsets.proxy.headers import Headers
 from otel_agent_obs._toolsets.proxy.relay import Relay
 

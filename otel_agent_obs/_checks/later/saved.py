@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from types import NoneType
 from typing import Any, NamedTuple, Self
@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 from opentelemetry.context import Context
 
 from otel_agent_obs._checks.concealing import enclosing_policies, masked_names
+from otel_agent_obs._checks.definition import Check
+from otel_agent_obs._checks.evidence import Evidence
 from otel_agent_obs._checks.expectation import Baseline, Mark
-from otel_agent_obs._checks.judge import Judge
-from otel_agent_obs._checks.overlap import enclosing_checks
-from otel_agent_obs._checks.spec import BoundCheck
+from otel_agent_obs._checks.reading import Reader
 from otel_agent_obs._payload.canonical import MAX_DEPTH
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._runtime.signatures import Arguments
@@ -65,32 +65,32 @@ class Saved:
     part_of: list[str] = field(default_factory=list)  # Other checks that watch the same action.
 
     @classmethod
-    def of(cls, judge: Judge, left_out: Collection[str]) -> Self:
-        check = judge.check
-        arguments = _savable(check, judge.arguments)
-        masked = _masked_besides(arguments, check, judge.arguments)
+    def of(cls, reader: Reader, evidence: Evidence, part_of: list[str]) -> Self:
+        check = reader.check
+        arguments = _savable(check, reader.arguments)
+        masked = _masked_besides(arguments, check, reader.arguments)
         # A secret may be repeated in the state, where a process that never saw it cannot mask it.
         with attached(as_summary_only(surroundings()) if masked else surroundings()):
             carrier = inject()
         return cls(
             arguments=arguments,
-            left_out=[name for name in arguments if name in left_out],
+            left_out=[name for name in arguments if name in reader.left_out],
             began=time.time(),
             tool=current_tool_name(),
             carrier=carrier,
             displays=[policy.display for policy in reversed(enclosing_policies())],
-            part_of=enclosing_checks(),
-            **_baseline_of(judge),
+            part_of=part_of,
+            **_baseline_of(evidence),
         )
 
-    def after_action(self, judge: Judge) -> Self:
+    def after_action(self, reader: Reader, evidence: Evidence) -> Self:
         """With what `locate` found, and the baseline that the action's readings were judged by."""
         arguments = self.arguments
-        if judge.located:
-            check, both = judge.check, judge.arguments | arguments | judge.located
+        if reader.located:
+            check, both = reader.check, reader.arguments | arguments | reader.located
             arguments = _savable(check, both)
             _masked_besides(arguments, check, both)
-        return replace(self, arguments=arguments, **_baseline_of(judge))
+        return replace(self, arguments=arguments, **_baseline_of(evidence))
 
     @property
     def is_a_count(self) -> bool:
@@ -105,17 +105,21 @@ class Saved:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """A later release may have saved more."""
+        """Fields that a later release has added are passed over."""
         found = json.loads(text)
         return cls(**{name: found[name] for name in found.keys() & cls.__dataclass_fields__})
 
-    def judge(self, check: BoundCheck, correlation_id: str) -> Judge:
-        baseline = Baseline(self.mark) if self.has_baseline else None
-        judge = Judge(check, self.arguments, correlation_id, baseline, self.left_out)
-        judge.began, judge.tool = self.began, self.tool
-        if self.baseline_failed:
-            judge.baseline_error = BaselineUnread()
-        return judge
+    def reader(self, check: Check, correlation_id: str) -> Reader:
+        reader = Reader(check, self.arguments, self.left_out, correlation_id)
+        reader.began = self.began
+        return reader
+
+    def evidence(self, reader: Reader) -> Evidence:
+        """What was known before the action."""
+        return reader.first_evidence()._replace(
+            baseline=Baseline(self.mark) if self.has_baseline else None,
+            baseline_error=BaselineUnread() if self.baseline_failed else reader.error,
+        )
 
     @contextlib.contextmanager
     def under_its_call(self) -> Iterator[None]:
@@ -131,15 +135,15 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _baseline_of(judge: Judge) -> dict[str, Any]:
+def _baseline_of(evidence: Evidence) -> dict[str, Any]:
     return {
-        "has_baseline": judge.baseline is not None,
-        "baseline_failed": judge.baseline_error is not None,
-        "mark": judge.baseline.mark if judge.baseline else None,
+        "has_baseline": evidence.baseline is not None,
+        "baseline_failed": evidence.baseline_error is not None,
+        "mark": evidence.baseline.mark if evidence.baseline else None,
     }
 
 
-def _savable(check: BoundCheck, arguments: Arguments) -> Arguments:
+def _savable(check: Check, arguments: Arguments) -> Arguments:
     """Copies of the arguments that the check takes."""
     given, copies, room = check.input(arguments), {}, MAX_BYTES
     for name in sorted(check.takes & arguments.keys()):
@@ -164,7 +168,7 @@ def _savable(check: BoundCheck, arguments: Arguments) -> Arguments:
     return copies
 
 
-def _masked_besides(saved: Arguments, check: BoundCheck, arguments: Arguments) -> set[str]:
+def _masked_besides(saved: Arguments, check: Check, arguments: Arguments) -> set[str]:
     masked = masked_names(check.input(arguments))
     if both := masked & saved.keys():
         raise Unsavable(f"its argument {min(both)!r} is masked")
@@ -172,9 +176,10 @@ def _masked_besides(saved: Arguments, check: BoundCheck, arguments: Arguments) -
 
 
 def _room_after(value: Any, room: int, depth: int) -> int:
-    """By exact type, since JSON brings back an enum or a tuple as something else.
+    """The room that is left after a value, so that a huge one is refused without encoding it.
 
-    It undercounts, and is here to refuse a huge value without encoding it.
+    The size is undercounted. Types must match exactly, since JSON would bring back an enum or a
+    tuple as something else.
     """
     kind = type(value)
     room -= len(value) + 1 if kind is str else 1

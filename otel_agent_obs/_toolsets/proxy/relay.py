@@ -27,12 +27,13 @@ from mcp_types import (
     jsonrpc_message_adapter,
 )
 
+from otel_agent_obs._checks.reading import reads_on_threads
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import resume
 from otel_agent_obs._toolsets.mcp_calls import Json, Send, checked_call, meta_of
 from otel_agent_obs._toolsets.proxy.headers import Headers
 from otel_agent_obs._toolsets.results import text_of
-from otel_agent_obs._toolsets.tool_checks import ToolChecks
+from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
 
 _OUR_IDS = f"otel-agent-obs-{os.urandom(4).hex()}-"  # Unlike a host's, or another proxy's.
 
@@ -45,7 +46,7 @@ class Relay:
         to_host: Callable[[JSONRPCMessage], None],
         headers: Headers,
     ) -> None:
-        self._checks = checks
+        self._checks = tool_set_of(checks)
         self._server = to_server
         self._to_host = to_host
         self._headers = headers
@@ -146,6 +147,7 @@ class Relay:
 
     async def _checked(self, params: Json, send: Send) -> Json | ErrorData:
         read = partial(self._ask_for_us, "tools/call")
+        reads_on_threads.set(True)  # A plain `read` that hangs must not stop the relay.
         try:
             with resume(meta_of(params)):
                 return await checked_call(self._checks, params, send, read)
