@@ -13,7 +13,7 @@ _OURS = [
     *(_names.CHECK, _names.VERDICT, _names.REASON, _names.MISSING_FIELDS, _names.BASELINE),
     *(_names.ALREADY_MET, *_names.VERDICT_COUNTS.values()),
     *(_names.MISMATCHED_FIELDS, _names.UNCOMPARED_FIELDS, _names.FINDING, _names.FINAL),
-    _names.READ_ONLY,
+    *(_names.READ_ONLY, _names.ROWS),
     _names.AWAITS,
     *(_names.GATE_CALL_ID, _names.GATE_DECISION, _names.GATE_DECIDED_BY),
     *(_names.GATE_AUDIT_DEGRADED, _names.APPROVAL_ID, _names.APPROVAL_DECISION),
