@@ -4,7 +4,7 @@
     otel-agent-obs proxy --file traces.jsonl examples/filesystem_checks.py:checks \\
         -- npx -y @modelcontextprotocol/server-filesystem /srv/notes
 
-docs/tools.md has the lines for an MCP host's configuration.
+docs/proxy.md has the lines for an MCP host's configuration.
 """
 
 import otel_agent_obs as obs
