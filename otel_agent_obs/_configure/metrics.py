@@ -6,15 +6,17 @@ It is not the global one, so it exports nobody else's metrics, and can be replac
 import math
 import os
 import threading
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
-from urllib.parse import urlsplit
 
 import orjson
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.metrics import Meter
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import (
@@ -27,8 +29,10 @@ from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
 
 from otel_agent_obs import _names
 from otel_agent_obs._configure import destinations
+from otel_agent_obs._delivery.encoding import OtlpTransport
 from otel_agent_obs._delivery.otlp_file import FileTransport
-from otel_agent_obs._delivery.otlp_settings import otlp_settings, otlp_variable
+from otel_agent_obs._delivery.otlp_settings import METRICS_ENDPOINT, otlp_settings
+from otel_agent_obs._delivery.transport import Result
 from otel_agent_obs._runtime import environment, faults
 from otel_agent_obs._runtime.workers import StartedPerProcess, start_thread, wakeup
 from otel_agent_obs._scopes import meters
@@ -38,10 +42,7 @@ Opener = Callable[[], MetricExporter]
 
 _DEFAULT_INTERVAL_MILLIS = 15_000  # Not the usual minute: a killed process loses this much.
 _COLLECT_MILLIS = 120_000  # The SDK discards a collection that overruns, as on a stalled store.
-
-_ENDPOINT = "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"
-_PROTOCOL = "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL"
-_HEADERS = "OTEL_EXPORTER_OTLP_METRICS_HEADERS"
+_FIRST_RETRY_SECONDS = 1.0
 
 
 class Metrics:
@@ -119,35 +120,44 @@ def openers(endpoint: str | None, file: str | os.PathLike[str] | None) -> list[O
     if environment.word("OTEL_METRICS_EXPORTER") == "none" or (host_provider() and not is_named):
         return []
     found: list[Opener] = [] if file is None else [partial(_FileExporter, FileTransport(file))]
-    if file is None or endpoint is not None or environment.text(_ENDPOINT):
-        found.append(_otlp(endpoint))
+    has_own_endpoint = bool(environment.text(METRICS_ENDPOINT))
+    if file is None or endpoint is not None or has_own_endpoint:
+        transport, name = destinations.otlp_transport(
+            None if has_own_endpoint else endpoint, "METRICS"
+        )
+        timeout = otlp_settings("HTTP", "METRICS").timeout
+        found.append(lambda: _OtlpExporter(transport.for_child(), name, timeout))
     return found
 
 
-def _otlp(endpoint: str | None) -> Opener:
-    source = _PROTOCOL if environment.word(_PROTOCOL) else otlp_variable("PROTOCOL")
-    is_grpc = destinations.protocol_in(source) == "grpc"
-    options: dict[str, Any] = {}
-    if url := environment.text(_ENDPOINT):
-        source = _ENDPOINT
-    else:
-        source = "endpoint" if endpoint else otlp_variable("ENDPOINT")
-        url = (endpoint or environment.text(source)).strip()
-        if not environment.text(_HEADERS):  # The same backend wants the same key.
-            options["headers"] = otlp_settings("HTTP").headers or None
-    if is_grpc:
-        from opentelemetry.exporter.otlp.proto.grpc import metric_exporter as grpc
+class _OtlpExporter(OTLPMetricExporter):
+    """Sends as spans are sent, so that the time-out and the rule for redirects are the same.
 
-        return partial(grpc.OTLPMetricExporter, url or "http://localhost:4317", **options)
+    The SDK's class is kept for what it reads from `OTEL_*`: the temporality and the aggregation.
+    """
 
-    from opentelemetry.exporter.otlp.proto.http import metric_exporter as http
+    def __init__(self, transport: OtlpTransport, name: str, timeout: float) -> None:
+        super().__init__(timeout=timeout, compression=Compression.NoCompression)
+        self._way, self._name, self._seconds = transport, name, timeout
 
-    example = "http://localhost:4318"
-    path = destinations.parse(url := url or example, source, example).path.rstrip("/")
-    if not (path and source == _ENDPOINT):
-        path = path.removesuffix("/v1/traces") + "/v1/metrics"
-        url = urlsplit(url)._replace(path=path).geturl()
-    return partial(http.OTLPMetricExporter, url, **options)
+    def export(
+        self, metrics_data: MetricsData, timeout_millis: float | None = 0, **_: Any
+    ) -> MetricExportResult:
+        body = encode_metrics(metrics_data).SerializeToString()
+        deadline, pause = time.monotonic() + self._seconds, _FIRST_RETRY_SECONDS
+        while (answer := self._way.request(body)).result is not Result.ACCEPTED:
+            pause = max(pause, answer.retry_after)
+            is_final = answer.result in (Result.REFUSED, Result.BLAMED)
+            if is_final or time.monotonic() + pause > deadline:
+                faults.warn_once("Metrics are not reaching %s: %s.", self._name, answer.cause)
+                return MetricExportResult.FAILURE
+            time.sleep(pause)
+            pause *= 2
+        return MetricExportResult.SUCCESS
+
+    def shutdown(self, timeout_millis: float = 0, **_: Any) -> None:
+        self._way.close()
+        super().shutdown()
 
 
 class _FileExporter(MetricExporter):

@@ -15,7 +15,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanKind, StatusCode
 
 from otel_agent_obs._delivery.sizes import MAX_REQUEST_BYTES, cut_to_fit
-from otel_agent_obs._delivery.transport import Transport
+from otel_agent_obs._delivery.transport import Answer, Transport
 from otel_agent_obs._projection.span_data import SpanData
 
 # A ResourceSpans and a ScopeSpans, each without its children.
@@ -32,7 +32,7 @@ _MAX_ORIGINS = 256
 
 
 class OtlpTransport(Transport):
-    """A destination that takes OTLP requests. Its `send` is given what `request_of` takes."""
+    """A destination that takes OTLP requests."""
 
     def __init__(self) -> None:
         # By identity, since hashing a resource serialises it. The values keep those ids in use.
@@ -49,6 +49,13 @@ class OtlpTransport(Transport):
                 self._origins.clear()
             known = self._origins[key] = _origin(resource, scope), (resource, scope)
         return (known[0], data), len(data)
+
+    def send(self, spans: Sequence[Encoded]) -> Answer:
+        return self.request(request_of(spans))
+
+    def request(self, body: bytes) -> Answer:
+        """Make one attempt to deliver an encoded request."""
+        raise NotImplementedError
 
 
 def request_of(spans: Iterable[Encoded]) -> bytes:

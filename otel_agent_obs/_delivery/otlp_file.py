@@ -7,7 +7,6 @@ import base64
 import copy
 import errno
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +15,7 @@ import orjson
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otel_agent_obs._delivery.encoding import Encoded, OtlpTransport, request_of
+from otel_agent_obs._delivery.encoding import OtlpTransport
 from otel_agent_obs._delivery.transport import ACCEPTED, Answer, Result, cause_of
 
 
@@ -31,11 +30,11 @@ class FileTransport(OtlpTransport):
         # Where a full disk cut our own writes short, and what it kept of them.
         self._scraps: list[tuple[int, bytes]] = []
 
-    def send(self, spans: Sequence[Encoded]) -> Answer:
+    def request(self, body: bytes) -> Answer:
         try:
-            self.append(_json_line(spans))
+            self.append(_json_line(body))
         except OSError as error:
-            return Answer(Result.UNAVAILABLE, cause_of(error))
+            return Answer(Result.UNREACHABLE, cause_of(error))
         with suppress(OSError):
             self._blank_scraps()
         return ACCEPTED
@@ -82,9 +81,9 @@ def _ends_mid_line(path: Path) -> bool:
         return file.read(1) != b"\n"
 
 
-def _json_line(spans: Sequence[Encoded]) -> bytes:
+def _json_line(body: bytes) -> bytes:
     # OTLP departs from protobuf's JSON mapping twice: enums are numbers, and ids are hex.
-    message = ExportTraceServiceRequest.FromString(request_of(spans))
+    message = ExportTraceServiceRequest.FromString(body)
     request = MessageToDict(message, use_integers_for_enums=True)
     for resource in request.get("resourceSpans", ()):
         for scope in resource["scopeSpans"]:

@@ -1,7 +1,6 @@
 """OTLP over gRPC: one call, and what its status means."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,11 +11,14 @@ from grpc import StatusCode
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from otel_agent_obs import _names
-from otel_agent_obs._delivery.encoding import Encoded, OtlpTransport, request_of
+from otel_agent_obs._delivery.encoding import OtlpTransport
 from otel_agent_obs._delivery.otlp_settings import OtlpSettings, provided_credentials
 from otel_agent_obs._delivery.transport import NOTHING_LISTENS, Answer, Result
 
-_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_METHODS = {
+    "TRACES": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+    "METRICS": "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
+}
 _OPTIONS = (
     ("grpc.primary_user_agent", _names.LIBRARY),
     # Or a new channel would take over the old one's connection, and its back-off of minutes.
@@ -58,14 +60,16 @@ class GrpcTransport(OtlpTransport):
         self._provided = provided_credentials(provider) if provider else None
         self._channel: grpc.Channel | None = None
 
-    def send(self, spans: Sequence[Encoded]) -> Answer:
+    def request(self, body: bytes) -> Answer:
         if self._channel is None:
             self._channel = self._open()
         export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse]
-        export = self._channel.unary_unary(_METHOD, None, ExportTraceServiceResponse.FromString)
+        # The answers of the two services have the same form on the wire.
+        method = _METHODS[self._settings.signal]
+        export = self._channel.unary_unary(method, None, ExportTraceServiceResponse.FromString)
         try:
             response = export(
-                request_of(spans),
+                body,
                 metadata=tuple(self._settings.headers.items()),
                 timeout=self._settings.timeout,
             )

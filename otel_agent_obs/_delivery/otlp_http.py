@@ -1,23 +1,27 @@
 """OTLP over HTTP: one request, and what its answer means."""
 
 import gzip
+import socket
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from http.client import BadStatusLine, responses
 from typing import Self
+from urllib.parse import urljoin
 
 import requests
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from requests.adapters import HTTPAdapter
 from requests.utils import get_netrc_auth
 
 from otel_agent_obs import _names
-from otel_agent_obs._delivery.encoding import Encoded, OtlpTransport, request_of
+from otel_agent_obs._delivery.encoding import OtlpTransport
+from otel_agent_obs._delivery.http_deadline import DeadlineAdapter, within
 from otel_agent_obs._delivery.otlp_settings import OtlpSettings, provided_credentials
 from otel_agent_obs._delivery.transport import NOTHING_LISTENS, Answer, Result, cause_of
 
@@ -30,6 +34,7 @@ _RESULTS = {
     **dict.fromkeys((408, 502, 503, 504), Result.UNAVAILABLE),
     **dict.fromkeys((400, 413, 422), Result.BLAMED),
 }
+_HARMLESS_HEADERS = {"content-encoding", "content-length", "content-type", "user-agent"}
 _SPEAKS_GRPC = Answer(
     Result.REFUSED,
     "an answer in gRPC",
@@ -55,22 +60,34 @@ class HttpTransport(OtlpTransport):
             self._headers["content-encoding"] = settings.compression
         provider = settings.credential_provider
         self._session = provided_credentials(provider) if provider else _session_for(url)
+        for prefix, adapter in list(self._session.adapters.items()):
+            if type(adapter) is HTTPAdapter:  # A provider's own adapter may hold its credentials.
+                self._session.mount(prefix, DeadlineAdapter())
 
-    def send(self, spans: Sequence[Encoded]) -> Answer:
-        body, settings = request_of(spans), self._settings
+    def request(self, body: bytes) -> Answer:
+        settings = self._settings
         certificate, key = settings.client_certificate, settings.client_key
         try:
-            response = self._session.post(
-                self._url,
-                self._compress(body) if self._compress else body,
-                headers=self._headers,
-                timeout=settings.timeout,
-                verify=settings.certificate or None,
-                cert=(certificate, key) if certificate and key else certificate,
-            )
+            with within(settings.timeout):
+                response = self._session.post(
+                    self._url,
+                    self._compress(body) if self._compress else body,
+                    headers=self._headers,
+                    timeout=settings.timeout,
+                    verify=settings.certificate or None,
+                    cert=(certificate, key) if certificate and key else certificate,
+                    hooks={"response": self._guard_credentials},
+                )
         except requests.RequestException as error:
             return _no_answer(error)
         return _answer(response)
+
+    def _guard_credentials(self, response: requests.Response, **_: object) -> None:
+        """Before a redirect to another origin. `requests` itself removes only `Authorization`."""
+        location = self._session.get_redirect_target(response)
+        if location and self._session.should_strip_auth(self._url, urljoin(response.url, location)):
+            for name in set(map(str.lower, response.request.headers)) - _HARMLESS_HEADERS:
+                del response.request.headers[name]
 
     def close(self) -> None:
         self._session.close()
@@ -126,4 +143,5 @@ def _no_answer(error: BaseException) -> Answer:
         return NOTHING_LISTENS
     if isinstance(error, BadStatusLine) and error.args[0].startswith("\0\0"):  # an HTTP/2 frame
         return _SPEAKS_GRPC
-    return Answer(Result.UNAVAILABLE, cause_of(error))
+    has_no_address = isinstance(error, socket.gaierror)
+    return Answer(Result.UNREACHABLE if has_no_address else Result.UNAVAILABLE, cause_of(error))

@@ -3,26 +3,33 @@
 import math
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from opentelemetry.util.re import parse_env_headers
 
 from otel_agent_obs._runtime.environment import choice, ignore, text
 from otel_agent_obs._runtime.faults import logger
 
+METRICS_ENDPOINT = "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT"
 _DEFAULT_TIMEOUT = 10.0
 
 
-def otlp_variable(setting: str) -> str:
-    """The name of the variable that decides a setting. The one for traces alone wins."""
-    for_traces = f"OTEL_EXPORTER_OTLP_TRACES_{setting}"
-    return for_traces if text(for_traces) else f"OTEL_EXPORTER_OTLP_{setting}"
+Signal = Literal["TRACES", "METRICS"]
+
+
+def otlp_variable(setting: str, signal: Signal = "TRACES") -> str:
+    """The name of the variable that decides a setting. Metrics follow the traces by default."""
+    names = [f"OTEL_EXPORTER_OTLP_{part}{setting}" for part in (f"{signal}_", "TRACES_", "")]
+    if signal == "METRICS" and text(METRICS_ENDPOINT) and setting != "PROTOCOL":
+        del names[1]  # A backend of their own must not get the traces' key.
+    return next(filter(text, names), names[-1])
 
 
 @dataclass(frozen=True, slots=True)
 class OtlpSettings:
     """How requests are sent, over either protocol."""
 
+    signal: Signal
     headers: dict[str, str]
     timeout: float
     compression: str
@@ -32,17 +39,19 @@ class OtlpSettings:
     credential_provider: str
 
 
-def otlp_settings(protocol: str) -> OtlpSettings:
+def otlp_settings(protocol: str, signal: Signal) -> OtlpSettings:
     """`protocol` is HTTP or GRPC."""
     provider = f"OTEL_PYTHON_EXPORTER_OTLP_{protocol}_{{}}CREDENTIAL_PROVIDER"
     return OtlpSettings(
-        headers=dict(parse_env_headers(text(otlp_variable("HEADERS")), liberal=True)),
-        timeout=_timeout(otlp_variable("TIMEOUT")),
-        compression=choice(otlp_variable("COMPRESSION"), ("gzip", "deflate", "none")) or "none",
-        certificate=_file(otlp_variable("CERTIFICATE")),
-        client_certificate=_file(otlp_variable("CLIENT_CERTIFICATE")),
-        client_key=_file(otlp_variable("CLIENT_KEY")),
-        credential_provider=text(provider.format("TRACES_")) or text(provider.format("")),
+        signal=signal,
+        headers=dict(parse_env_headers(text(otlp_variable("HEADERS", signal)), liberal=True)),
+        timeout=_timeout(otlp_variable("TIMEOUT", signal)),
+        compression=choice(otlp_variable("COMPRESSION", signal), ("gzip", "deflate", "none"))
+        or "none",
+        certificate=_file(otlp_variable("CERTIFICATE", signal)),
+        client_certificate=_file(otlp_variable("CLIENT_CERTIFICATE", signal)),
+        client_key=_file(otlp_variable("CLIENT_KEY", signal)),
+        credential_provider=text(provider.format(f"{signal}_")) or text(provider.format("")),
     )
 
 

@@ -1,15 +1,17 @@
-"""The thread that sends batches, and acts on the answers.
+"""The thread that sends batches, and tells a bad span from an outage.
 
-An outage, a throttle and a refusal are waited out, and the batch is made anew from the queue.
-Where the answer blames the batch, it is halved until the span at fault is alone, and that is given
-up. An exporter's bare failure may mean either, so its batch is halved too, but a span is given up
-only once the destination has accepted others since it first failed.
+Most failures do not say whose fault they are: a 500, a 403 or a reset may be an outage, or may come
+from one span. So a batch that keeps failing is halved, while newer spans go on being sent. A span
+that fails alone is tried again and again. It is given up only if other spans keep getting through
+between its tries, which never happens in an outage.
 """
 
+import math
 import random
 import time
 from collections import deque
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from opentelemetry import context
 
@@ -17,28 +19,46 @@ from otel_agent_obs._delivery.outages import OutageLog
 from otel_agent_obs._delivery.span_queue import Entry, Schedule, SpanQueue
 from otel_agent_obs._delivery.transport import Answer, Result, Transport, cause_of
 from otel_agent_obs._runtime import faults
-from otel_agent_obs._runtime.workers import wakeup
 
 # The first pause, in seconds, and the longest that doubling makes it.
 _PAUSES = {
-    Result.UNAVAILABLE: (0.25, 8.0),
+    Result.UNREACHABLE: (0.25, 8.0),
     Result.THROTTLED: (0.5, 30.0),
-    Result.REFUSED: (1.0, 30.0),
+    Result.UNAVAILABLE: (0.25, 5.0),
+    Result.REFUSED: (1.0, 5.0),
     Result.BLAMED: (0.01, 5.0),
     Result.FAILED: (0.01, 5.0),
 }
+_PAUSES_ALONE = (0.05, 30.0)
 _LONGEST_RETRY_AFTER = 3600.0
-# Enough to find a few bad spans in a full batch. Past this, it is the destination that is wrong.
+
+# A failure that passes within this time leaves its batch whole, and in order.
+_SECONDS_BEFORE_HALVING = 1.5
+# Enough to find a few bad spans in a full batch. Past this, the destination is probably down.
 _HALVINGS_WITHOUT_PAUSE = 16
+# A span is given up once it has failed this often alone, and this often right after others arrived.
+_FAILURES_ALONE = 7
+_FAILURES_AFTER_OTHERS = 3
+# A destination that takes a span which it had failed is erratic. For so long, none is given up.
+_ERRATIC_SECONDS = 60.0
 
 _jitter = random.SystemRandom()  # Forked workers must not draw the same numbers.
+
+
+class _Kind(Enum):
+    NEW = auto()  # straight from the queue
+    HALF = auto()  # of a batch that failed
+    ALONE = auto()  # one span that has failed by itself
 
 
 @dataclass(slots=True)
 class _Batch:
     entries: list[Entry]
-    # How many requests the destination had accepted when these spans first failed.
-    failed_at: int | None = None
+    kind: _Kind = _Kind.NEW
+    accepted_before: float = math.inf  # the count of accepted requests at its last failure
+    failures_after_others: int = 0
+    failures_alone: int = 0
+    due: float = 0
 
 
 class Sender:
@@ -49,95 +69,180 @@ class Sender:
         self._transport = transport
         self._schedule = schedule
         self._outages = outages
-        self._hurry = wakeup()
-        self._suspects: deque[_Batch] = deque()
-        self._suspect_first = False
+        self._halves: deque[_Batch] = deque()
+        self._alone: list[_Batch] = []
+        self._turns = deque(_Kind)
         self._accepted = 0
-        self._pauses = self._halvings = 0  # since the last accepted request
+        self._erratic_until = 0.0
+        self._is_hurried = False
+        self._clear_pauses()
 
     def hurry(self) -> None:
-        """End a pause of our own choosing. One that the destination asked for goes on."""
-        self._hurry.wake()
+        """Shorten a pause of our own choosing. A pause that the destination asked for goes on."""
+        self._is_hurried = True
+        self._queue.work.wake()
 
     def run(self) -> None:
         # Instrumentation libraries honour this plain key as well as the API's private one. Without
         # it, every export request would make a span to export.
         context.attach(context.set_value("suppress_instrumentation", True, context.Context()))
         while not self._queue.stopped:
-            self._send(self._next())
+            if self._is_hurried:
+                self._shorten_pauses()
+            if batch := self._next():
+                self._send(batch)
         try:
             self._transport.close()
         except Exception:
             faults.report("shutting an exporter down")
 
-    def _next(self) -> _Batch:
-        """New spans go before suspects, so that a run of bad ones does not hold up the rest."""
-        if not self._suspects:
-            self._queue.wait_for_work()
-        first, self._suspect_first = self._suspect_first, False
-        fresh = [] if first else self._queue.take(self._schedule.batch_size)
-        return _Batch(fresh) if fresh or not self._suspects else self._suspects.popleft()
+    # --- What to send next ---
+
+    def _next(self) -> _Batch | None:
+        """The kinds take turns, so that none holds up another. With nothing due, this sleeps."""
+        now = time.monotonic()
+        for kind in self._turns:
+            if self._due(kind) <= now:
+                self._turns.remove(kind)
+                self._turns.append(kind)
+                return self._take(kind)
+        soonest = min(map(self._due, _Kind))
+        self._queue.work.wait(None if soonest == math.inf else soonest - now)
+        return None
+
+    def _due(self, kind: _Kind) -> float:
+        if kind is _Kind.NEW:
+            return self._new_due if self._queue.has_packed else math.inf
+        if kind is _Kind.HALF:
+            return self._retries_due if self._halves else math.inf
+        return max(self._retries_due, min(map(self._due_alone, self._alone), default=math.inf))
+
+    def _due_alone(self, batch: _Batch) -> float:
+        """A try that comes right after others have arrived is the one that tells most."""
+        in_doubt = batch.failures_after_others < _FAILURES_AFTER_OTHERS
+        return 0 if in_doubt and self._accepted > batch.accepted_before else batch.due
+
+    def _take(self, kind: _Kind) -> _Batch:
+        if kind is _Kind.NEW:
+            return _Batch(self._queue.take(self._schedule.batch_size))
+        if kind is _Kind.HALF:
+            return self._halves.popleft()
+        self._alone.sort(key=self._due_alone, reverse=True)
+        return self._alone.pop()
+
+    # --- What an answer means ---
 
     def _send(self, batch: _Batch) -> None:
         batch.entries = self._queue.mark_sending(batch.entries, True)
         spans = [entry.span for entry in batch.entries]
         if not spans or self._queue.stopped:
             return
-        self._hurry.wait(0)  # This attempt answers any flush so far.
         self._outages.trying()
+        began = time.monotonic()
         try:
             answer = self._transport.send(spans)
         except Exception as error:
             answer = Answer(Result.REFUSED, cause_of(error))
         if answer.result is Result.ACCEPTED:
-            self._accepted += 1
-            self._pauses = self._halvings = 0
-            self._outages.accepted(min(answer.rejected, len(spans)), answer.cause)
-            self._queue.finish(batch.entries)
+            self._arrived(batch, answer)
             return
         self._outages.failed(answer)
-        if answer.result in (Result.BLAMED, Result.FAILED) and not answer.retry_after:
-            self._narrow_down(batch, answer)
-        else:
-            self._wait_out(batch, answer)
-
-    def _wait_out(self, batch: _Batch, answer: Answer) -> None:
+        self._failing_since = min(self._failing_since, began)
         self._queue.mark_sending(batch.entries, False)
-        if batch.failed_at is None:
-            self._queue.put_back(batch.entries)
-        else:
-            self._suspects.appendleft(batch)
         if answer.result is Result.THROTTLED or answer.retry_after:
             self._schedule.throttled()
-        self._pause(answer)
+            self._wait_out(batch, answer)
+        elif answer.result is Result.UNREACHABLE or self._may_pass_soon(batch, answer):
+            self._wait_out(batch, answer)
+        else:
+            self._narrow_down(batch, answer)
+
+    def _arrived(self, batch: _Batch, answer: Answer) -> None:
+        self._accepted += 1
+        if batch.kind is _Kind.ALONE:
+            self._erratic_until = time.monotonic() + _ERRATIC_SECONDS
+        self._clear_pauses()
+        self._outages.accepted(min(answer.rejected, len(batch.entries)), answer.cause)
+        self._queue.finish(batch.entries)
+
+    def _may_pass_soon(self, batch: _Batch, answer: Answer) -> bool:
+        """Whether to send the batch again as it is. At exit there is no time for that."""
+        return (
+            answer.result in (Result.UNAVAILABLE, Result.REFUSED)
+            and batch.kind is _Kind.NEW
+            and not (self._halves or self._alone or self._queue.closed)
+            and time.monotonic() - self._failing_since < _SECONDS_BEFORE_HALVING
+        )
+
+    def _wait_out(self, batch: _Batch, answer: Answer) -> None:
+        if batch.kind is _Kind.NEW:
+            self._queue.put_back(batch.entries)  # It will leave in a full batch, and in order.
+        elif batch.kind is _Kind.HALF:
+            self._halves.appendleft(batch)
+        else:
+            self._alone.append(batch)
+        self._new_due = self._retries_due = self._pause(answer)
 
     def _narrow_down(self, batch: _Batch, answer: Answer) -> None:
-        entries, blamed = batch.entries, answer.result is Result.BLAMED
-        failed_at = self._accepted if batch.failed_at is None else batch.failed_at
-        middle = len(entries) // 2
-        if not middle and (blamed or self._accepted > failed_at):
+        if batch.kind is _Kind.NEW:
+            self._new_due = self._pause(answer)
+        if batch.kind is not _Kind.ALONE:
+            self._halvings += 1
+        if self._halvings > _HALVINGS_WITHOUT_PAUSE:
+            self._retries_due = self._pause(answer)
+
+        entries, middle = batch.entries, len(batch.entries) // 2
+        after_others = batch.failures_after_others + (self._accepted > batch.accepted_before)
+        if middle:
+            # The second half waits behind the others, so a run of bad spans is soon left behind.
+            self._halves.appendleft(
+                _Batch(entries[:middle], _Kind.HALF, self._accepted, after_others)
+            )
+            self._halves.append(_Batch(entries[middle:], _Kind.HALF, self._accepted, after_others))
+            return
+        alone = _Batch(entries, _Kind.ALONE, self._accepted, after_others, batch.failures_alone + 1)
+        if answer.result is Result.BLAMED or self._is_at_fault(alone):
             self._outages.refused()
             self._queue.finish(entries)
         else:
-            self._queue.mark_sending(entries, False)
-            self._suspects.append(_Batch(entries[middle:], failed_at))
-        if middle:
-            self._suspects.appendleft(_Batch(entries[:middle], failed_at))
-            self._suspect_first = True
-            self._halvings += 1
-        if not middle or self._halvings > _HALVINGS_WITHOUT_PAUSE:
-            self._pause(answer)
+            alone.due = time.monotonic() + _doubled(_PAUSES_ALONE, batch.failures_alone)
+            self._alone.append(alone)
 
-    def _pause(self, answer: Answer) -> None:
-        first, longest = _PAUSES[answer.result]
-        seconds = min(first * 2 ** min(self._pauses, 16), longest) * _jitter.uniform(0.8, 1.2)
+    def _is_at_fault(self, alone: _Batch) -> bool:
+        return (
+            alone.failures_alone >= _FAILURES_ALONE
+            and alone.failures_after_others >= _FAILURES_AFTER_OTHERS
+            and time.monotonic() > self._erratic_until
+        )
+
+    # --- Pauses ---
+
+    def _pause(self, answer: Answer) -> float:
+        """When a pause that begins now should end."""
+        now, pauses = time.monotonic(), _PAUSES[answer.result]
+        seconds = _doubled(pauses, self._pauses)
         self._pauses += 1
         # Every worker of a service is told the same time, and they should not all return at it.
         asked = min(answer.retry_after, _LONGEST_RETRY_AFTER)
         asked += _jitter.uniform(0, min(asked / 10, 1))
-        began = time.monotonic()
-        while not self._queue.stopped:
-            hurried = self._hurry.wait(began + max(seconds, asked) - time.monotonic())
-            if not hurried:
-                return
-            seconds = min(seconds, first)
+        self._asked_due, self._hurried_due = now + asked, now + max(asked, pauses[0])
+        return now + max(asked, seconds)
+
+    def _shorten_pauses(self) -> None:
+        self._is_hurried = False
+        latest = self._asked_due if self._queue.closed else self._hurried_due
+        self._new_due = min(self._new_due, latest)
+        self._retries_due = min(self._retries_due, latest)
+        for batch in self._alone:
+            batch.due = min(batch.due, time.monotonic() + _PAUSES[Result.REFUSED][0])
+
+    def _clear_pauses(self) -> None:
+        self._failing_since = math.inf
+        self._pauses = self._halvings = 0
+        self._new_due = self._retries_due = 0.0  # when new spans may go, and those that failed
+        self._asked_due = self._hurried_due = 0.0  # what a shutdown and a flush shorten those to
+
+
+def _doubled(pauses: tuple[float, float], times: int) -> float:
+    first, longest = pauses
+    return min(first * 2.0 ** min(times, 16), longest) * _jitter.uniform(0.8, 1.2)

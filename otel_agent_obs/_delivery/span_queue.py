@@ -64,7 +64,7 @@ class SpanQueue:
         # A span can end in a finalizer or a signal handler that interrupts `add`: hence RLock.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._work = wakeup()
+        self.work = wakeup()  # on which the sender sleeps
         self._numbered = self._packed_through = 0
         self._raw: list[Entry] = []
         self._packed: deque[Entry] = deque()
@@ -128,11 +128,11 @@ class SpanQueue:
                     entry.span, entry.size = span, size
                     self._packed.append(entry)
             self._changed.notify_all()
-        self._work.wake()
+        self.work.wake()
 
-    def wait_for_work(self) -> None:
-        while not (self._packed or self.stopped):
-            self._work.wait(None)
+    @property
+    def has_packed(self) -> bool:
+        return bool(self._packed)
 
     def take(self, most: int) -> list[Entry]:
         """The oldest packed spans, as many as one request holds."""
@@ -196,7 +196,7 @@ class SpanQueue:
             left = [*self._ordinary.values(), *self._alarms.values()]
             self.finish(left)
             self._packed.clear()
-        self._work.wake()
+        self.work.wake()
         return len(left)
 
     def _remove(self, entry: Entry) -> None:

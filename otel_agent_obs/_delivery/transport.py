@@ -10,9 +10,12 @@ from otel_agent_obs._projection.span_data import SpanData
 
 class Result(Enum):
     ACCEPTED = auto()
-    UNAVAILABLE = auto()  # down, or out of time
+    # No span can be the cause of these two.
+    UNREACHABLE = auto()
     THROTTLED = auto()
-    REFUSED = auto()  # for a reason that no span can be blamed for: a wrong key, or path
+    # These two are most often the destination's own trouble, but one span can cause them.
+    UNAVAILABLE = auto()  # a 503, a reset or a time-out
+    REFUSED = auto()  # any other status
     BLAMED = auto()  # for the request's size, or for something in it
     FAILED = auto()  # All that a SpanExporter says. It may mean any of the above.
 
@@ -31,7 +34,7 @@ class Answer:
 
 ACCEPTED = Answer(Result.ACCEPTED)
 NOTHING_LISTENS = Answer(
-    Result.UNAVAILABLE,
+    Result.UNREACHABLE,
     "Connection refused",
     "Nothing is listening at {}. Start a collector there, or pass file= to configure.",
 )

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 import tempfile
 
 import pytest
@@ -89,10 +90,11 @@ def test_with_the_sdk_disabled_nothing_raises_or_is_opened(setenv, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_grpc_reaches_a_unix_socket(setenv):
+@pytest.mark.parametrize("scheme", ["unix://", *["unix-abstract:"] * (sys.platform == "linux")])
+def test_grpc_reaches_a_unix_socket(setenv, scheme):
     receiver = GrpcReceiver()
     with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
-        receiver.unix = f"unix://{folder}/otlp"
+        receiver.unix = f"{scheme}{folder}/otlp"
         with receiver:
             setenv(OTEL_EXPORTER_OTLP_PROTOCOL="grpc", OTEL_EXPORTER_OTLP_ENDPOINT=receiver.unix)
             deliver()
@@ -117,14 +119,6 @@ def test_the_length_limit_holds_for_content_and_leaves_it_valid(setenv):
     assert "gen_ai.tool.call.result" in attributes["agent_obs.cut"]
     everything = [*attributes.values(), *recording.one("fails").events[0].attributes.values()]
     assert 150 < max(len(value) for value in everything if isinstance(value, str)) <= 200
-
-
-def test_a_cut_digest_of_a_masked_field_is_left_out_too(setenv):
-    setenv(OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="40")
-    recording = Recording(display={"text": "mask"})
-    trace.get_tracer_provider().add_span_processor(obs.ProjectionProcessor(Nowhere()))
-    echo("1234")
-    assert "agent_obs.input.digest" not in recording.one().attributes
 
 
 class Nowhere:

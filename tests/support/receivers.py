@@ -60,7 +60,8 @@ class Receiver:
     """Keeps what it accepts: `requests` (bytes), `spans` and `resources` (protobuf messages).
 
     It turns away a request over `max_bytes`, or one that contains the bytes `rejects`. It gives the
-    `replies` first, one to a request, and keeps nothing of those. `times` has every attempt's.
+    `replies` first, one to a request, and keeps nothing of those; None among them stands for its
+    usual answer. `times` has the time of every attempt.
     """
 
     protocol = ""
@@ -68,6 +69,7 @@ class Receiver:
     def __init__(self, max_bytes=FOUR_MIB, rejects=None):
         self.max_bytes = max_bytes
         self.rejects = rejects
+        self.rejects_with = 400  # or 0, to reset the connection
         self.port = 0
         self.requests = []
         self.spans = []
@@ -149,12 +151,12 @@ class Receiver:
             if self._mode != "accept":
                 self._changed.wait_for(lambda: self._mode != "stall")
                 return Reply(503)
-            if self.replies:
-                return self.replies.popleft()
+            if self.replies and (reply := self.replies.popleft()):
+                return reply
             if len(body) > self.max_bytes:
                 return Reply(413)
             if self.rejects and self.rejects in body:
-                return Reply(400)
+                return Reply(self.rejects_with)
             self.keep(body, headers)
             return Reply()
 
@@ -214,6 +216,8 @@ class _Handler(BaseHTTPRequestHandler):
             body = gzip.decompress(body)
         found = self.path == receiver.path
         reply = receiver._receive(body, self.headers.items()) if found else Reply(404)
+        if not reply.status:
+            raise ConnectionResetError
         answer = reply.response().SerializeToString() if reply.body is None else reply.body
         headers = {"Content-Type": "application/x-protobuf", "Content-Length": len(answer)}
         if reply.retry_after is not None:
@@ -229,8 +233,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 _GRPC_CODES = {
+    0: "UNKNOWN",
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
     404: "UNIMPLEMENTED",
     429: "RESOURCE_EXHAUSTED",
     500: "INTERNAL",
@@ -250,6 +256,7 @@ def _retry_info(seconds):
 
 class GrpcReceiver(Receiver):
     protocol = "grpc"
+    service = "opentelemetry.proto.collector.trace.v1.TraceService"
     unix = None  # an address such as unix:///tmp/socket, to listen at as well
 
     def _listen(self):
@@ -261,11 +268,11 @@ class GrpcReceiver(Receiver):
                 call.set_trailing_metadata(_retry_info(reply.retry_after))
             if reply.status != HTTPStatus.OK:
                 code = grpc.StatusCode[_GRPC_CODES[reply.status]]
-                call.abort(code, HTTPStatus(reply.status).phrase)
+                call.abort(code, code.name)
             return reply.response().SerializeToString()
 
         service = grpc.method_handlers_generic_handler(
-            "opentelemetry.proto.collector.trace.v1.TraceService",
+            self.service,
             {"Export": grpc.unary_unary_rpc_method_handler(export)},
         )
         self._server = grpc.server(
