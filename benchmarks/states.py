@@ -2,12 +2,15 @@
 
     python benchmarks/states.py
 
-Each figure is the CPU time of one checked call that adds a row to a table: the best of three, with
-tracing off. It includes both reads. Ten times the rows should cost about ten times as much.
+Each time is the CPU time of one checked call that adds a row to a table: the best of three, with
+tracing off. It includes both reads. Memory is that call's peak, as a multiple of the table's size
+as JSON. Ten times the rows should take about ten times as long, and the same multiple.
 """
 
+import json
 import sqlite3
 import time
+import tracemalloc
 from contextlib import closing
 
 import otel_agent_obs as obs
@@ -17,7 +20,7 @@ ROUNDS = 3
 
 
 def measure(size):
-    """Milliseconds, by case."""
+    """Milliseconds and the multiple of memory, by case."""
     rows = [{"id": n, "name": f"user {n}", "score": n / 2} for n in range(size)]
     others = [dict(row) for row in rows]
     with closing(sqlite3.connect(":memory:")) as db:
@@ -36,8 +39,12 @@ def measure(size):
                     started = time.process_time()
                     checked("new")
                     times.append(time.process_time() - started)
+                tracemalloc.start()
+                checked("new")
+                _, peak = tracemalloc.get_traced_memory()
+                tracemalloc.stop()
                 assert {verdict.status for verdict in obs.verdicts()} == {status}
-            return 1000 * min(times)
+            return 1000 * min(times), peak / len(json.dumps(rows))
 
         def one_more(now, before):
             return len(now) == len(before) + 1
@@ -51,6 +58,7 @@ def measure(size):
             "`adds`, with a wrong field": cost(
                 "not_observed", lambda: rows, obs.adds(name="other")
             ),
+            "`reflects`": cost("observed", lambda: rows, obs.reflects()),
             "A predicate with `before`": cost("observed", lambda: rows, one_more),
             "`unchanged=`": cost(
                 "observed", rows.__len__, lambda n, before: n > before, unchanged=others.copy
@@ -60,10 +68,12 @@ def measure(size):
 
 def main():
     small, large = map(measure, SIZES)
-    print(f"| Check | {SIZES[0]:,} rows | {SIZES[1]:,} rows | Ratio |\n|---|---:|---:|---:|")
+    print(f"| Check | {SIZES[0]:,} rows | {SIZES[1]:,} rows | Ratio | Memory |")
+    print("|---|---:|---:|---:|---:|")
     for case in small:
-        ratio = large[case] / small[case]
-        print(f"| {case} | {small[case]:.0f} ms | {large[case]:.0f} ms | {ratio:.1f} |")
+        (short, less), (long, more) = small[case], large[case]
+        memory = f"{less:.0f} and {more:.0f} times"
+        print(f"| {case} | {short:.0f} ms | {long:.0f} ms | {long / short:.1f} | {memory} |")
 
 
 if __name__ == "__main__":

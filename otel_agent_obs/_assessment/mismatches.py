@@ -1,6 +1,5 @@
 """A field that is not as expected, and the few words that say so."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -79,7 +78,7 @@ class TextMismatch(Mismatch):
 def as_shown(found: Mismatch, expected: Any, read: Any) -> Mismatch:
     """The mismatch with its masked values. Texts are cut last, as no mask finds half a secret."""
     if isinstance(found, TextMismatch):
-        parting = len(os.path.commonprefix([expected, read]))  # noqa: RUF071 (These are no paths.)
+        parting = _common_start(expected, read)
         expected = _around(expected, parting)
         read = read if found.read is MISSING else _around(read, parting)
     return Mismatch(found.field, expected, read)
@@ -135,10 +134,14 @@ def _narrowed(expected: Any, read: Any) -> tuple[Any, Any]:
     return {key: pair[0] for key, pair in fields.items()}, {k: p[1] for k, p in fields.items()}
 
 
+def _common_start(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
 def _excerpts(one: str, other: str) -> tuple[str, str]:
     """Short pieces of two texts, from where they begin to differ."""
-    pairs = enumerate(zip(one, other, strict=False))
-    shared = next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+    shared = _common_start(one, other)
     if shared > _MAX_VALUE - _LEAD_IN and max(len(one), len(other)) > _MAX_VALUE:
         one, other = ("…" + text[shared - _LEAD_IN :] for text in (one, other))
     return shortened(one, _MAX_VALUE), shortened(other, _MAX_VALUE)

@@ -1,5 +1,6 @@
 """Takes masked and credential values out of mismatches, which reach the model and the log."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -22,6 +23,8 @@ from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.settings import settings
+
+_SLICE = 500  # items
 
 
 def concealed(
@@ -123,7 +126,7 @@ class _Masks:
 
     def learn(self, value: object) -> None:
         """Note what is masked in a value, so that it stays masked under any other name."""
-        if self._may_mask(data := encode(value)):
+        for data in filter(self._may_mask, map(encode, _slices(value))):
             self._masked(decode(data))
 
     def shown(self, field: str, *values: Any) -> list[Any]:
@@ -140,6 +143,23 @@ class _Masks:
         for policy in self._policies:
             value = preview(mask(value, policy, self._secrets, credentials=True), policy)
         return value
+
+
+def _slices(value: Any) -> Iterator[Any]:
+    """A value with each long collection in slices, since masking makes two copies of its input."""
+    if _is_long(value):
+        items = iter(value.items() if isinstance(value, dict) else value)
+        while some := list(itertools.islice(items, _SLICE)):
+            yield dict(some) if isinstance(value, dict) else some
+    elif isinstance(value, dict) and any(map(_is_long, value.values())):
+        for key, item in value.items():
+            yield from ({key: part} for part in _slices(item))
+    else:
+        yield value
+
+
+def _is_long(value: object) -> bool:
+    return isinstance(value, list | dict) and len(value) > _SLICE
 
 
 def _last_names(policy: Policy) -> Paths:

@@ -170,6 +170,8 @@ class _TextEdit(Expectation):
 class Replaces(_TextEdit):
     def _compare(self, before: str, after: str, values: list[Any]) -> tuple[str, Match]:
         pairs = _pairs([values] if len(values) == 2 else values[0])
+        if not pairs:
+            return before, UNCLEAR
         expected, is_certain = before, True
         for old, new in pairs:
             if old not in expected:  # The tool may match more loosely, as by indentation.

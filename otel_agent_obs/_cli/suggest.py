@@ -7,11 +7,12 @@ import sys
 from pathlib import Path
 
 from otel_agent_obs._cli import inputs, servers, terminal
-from otel_agent_obs._drafting import listing
-from otel_agent_obs._drafting.draft import draft
+from otel_agent_obs._drafting import tool_lists
+from otel_agent_obs._drafting.suggest import suggested_module
+from otel_agent_obs._drafting.tool_lists import BadToolList, Tool
 from otel_agent_obs._toolsets.servers import Server, ServerError, list_tools
 
-_NAME_ONE = "name one of: a file of tools (- for standard input), --url URL, or -- COMMAND"
+_NAME_ONE = "name one of: files of tools (- for standard input), --url URL, or -- COMMAND"
 
 
 def add_parser(subparsers: inputs.Subparsers) -> None:
@@ -19,15 +20,15 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
         "suggest",
         help="draft checks for a list of tools, or for an MCP server",
         usage="%(prog)s [-h] [--declined PATTERN] [--header HEADER] "
-        "(FILE | --url URL | -- COMMAND...)",
-        description="Print a Python module with a check for each write. No tool is called.",
+        "(FILE... | --url URL | -- COMMAND...)",
+        description="Print a Python module with checks for the writes. No tool is called.",
     )
     command.add_argument(
         "source",
         nargs="*",
         metavar="FILE | -- COMMAND",
-        help="tools as JSON in MCP's form or a model provider's (- for standard input), "
-        "or the command that starts an MCP server",
+        help="files or folders with tools as JSON or JSON Lines, in MCP's form or a model "
+        "provider's (- for standard input), or the command that starts an MCP server",
     )
     servers.add_url_options(command)
     command.add_argument(
@@ -42,10 +43,10 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
 def run(arguments: argparse.Namespace) -> int:
     try:
         tools = _tools(arguments)
-    except (listing.BadListing, ServerError) as error:
+    except (BadToolList, ServerError) as error:
         terminal.complain("error", str(error))
         return 2
-    print(draft(tools, arguments.declined), end="")
+    print(suggested_module(tools, arguments.declined), end="")
     return 0
 
 
@@ -59,33 +60,32 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _tools(arguments: argparse.Namespace) -> list[listing.Tool]:
+def _tools(arguments: argparse.Namespace) -> list[Tool]:
     source: list[str] = arguments.source
     command = servers.command_of(arguments)
     if arguments.url and not source:
         return _served(Server(url=arguments.url, headers=dict(arguments.header)))
     if command and len(source) <= len(command) and not arguments.url:
         return _served(Server(command=command))
-    if len(source) == 1 and not arguments.url:
-        return _saved(source[0])
-    raise listing.BadListing(_NAME_ONE)
+    if source and not (command or arguments.url):
+        return _saved(source)
+    raise BadToolList(_NAME_ONE)
 
 
-def _served(server: Server) -> list[listing.Tool]:
+def _served(server: Server) -> list[Tool]:
     try:
-        return listing.tools_of(list_tools(server))
-    except listing.BadListing as error:
-        raise listing.BadListing(f"{server}: {error}") from None
+        return tool_lists.tools_of(list_tools(server))
+    except BadToolList as error:
+        raise BadToolList(f"{server}: {error}") from None
 
 
-def _saved(path: str) -> list[listing.Tool]:
-    name = "standard input" if path == "-" else path
+def _saved(paths: list[str]) -> list[Tool]:
     try:
-        return listing.parse(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
+        if paths == ["-"]:
+            return tool_lists.parse(sys.stdin.buffer.read(), "standard input")
+        return tool_lists.saved_tools([Path(path) for path in paths])
     except OSError as error:
-        hint = ". For a server, use --url" if "://" in path else ""
-        if shutil.which(path):
+        hint = ". For a server, use --url" if "://" in paths[0] else ""
+        if shutil.which(paths[0]):
             hint = ". For a server's command, put -- before it"
-        raise listing.BadListing(f"{name}: {error.strerror}{hint}") from None
-    except listing.BadListing as error:
-        raise listing.BadListing(f"{name}: {error}") from None
+        raise BadToolList(f"{error.filename}: {error.strerror}{hint}") from None

@@ -1,16 +1,15 @@
 """Fills a read's parameters from a write's arguments."""
 
-import keyword
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from otel_agent_obs._drafting import vocabulary as english
-from otel_agent_obs._drafting.listing import Parameter
 from otel_agent_obs._drafting.meaning import Meaning, is_identifier, nouns_of
-from otel_agent_obs._drafting.vocabulary import Act, stem, words
+from otel_agent_obs._drafting.printing import is_python_name
+from otel_agent_obs._drafting.tool_lists import Parameter
+from otel_agent_obs._drafting.vocabulary import VERBS, Act, stem, words
 
-_NUMBERS = frozenset({"integer", "number"})
+_NUMBERS = frozenset({"integer", "number", "float"})
 _RECIPIENTS = frozenset({"recipient", "to"})
 _PEOPLE = frozenset({"user", "username"})
 _DESTINATIONS = frozenset({"destination", "dest", "dst", "target", "new", "to"})
@@ -18,8 +17,11 @@ _DESTINATIONS = frozenset({"destination", "dest", "dst", "target", "new", "to"})
 
 @dataclass(frozen=True, slots=True)
 class Fill:
-    parameter: str  # of the read
-    source: str | None  # the write's parameter; None where the read must be given a null
+    """What one of the read's parameters is given."""
+
+    parameter: str
+    source: str | None  # the write's parameter, or None if the read is given `choice`
+    choice: str | None = None  # one of the values that the read allows, or else a null
     searched: bool = False  # The read takes it as text to search for.
 
 
@@ -31,7 +33,7 @@ def fills(read: Meaning, write: Meaning) -> list[Fill] | None:
             if not (fill := next(_ways(parameter, read, write), None)):
                 return None
             found.append(fill)
-        elif _narrows(parameter, write):
+        elif _narrows(parameter, read, write):
             found.append(Fill(parameter.name, parameter.name))
         elif parameter.required:
             if not _can_be_keyword(parameter.name):
@@ -49,14 +51,18 @@ def is_destination(name: str) -> bool:
     return not _DESTINATIONS.isdisjoint(words(name)[:1])
 
 
-def _narrows(optional: Parameter, write: Meaning) -> bool:
-    """An optional `project_id` says where to look. An optional `status` would hide the change."""
+def _narrows(optional: Parameter, read: Meaning, write: Meaning) -> bool:
+    """Whether it says where to look, as `project_id` does, or the `range` of `read_range`.
+
+    Any other optional parameter may be a filter, such as `status`, which would hide the change.
+    """
     is_shared = any(p.name == optional.name and _fits(p, optional) for p in write.tool.parameters)
-    return is_shared and not english.PLACES.isdisjoint(map(stem, words(optional.name)[-1:]))
+    places = english.PLACES | ({read.head} if read.head == write.head else set())
+    return is_shared and not places.isdisjoint(map(stem, words(optional.name)[-1:]))
 
 
 def _ways(wanted: Parameter, read: Meaning, write: Meaning) -> Iterator[Fill]:
-    """From the best to the worst."""
+    """Each way to fill a required parameter, from the best to the worst."""
     given = [p.name for p in write.tool.parameters if p.always_given and _fits(p, wanted)]
     # Given the write's SQL, a "read" might well run it.
     given = [name for name in given if english.CODE.isdisjoint(words(name))]
@@ -64,13 +70,16 @@ def _ways(wanted: Parameter, read: Meaning, write: Meaning) -> Iterator[Fill]:
         yield Fill(wanted.name, wanted.name)
     if not _can_be_keyword(wanted.name):
         return
-    given = list(filter(_is_python_name, given))
+    given = list(filter(is_python_name, given))
     aliases = (name for name in given if _is_alias(wanted.name, name, read, write))
     yield from (Fill(wanted.name, name) for name in aliases)
     if write.act in (Act.CREATE, Act.ISSUE) and _is_search_text(wanted.name):
         for title in english.TITLES:
             titles = (name for name in given if _is_about(name, title, write))
             yield from (Fill(wanted.name, name, searched=True) for name in titles)
+    choices = [choice for choice in wanted.choices if isinstance(choice, str)]
+    if choices := [choice for choice in choices if VERBS.get(choice) is Act.GET] or choices:
+        yield Fill(wanted.name, None, choices[0])
 
 
 def _is_alias(wanted: str, given: str, read: Meaning, write: Meaning) -> bool:
@@ -101,14 +110,11 @@ def _is_search_text(name: str) -> bool:
 
 
 def _fits(given: Parameter, wanted: Parameter) -> bool:
+    if wanted.choices and not (given.choices and all(c in wanted.choices for c in given.choices)):
+        return False
     both = given.types and wanted.types
     return not both or given.types <= wanted.types or given.types | wanted.types <= _NUMBERS
 
 
 def _can_be_keyword(name: str) -> bool:
-    return _is_python_name(name) and name != "absent"  # That one is `read_tool`'s own.
-
-
-def _is_python_name(name: str) -> bool:
-    """Only these go into the draft outside quotes. Python rewrites some letters beyond ASCII."""
-    return bool(re.fullmatch(r"_?[A-Za-z][A-Za-z0-9_]*", name)) and not keyword.iskeyword(name)
+    return is_python_name(name) and name != "absent"  # That one is `read_tool`'s own.

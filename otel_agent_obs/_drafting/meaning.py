@@ -1,11 +1,12 @@
 """What a tool's name says: whether it reads or writes, and which thing."""
 
+import functools
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from otel_agent_obs._drafting import vocabulary as english
-from otel_agent_obs._drafting.listing import Tool
+from otel_agent_obs._drafting.tool_lists import Tool
 from otel_agent_obs._drafting.vocabulary import READS, VERBS, Act, stem, words
 
 
@@ -36,7 +37,13 @@ class Meaning:
         return frozenset(self.thing + self.place)
 
 
+def reads_among(tools: Sequence[Tool]) -> list[Tool]:
+    """The tools that change nothing, by their annotations, or else by their names."""
+    return [meaning.tool for meaning in meanings(tools) if meaning.reads]
+
+
 def meanings(tools: Sequence[Tool]) -> list[Meaning]:
+    """A name is read beside the others, which show where the verb stands and what is a prefix."""
     names = [_without_method(words(tool.name)) for tool in tools]
     verb_last = _plain_verbs(name[-1:] for name in names) > _plain_verbs(n[:1] for n in names)
     openings = Counter(name[0] for name in names if name)
@@ -45,6 +52,7 @@ def meanings(tools: Sequence[Tool]) -> list[Meaning]:
     return [_meaning(*each, prefixes) for each in zip(tools, names, verbs, strict=True)]
 
 
+@functools.lru_cache(maxsize=4096)
 def nouns_of(name: str) -> frozenset[str]:
     """What a parameter is about: "order" for `order_id`, and nothing for `id`."""
     return frozenset(map(stem, words(name))) - english.IDENTIFIERS - english.FILLER
@@ -66,7 +74,7 @@ def _plain_verbs(ends: Iterable[list[str]]) -> int:
 
 def _verb_of(name: list[str], verb_last: bool, openings: Counter[str]) -> int | None:
     verbs = [at for at, word in enumerate(name) if word in VERBS]
-    # In `track_order`, "track" is a verb that we lack. A prefix would open other names too.
+    # In `track_order`, "track" is an unknown verb, since a prefix would open other names too.
     if verbs and verbs[0] and openings[name[0]] == 1 and name[0] not in english.DOING:
         verbs = [at for at in verbs if name[at] not in english.OFTEN_NOUNS]
     if not verbs:
@@ -90,7 +98,7 @@ def _meaning(
     tool: Tool, name: list[str], at: int | None, prefixes: Collection[tuple[str, ...]]
 ) -> Meaning:
     if at is None:
-        cut = max((len(p) for p in prefixes if tuple(name[: len(p)]) == p), default=0)
+        cut = max((end for end in range(len(name) + 1) if tuple(name[:end]) in prefixes), default=0)
         prefix, verb, rest = name[:cut], "", name[cut:]
     else:
         prefix, verb, rest = name[:at], name[at], name[at + 1 :]
@@ -130,12 +138,20 @@ def _act(tool: Tool, verb: str, name: list[str]) -> Act:
     if act in READS and english.CONSUMES.search(tool.description):
         return Act.CONSUME
     if tool.read_only is None:
-        return act
+        return Act.UNKNOWN if act in READS and _has_writing_verb(name) else act
     if tool.read_only:
         return act if act in READS else Act.GET
     if act is Act.UNKNOWN and not verb:
         return Act.CHANGE
     return Act.CONSUME if act in READS else act
+
+
+def _has_writing_verb(name: list[str]) -> bool:
+    """As `search_replace` has. In `get_order` and `order_status`, "order" is a noun."""
+    verbs = {word for word in name if word in VERBS}
+    writing = {verb for verb in verbs if VERBS[verb] not in READS}
+    may_be_nouns = writing != verbs or not english.VIEWS.isdisjoint(name[-1:])
+    return bool(writing - english.OFTEN_NOUNS if may_be_nouns else writing)
 
 
 def _named_act(tool: Tool, verb: str, name: list[str]) -> Act:
@@ -162,5 +178,5 @@ def _named_act(tool: Tool, verb: str, name: list[str]) -> Act:
 
 
 def _does_more(rest: list[str]) -> bool:
-    """Whether a second verb follows, which we lack: `read_and_ack` must not pass for a read."""
+    """Whether an unknown second verb follows: `read_and_ack` must not pass for a read."""
     return len(rest) > 1 and rest[0] in english.CONJUNCTIONS and rest[1] not in VERBS

@@ -1,5 +1,6 @@
 """The English that tools are named in."""
 
+import functools
 import re
 from enum import Enum, auto
 
@@ -100,6 +101,7 @@ def is_plural(word: str) -> bool:
     return word.endswith("s") and not word.endswith(("ss", "us", "is"))
 
 
+@functools.lru_cache(maxsize=4096)
 def stem(word: str) -> str:
     """One form for a word's relatives and synonyms. It need not be a word."""
     root = _root(word)
@@ -136,9 +138,10 @@ def stems(text: str) -> frozenset[str]:
     return frozenset(map(stem, text.split()))
 
 
+NEWEST = stems("recent latest")
 # These say nothing about which thing a tool is for.
-FILLER = stems(
-    """a an the my all new one single most recent latest current id details info information data
+FILLER = NEWEST | stems(
+    """a an the my all new one single most current id details info information data
     contents text tool api v1 v2 or and"""
 )
 METADATA = stems("info information metadata stat properties")
@@ -154,8 +157,8 @@ PLACES = stems(
 CLOCK = stems("time date day datetime today now")
 
 # A read of one of these shows all that the tools can change.
-WHOLES = stems("graph state status snapshot memory board")
-# `get_device_state` is as good as `get_device`.
+WHOLES = stems("graph state snapshot memory board")
+# `get_device_state` shows as much as `get_device`.
 ASPECTS = stems("state settings config profile record overview")
 # These are kept apart from what they belong to: reading a ticket seldom gives its comments.
 KEPT_APART = stems("comment reply message review reaction worklog attachment password secret token")

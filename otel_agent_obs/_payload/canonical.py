@@ -174,7 +174,8 @@ def _opened_state(value: Any) -> Any:
 
 def _sorted_atoms(value: set[Any]) -> list[Any]:
     """orjson refuses any other member, which leaves it to `_Repair`, where cycles are seen."""
-    return sorted(value, key=lambda item: _dumps(item, None, _OPTIONS))
+    # The keys are text, which sorts as its UTF-8 does: each of orjson's results takes up 4 KB.
+    return sorted(value, key=lambda item: _dumps(item, None, _OPTIONS).decode())
 
 
 def _array(array: Any) -> Any:
@@ -269,7 +270,7 @@ class _Repair:
                 return [self.value(item) for item in list(value)]
             if issubclass(cls, set | frozenset):
                 members = [self.value(item) for item in list(value)]
-                return sorted(members, key=lambda item: orjson.dumps(item, option=_OPTIONS))
+                return sorted(members, key=lambda each: orjson.dumps(each, None, _OPTIONS).decode())
             return self.value(self._opened(value))
         except Exception:  # The value's own code failed, or the stack is nearly full.
             return _opaque(value)

@@ -21,8 +21,16 @@ from otel_agent_obs._runtime.validation import require_text
 from otel_agent_obs._scopes.context import attached, surroundings
 from otel_agent_obs._scopes.driver import Driver, Invocation
 from otel_agent_obs._scopes.kinds import ToolCall, enclosing_tool
-from otel_agent_obs._toolsets.reads import Run, reader
-from otel_agent_obs._toolsets.results import ToolResult, is_error, original, uniform, value_of
+from otel_agent_obs._toolsets.reads import Run, ToolAccess, tool_access
+from otel_agent_obs._toolsets.results import (
+    ToolResult,
+    from_mcp,
+    is_error,
+    is_wire_result,
+    original,
+    uniform,
+    value_of,
+)
 from otel_agent_obs._toolsets.tool_set import ToolSet
 
 Act = Callable[[Arguments], Any]
@@ -55,7 +63,7 @@ class Dispatch:
         self._tool = require_text("a tool's name", tool)
         self._invocation = Invocation(Parameters.of_dispatched(tool), (), arguments)
         self._invocation.declared, self._invocation.was_rejected = declared, never_began
-        self._read = read
+        self._access = ToolAccess(read)
         self._span = span or _framework_span_of(tool)
         self._call_id = call_id
         self.refused = False  # True if the result is what the gate's `otherwise` gave
@@ -63,7 +71,7 @@ class Dispatch:
 
     def call(self, act: Act) -> Any:
         def action(**arguments: Any) -> Any:
-            return _noted(call, not_awaitable(act(arguments)))
+            return self._noted(call, not_awaitable(act(arguments)))
 
         driver = Driver(self._tools.layers(self._tool, can_await=False), self._invocation)
         with self._traced() as call:
@@ -72,11 +80,19 @@ class Dispatch:
     async def acall(self, act: Act) -> Any:
         async def action(**arguments: Any) -> Any:
             result = act(arguments)
-            return _noted(call, await result if inspect.isawaitable(result) else result)
+            return self._noted(call, await result if inspect.isawaitable(result) else result)
 
         driver = Driver(self._tools.layers(self._tool, can_await=True), self._invocation)
         with self._traced() as call:
             return self._ended(call, await driver.acall(action))
+
+    def _noted(self, call: ToolCall, result: Any) -> Any:
+        """Fail the call on an error result at once, so that the gate knows whatever follows."""
+        if is_error(result := uniform(result)):
+            call.fail("tool_error")
+            shown = from_mcp(result, result) if is_wire_result(result) else result
+            self._access.note_write_error(self._tool, str(shown))
+        return result
 
     def _ended(self, call: ToolCall, result: Any) -> Any:
         self.refused = call.outcome in _names.STOPPED
@@ -106,7 +122,7 @@ class Dispatch:
             if self._call_id:
                 call.set({_names.TOOL_CALL_ID: self._call_id})
             stack.enter_context(call)
-            stack.callback(reader.reset, reader.set(self._read))
+            stack.callback(tool_access.reset, tool_access.set(self._access))
             self._verdicts = stack.enter_context(witness())
             try:
                 yield call
@@ -114,13 +130,6 @@ class Dispatch:
                 if self.note and not isinstance(error, OBJECTIONS):
                     error.add_note(self.note)
                 raise
-
-
-def _noted(call: ToolCall, result: Any) -> Any:
-    """Fail the call on an error result at once, so that the gate knows whatever happens next."""
-    if is_error(result := uniform(result)):
-        call.fail("tool_error")
-    return result
 
 
 def _framework_span_of(tool: str) -> Span | None:

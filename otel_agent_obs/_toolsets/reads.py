@@ -4,6 +4,7 @@ import contextlib
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from otel_agent_obs._assessment.sources import Misuse
@@ -17,8 +18,24 @@ T = TypeVar("T")
 
 Run = Callable[[str, Arguments], Any]
 
-# How the present call's tool set is reached.
-reader: ContextVar[Run | None] = ContextVar("agent_obs.reader", default=None)
+
+@dataclass
+class ToolAccess:
+    """How the present call's tool set is reached, and how its tools have answered so far."""
+
+    run: Run
+    answered: set[str] = field(default_factory=set)  # the reads that have given a state
+    write_error: str | None = None
+
+    def note_write_error(self, tool: str, text: str) -> None:
+        self.write_error = text.replace(tool, "")  # Servers put the tool's name before an error.
+
+    def fails_as_the_write_did(self, tool: str, error: Exception) -> bool:
+        """Whether a read that worked before now has the write's error, as in an outage."""
+        return tool in self.answered and str(error).replace(tool, "") == self.write_error
+
+
+tool_access: ContextVar[ToolAccess | None] = ContextVar("agent_obs.tool_access", default=None)
 # The tool that is being called on behalf of a check, and not of the model.
 being_read: ContextVar[str | None] = ContextVar("agent_obs.being_read", default=None)
 
@@ -27,7 +44,7 @@ def read_tool(
     tool: str,
     /,
     *names: str,
-    absent: Callable[[Exception], object] | None = None,
+    absent: Callable[..., object] | None = None,
     **arguments: Any,
 ) -> "ToolRead":
     """Make a `read` for a check in `ToolChecks` that calls another tool of the same set.
@@ -49,7 +66,9 @@ def read_tool(
         names: Arguments of the write to pass on under the same name. One that the write left out
             is left out.
         absent: A function of the error, when the tool raises or gives an MCP error result. If it
-            is true, the state is None. Any other error is a failed read.
+            is true, the state is None. Any other error is a failed read, and so is one that
+            repeats the write's error result, if the read worked before the write. If the
+            function has `**arguments`, it also gets the arguments of the read.
         arguments: Further arguments. Each is a value, or a function that takes some of the write's
             arguments by name.
 
@@ -64,7 +83,7 @@ class ToolRead(ByName):
         self,
         tool: str,
         names: tuple[str, ...],
-        absent: Callable[[Exception], object] | None,
+        absent: Callable[..., object] | None,
         arguments: Arguments,
     ) -> None:
         self.tool = require_text("the name of read_tool's tool", tool)
@@ -76,6 +95,7 @@ class ToolRead(ByName):
         if absent is not None:
             require_callback("absent", absent, ("error",), can_await=False)
         self._absent = absent
+        self._absent_takes_arguments = bool(absent and Parameters(absent).takes_keywords)
         self._fixed = {name: value for name, value in arguments.items() if not callable(value)}
         self._computed = {
             name: Filled(name, value, Parameters.of_dispatched(tool))
@@ -92,25 +112,35 @@ class ToolRead(ByName):
         return self.tool, passed | self._fixed | computed
 
     def __call__(self, arguments: Arguments, /) -> Any:
-        run = reader.get()
-        if run is None:
+        access = tool_access.get()
+        if access is None:
             raise Misuse("read_tool works only in a check that is given to obs.ToolChecks")
-        request = self.subject(arguments)
-        with self._unless_absent(), _off_the_record(self.tool):
-            result = run(*request)
-            return self._awaited(result) if inspect.isawaitable(result) else state_of(result)
+        _, passed = self.subject(arguments)
+        with self._unless_absent(access, passed), _off_the_record(self.tool):
+            result = access.run(self.tool, passed)
+            if inspect.isawaitable(result):
+                return self._awaited(result, access, passed)
+            return self._state(result, access)
 
-    async def _awaited(self, result: Awaitable[Any]) -> Any:
-        with self._unless_absent(), _off_the_record(self.tool):
-            return state_of(await result)
+    async def _awaited(self, result: Awaitable[Any], access: ToolAccess, passed: Arguments) -> Any:
+        with self._unless_absent(access, passed), _off_the_record(self.tool):
+            return self._state(await result, access)
+
+    def _state(self, result: Any, access: ToolAccess) -> Any:
+        state = state_of(result)
+        access.answered.add(self.tool)
+        return state
 
     @contextlib.contextmanager
-    def _unless_absent(self) -> Iterator[None]:
+    def _unless_absent(self, access: ToolAccess, passed: Arguments) -> Iterator[None]:
         """Swallows an error that means "not there", so that the read gives None."""
         try:
             yield
         except Exception as error:
-            if isinstance(error, Misuse) or not (self._absent and self._absent(error)):
+            if isinstance(error, Misuse) or access.fails_as_the_write_did(self.tool, error):
+                raise
+            given = passed if self._absent_takes_arguments else {}
+            if not (self._absent and self._absent(error, **given)):
                 raise
 
 

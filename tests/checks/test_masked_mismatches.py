@@ -34,6 +34,11 @@ CASES = {
     "derived": (obs.has(tail=lambda card: card[-6:]), {"tail": OLD[-6:]}, {"card": "mask"}),
     "echo of an argument": (obs.has(note="ok"), {"note": f"paid by {NEW}"}, {"card": "mask"}),
     "echo of the state": (obs.has(note="ok"), {"note": f"use {OLD}", "token": OLD}, {}),
+    "echo of a long list": (
+        obs.has(note="ok"),
+        {"note": f"use {OLD}", "users": [{}] * 2000 + [{"token": OLD}]},
+        {},
+    ),
     "secret type": (obs.has(pin=pydantic.SecretStr(NEW)), {"pin": pydantic.SecretStr(OLD)}, {}),
     "in a URL": (obs.has(dsn="none"), {"dsn": f"postgres://app:{OLD}@db/shop"}, {}),
     "machinery": (obs.has(owner=None), {"owner": Holder()}, {}),

@@ -217,7 +217,7 @@ def test_a_long_list_takes_a_bounded_multiple_of_its_size_in_memory(expect):
 
     @obs.check("tickets", read=lambda: rows, expect=expect)
     def add(title):
-        rows.append({"id": -1, "title": title})
+        rows.append({"id": -1, "title": title, "password": "x"})
         rows.reverse()
 
     add("first")  # Modules load.

@@ -48,7 +48,7 @@ def test_replaces_wants_that_replacement_and_nothing_else(before, old, new, afte
         ([("a", "x"), ("b", "y")], "x a y y c", "changed"),
         ([("a", "aa")] * 8, "a" * 512, "changed"),
         ([("c", "d"), ("z", "e")], "a a b b d", "changed"),
-        ([], "a", "not_observed"),
+        ([], "a", "changed"),
         (("ab", "cd"), "a", "needs_evidence"),
         ([{"c": "", "d": ""}], "a a b b d", "needs_evidence"),
     ],

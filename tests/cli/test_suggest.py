@@ -51,6 +51,11 @@ SAVED = {
     ],
     "a schema in parts": [t | {"parameters": {"allOf": [t["parameters"]]}} for t in PLAIN],
     "a tool listed twice": {"tools": [*TOOLS, TOOLS[0]]},
+    "a tool to a line": "\n".join(map(json.dumps, PLAIN)) + "\n\n",
+    "files joined by cat": "".join(json.dumps(each, indent=2) for each in CHAT),
+    "joined files from Notepad": b"".join(json.dumps([t]).encode("utf-8-sig") for t in TOOLS),
+    "a server's pages": json.dumps({"tools": TOOLS[:2], "nextCursor": "2"})
+    + json.dumps({"tools": TOOLS[2:]}),
     "from Notepad": json.dumps(TOOLS, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
     "from PowerShell": json.dumps(TOOLS).encode("utf-16"),
 }
@@ -60,6 +65,19 @@ SAVED = {
 def test_a_list_gives_the_same_draft_however_it_was_saved(tmp_path, content):
     saved = json.dumps(content) if isinstance(content, list) else content
     assert run_on(tmp_path, saved, "suggest").out == Draft(tmp_path, TOOLS).source
+
+
+@pytest.mark.parametrize(("suffix", "other"), [(".json", "README.md"), (".snap", ".DS_Store")])
+def test_each_tool_may_have_a_file_of_its_own(tmp_path, suffix, other):
+    expected, folder = Draft(tmp_path, TOOLS).source, tmp_path / "tools"
+    folder.mkdir()
+    files = [folder / f"{number}{suffix}" for number in range(len(TOOLS))]
+    for file, each in zip(files, TOOLS, strict=True):
+        file.write_text(json.dumps(each))
+    (folder / other).write_text("no tool")
+    assert run("suggest", folder).out == run("suggest", *files).out == expected
+    files[1].write_text("{")
+    assert f"{files[1]}: it is not JSON" in run("suggest", folder).err
 
 
 def test_a_list_may_be_piped_in(tmp_path):
@@ -72,6 +90,7 @@ def test_a_list_may_be_piped_in(tmp_path):
         ("", "not JSON"),
         (b"\xff\xd8\xff\xe0", "not JSON"),
         ("[" * 100_000, "not JSON"),
+        (json.dumps(TOOLS[0]) + "\n{oops}", "line 2"),
         ("[]", "lists no tools"),
         ("7", "expected a list of tools"),
         ({"messages": []}, "expected a list of tools"),
@@ -96,7 +115,6 @@ def test_bad_input_is_an_error_that_names_the_file_and_the_cause(tmp_path, conte
     ("arguments", "cause"),
     [
         ([], "name one of"),
-        (["a.json", "b.json"], "name one of"),
         (["a.json", "--", "server"], "name one of"),
         (["absent.json"], "absent.json: No such file"),
         (["sh"], "put -- before it"),
@@ -148,7 +166,9 @@ def test_names_and_descriptions_stay_text(tmp_path, odd):
 
 
 def test_drafts_pass_ruff(tmp_path):
-    lists = [TOOLS, tools("list_notes() add_note(text)"), tools("get_note()"), tools("sync()")]
+    edits = "edit(path, edits:array) set_file(path, old, new, dryRun?) append_file(path, text)"
+    others = ["list_notes() add_note(text)", "get_note()", "sync()", f"read_file(path) {edits}"]
+    lists = [TOOLS, *map(tools, others)]
     for number, listed in enumerate(lists):
         for options in [], ["--declined", r'^\s*"Error']:
             source = Draft(tmp_path, listed, *options).source

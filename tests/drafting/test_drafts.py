@@ -83,13 +83,26 @@ def test_a_draft_judges_a_write_and_notices_when_it_is_dropped(tmp_path, name, a
     ("answer", "is_gone"),
     [
         (KeyError("A"), True),
-        (FileNotFoundError(2, "No such file or directory"), True),
+        (FileNotFoundError(2, "No such file or directory", "/srv/orders/A"), True),
+        (ValueError("Client error '404 Not Found' for url 'http://shop/orders/A'"), True),
+        (ValueError("The order with ID 'A' was not found."), True),
         (ValueError("Order A doesn't exist"), True),
-        (ValueError("Error executing tool get_order: No order A-7"), True),
+        (ValueError("Error executing tool get_order: No order A"), True),
         (ValueError("Unknown order: A"), True),
         (ValueError("No order with that id"), True),
         ({"result": None}, True),
         ("Error: order not found", True),
+        ({"error": "Order not found"}, True),
+        (KeyError("access_token"), False),
+        (FileNotFoundError(2, "No such file or directory", "/usr/bin/psql"), False),
+        (OSError("API key not found"), False),
+        (OSError("GET /orders/A: API key not found"), False),
+        (OSError("Order service not found"), False),
+        (OSError("Order not found: B"), False),
+        (OSError('database "shop" does not exist'), False),
+        (OSError("Could not find a healthy upstream"), False),
+        (OSError("404 Not Found"), False),
+        ("Error: API key not found", False),
         (OSError("No order service is running"), False),
         (OSError("getaddrinfo ENOTFOUND api.shop.example"), False),
         (OSError("lookup api.shop.example: no such host"), False),
@@ -99,8 +112,12 @@ def test_a_draft_judges_a_write_and_notices_when_it_is_dropped(tmp_path, name, a
         ("The parcel was not found.", False),
     ],
 )
-@pytest.mark.parametrize("options", [[], ["--declined", "^Error"]], ids=["plain", "declined"])
-def test_only_a_read_that_says_not_found_shows_a_deletion(tmp_path, options, answer, is_gone):
+@pytest.mark.parametrize(
+    "options", [[], ["--declined", "(?i)^.{0,2}error"]], ids=["plain", "declined"]
+)
+def test_only_a_read_that_says_that_this_thing_is_not_there_shows_a_deletion(
+    tmp_path, options, answer, is_gone
+):
     answers = [{"city": "Oslo"}, "Done.", answer]
 
     def run_tool(name, arguments):
@@ -111,7 +128,94 @@ def test_only_a_read_that_says_not_found_shows_a_deletion(tmp_path, options, ans
     with obs.agent("support"):
         checks = Draft(tmp_path, SHOP, *options).checks
         checks.call("delete_order", {"order_id": "A"}, run_tool)
-        assert (obs.verdicts()[0].status == "observed") == is_gone
+        assert any(verdict.status == "observed" for verdict in obs.verdicts()) == is_gone
+
+
+def outcome_of(folder, listed, arguments, before, after):
+    """What the draft makes of a call to the last tool, between two answers of the read."""
+    answers = iter([before, "Done.", after])
+    with witness() as seen:
+        Draft(folder, listed).checks.call(listed[-1]["name"], arguments, lambda *_: next(answers))
+    return concluded(seen)
+
+
+@pytest.mark.parametrize(
+    ("signatures", "arguments", "right"),
+    [
+        ("get_note(id) append_to_note(id, text)", {"text": "two"}, "observed"),
+        ("get_note() append_note(text)", {"text": "two"}, "observed"),
+        ("get_note(id) append_note(id, text, heading?)", {"text": "two"}, "changed"),
+        ("get_notes() append_note(text)", {"text": "two"}, "changed"),
+        ("get_note(id) add_to_note(id, text)", {"text": "two"}, "changed"),
+        ("get_note(id) insert_note_text(id, text)", {"text": "two"}, "changed"),
+    ],
+)
+def test_an_addition_that_overwrote_is_never_observed(tmp_path, signatures, arguments, right):
+    call = tmp_path, tools(signatures), {"id": "1", **arguments}, {"text": "one"}
+    assert outcome_of(*call, {"text": "one two"}) == right
+    assert outcome_of(*call, {"text": "two"}) != "observed"
+
+
+def failure(tool, text="Order not found"):
+    content = [{"type": "text", "text": f"Error executing tool {tool}: {text}"}]
+    return {"content": content, "isError": True}
+
+
+@pytest.mark.parametrize(
+    ("before", "answer", "expected"),
+    [
+        ({"city": "Oslo"}, "Done.", "observed"),
+        ({"city": "Oslo"}, failure("delete_order", "Timed out"), "observed"),
+        ({"city": "Oslo"}, failure("delete_order"), "needs_evidence"),
+        (failure("get_order"), failure("delete_order"), "declined"),
+    ],
+)
+def test_a_read_that_fails_as_the_write_did_shows_nothing(tmp_path, before, answer, expected):
+    options = ["--declined", "not found"] if expected == "declined" else []
+    answers = iter([before, answer, failure("get_order")])
+    with witness() as seen:
+        checks = Draft(tmp_path, SHOP, *options).checks
+        checks.call("delete_order", {"order_id": "A"}, lambda *_: next(answers))
+    assert concluded(seen) == expected
+
+
+def test_a_thing_that_is_only_marked_as_deleted_raises_no_alarm(tmp_path):
+    call = tmp_path, SHOP[:3], {"order_id": "A"}
+    assert outcome_of(*call, {"deleted": False}, {"deleted": True}) == "changed"
+    assert outcome_of(*call, "Error: no order 7", "Error: No order 7") == "changed"
+
+
+def test_a_dry_run_raises_no_alarm(tmp_path):
+    checks = Draft(tmp_path, tools("get_note(id) set_note(id, text, dry_run:boolean?)")).checks
+    with obs.agent("notes"):
+        for dry_run in True, False:
+            checks.call("set_note", {"id": "1", "text": "a", "dry_run": dry_run}, lambda *_: "{}")
+        assert [verdict.status for verdict in obs.verdicts()] == ["needs_evidence"]
+
+
+def with_items(signatures, *keys):
+    listed = tools(signatures)
+    schema = listed[-1]["inputSchema"]
+    schema["properties"]["changes"]["items"] = {"$ref": "#/$defs/Change"}
+    schema["$defs"] = {"Change": {"properties": {key: {} for key in keys}}}
+    return listed
+
+
+@pytest.mark.parametrize(
+    ("listed", "arguments"),
+    [
+        (tools("read_file(path) edit(path, oldStr, newStr)"), {"oldStr": "b", "newStr": "x"}),
+        (tools("view_file(path) search_replace(path, new, old)"), {"old": "b", "new": "x"}),
+        (tools("read_file(path) edit(path, edits:array)"), {"edits": [{"old": "b", "new": "x"}]}),
+        (
+            with_items("read_file(path) patch_file(path, changes:array)", "text_old", "text_new"),
+            {"changes": [{"text_old": "b", "text_new": "x"}]},
+        ),
+    ],
+)
+def test_an_edit_is_expected_to_make_its_replacement(tmp_path, listed, arguments):
+    call = tmp_path, listed, {"path": "a.txt", **arguments}, "a b c"
+    assert [outcome_of(*call, after) for after in ("a x c", "x")] == ["observed", "not_observed"]
 
 
 def replay(folder, command, calls):
@@ -137,7 +241,7 @@ def test_the_filesystem_server(tmp_path):
     edits = [{"oldText": "milk", "newText": "tea"}]
     calls = [
         ("write_file", {"path": note, "content": "milk"}, "observed"),
-        ("edit_file", {"path": note, "edits": edits}, "changed"),
+        ("edit_file", {"path": note, "edits": edits}, "observed"),
         ("create_directory", {"path": folder}, "changed"),
         ("move_file", {"source": folder, "destination": folder + "2"}, "changed"),
     ]
@@ -160,15 +264,10 @@ def test_the_memory_server(tmp_path):
     replay(tmp_path, mcp_servers.memory(tmp_path), calls)
 
 
-def test_the_git_server(tmp_path):
-    command, repository = mcp_servers.git(tmp_path), {"repo_path": str(tmp_path)}
-    (tmp_path / "note.txt").write_text("milk")
-    calls = [
-        ("git_add", repository | {"files": ["note.txt"]}, "changed"),
-        ("git_commit", repository | {"message": "Add a note"}, "changed"),
-        ("git_reset", repository, "needs_evidence"),
-    ]
-    replay(tmp_path, command, calls)
+def test_the_git_server_has_no_read_that_is_sure(tmp_path):
+    source = run("suggest", "--", *mcp_servers.git(tmp_path)).out
+    assert '# "git_commit": obs.check(' in source
+    assert '  "git_commit": obs.check(' not in source
 
 
 def test_a_server_may_be_named_by_its_command(tmp_path):

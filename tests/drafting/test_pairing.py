@@ -27,7 +27,6 @@ SETS = {
         """get_account(account_id) transfer_funds(from_account_id, to_account_id, amount:number)
         get_employee(employee_id) transfer_employee(employee_id, team) kv_get(key) kv_del(key)""",
         {
-            "transfer_funds": "get_account(account_id=from_account_id)",
             "transfer_employee": "get_employee(employee_id)",
             "kv_del": "kv_get(key)",
         },
@@ -138,7 +137,21 @@ SETS = {
     ),
     "an optional key": ("get_note(note_id) list_tags() save_note(note_id?, text)", {}),
     "another type": ("get_notes(id:array) list_tags() update_note(id, text)", {}),
-    "the only read": ("get_room() set_brightness(level)", {"set_brightness": "get_room()"}),
+    "the only read": ("get_room() set_brightness(level)", {}),
+    "the whole state": ("get_state() set_brightness(level)", {"set_brightness": "get_state()"}),
+    "one page of a list": ("list_notes(page?) create_note(text)", {}),
+    "the newest of a list": (
+        "list_recent_notes(limit?) create_note(text)",
+        {"create_note": "list_recent_notes()"},
+    ),
+    "a catalogue": ("list_issue_fields(repo) update_issue(repo, title?, issue_fields?)", {}),
+    "whoever is signed in": ("get_user() list_tags() update_user(user_id, city)", {}),
+    "an optional part": (
+        "read_range(path, range?) clear_range(path, range)",
+        {"clear_range": "read_range(path, range)"},
+    ),
+    "an optional parameter that may matter": ("get_sheet(id, cell?) set_sheet(id, cell, v)", {}),
+    "a read by its description alone": ("next_job(id) - Gets a job.\nupdate_job(id, state)", {}),
     "only a clock": ("get_time() set_brightness(level)", {}),
     "code is never passed on": ("read_query(query) write_query(query)", {}),
 }
@@ -155,7 +168,7 @@ def test_a_write_is_paired_with_the_read_of_what_it_names(tmp_path, signatures, 
         ("GET /orders/{id}", "", None, True),
         ("mcp__shop__getOrder", "", None, True),
         ("order_get", "", None, True),
-        ("list_open_delete_requests", "", None, True),
+        ("get_refund_requests", "", None, True),
         ("directory_tree", "Returns a tree.", None, True),
         ("exchange_rate", "Get today's rate.", None, True),
         ("order_lookup", "", None, True),
@@ -163,6 +176,11 @@ def test_a_write_is_paired_with_the_read_of_what_it_names(tmp_path, signatures, 
         ("get_token", "", False, False),
         ("get_or_create_user", "", None, False),
         ("search_and_replace", "", None, False),
+        ("search_replace", "", None, False),
+        ("fetch_update_user", "", None, False),
+        ("close_ticket", "Returns the closed ticket.", None, False),
+        ("refund_order", "Returns the money.", None, False),
+        ("list_open_issues", "", True, True),
         ("view_then_delete", "", None, False),
         ("read_and_ack", "Reads a message.", None, False),
         ("get_terms_and_conditions", "", None, True),
@@ -197,6 +215,29 @@ def test_an_id_that_nearly_all_tools_take_still_hints_at_a_read(tmp_path):
 
 
 def test_a_strict_schemas_nullable_parameter_is_optional(tmp_path):
-    listing, write = tools("list_notes(limit) add_note(text)")
-    listing["inputSchema"]["properties"]["limit"]["type"] = ["integer", "null"]
-    assert Draft(tmp_path, [listing, write]).reads() == {"add_note": "list_notes(limit=None)"}
+    listing, write = tools("list_notes(tag) add_note(text)")
+    listing["inputSchema"]["properties"]["tag"]["type"] = ["string", "null"]
+    assert Draft(tmp_path, [listing, write]).reads() == {"add_note": "list_notes(tag=None)"}
+
+
+@pytest.mark.parametrize(
+    ("read_takes", "write_takes", "expected"),
+    [
+        (["a", "b", "c"], ["a", "b"], {"update_issue": "get_issue(id, kind)"}),
+        (["full"], ["add"], {"update_issue": "get_issue(id, kind=full)"}),
+        (["get", "get_labels"], ["add", "remove"], {}),
+        (["a", "b"], [], {}),
+    ],
+)
+def test_a_read_gets_only_values_that_it_allows(tmp_path, read_takes, write_takes, expected):
+    listed = tools("get_issue(id, kind) update_issue(id, kind)")
+    for each, choices in zip(listed, [read_takes, write_takes], strict=True):
+        each["inputSchema"]["properties"]["kind"]["enum"] = choices
+    assert Draft(tmp_path, listed).reads() == expected
+
+
+def test_each_write_finds_its_read_among_many(tmp_path):
+    servers = [f"shop{n}" for n in range(100)]
+    listed = tools(" ".join(f"{s}_get_order(id) {s}_cancel_order(id)" for s in servers))
+    expected = {f"{s}_cancel_order": f"{s}_get_order(id)" for s in servers}
+    assert Draft(tmp_path, listed).reads() == expected
