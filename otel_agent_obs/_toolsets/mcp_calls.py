@@ -19,6 +19,8 @@ PROTOCOL_VERSION = "io.modelcontextprotocol/protocolVersion"
 # The caller asked to hear about its own call, and not about our reads.
 _NOT_FOR_READS = ("progressToken", "io.modelcontextprotocol/logLevel")
 
+CONNECTION_CLOSED = -32000  # JSON-RPC's error code, as MCP's own clients use it
+
 _propagator = TraceContextTextMapPropagator()
 
 
@@ -50,6 +52,20 @@ async def checked_call(
         note = {"type": "text", "text": dispatch.note}
         return {**answered, "content": [*answered["content"], note]}
     return answered
+
+
+async def all_tools(ask: Send) -> list[Json]:
+    """The tools on every page of a listing. `ask` sends one `tools/list`."""
+    tools: dict[str, Json] = {}
+    followed, params = set(), {}
+    while True:
+        page = await ask(params)
+        tools |= {tool["name"]: tool for tool in page["tools"]}
+        # An empty cursor is a cursor. A server that means "no more" by it will give it again.
+        if (cursor := page.get("nextCursor")) is None or cursor in followed:
+            return list(tools.values())
+        followed.add(cursor)
+        params = {"cursor": cursor}
 
 
 def meta_of(params: Mapping[str, Any] | None) -> Mapping[str, Any]:
