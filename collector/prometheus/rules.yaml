@@ -21,6 +21,37 @@ groups:
             or max_over_time(agent_obs_spans_dropped_total[15m])
           ) > 0
           or increase(agent_obs_spans_dropped_total[15m]) > 0
+      - record: agent_obs:writes_by_result:new15m
+        expr: |
+          sum by (job, gen_ai_tool_name, agent_obs_result) (
+            (
+              max_over_time(agent_obs_writes_total[15m])
+                - last_over_time(agent_obs_writes_total[6h] offset 15m)
+              or max_over_time(agent_obs_writes_total[15m])
+            ) > 0
+            or increase(agent_obs_writes_total[15m]) > 0
+          )
+
+      # Each tool's writes and its observed ones, in the last 15 minutes and in the day before.
+      # An awaited write is taken for an observed one: if it fails later, FalseSuccess fires.
+      - record: agent_obs:writes:new15m
+        expr: sum by (job, gen_ai_tool_name) (agent_obs:writes_by_result:new15m)
+      - record: agent_obs:observed_writes:new15m
+        expr: |
+          sum by (job, gen_ai_tool_name) (agent_obs:writes_by_result:new15m{agent_obs_result=~"observed|awaited"})
+          or 0 * agent_obs:writes:new15m
+      - record: agent_obs:writes:day_before
+        expr: sum_over_time(agent_obs:writes:new15m[1d:15m] offset 15m)
+      - record: agent_obs:observed_writes:day_before
+        expr: sum_over_time(agent_obs:observed_writes:new15m[1d:15m] offset 15m)
+      - record: agent_obs:observed_share:new15m
+        expr: agent_obs:observed_writes:new15m / agent_obs:writes:new15m
+      - record: agent_obs:observed_share:day_before
+        expr: agent_obs:observed_writes:day_before / agent_obs:writes:day_before
+      - record: agent_obs:observed_share:pooled
+        expr: |
+          (agent_obs:observed_writes:new15m + agent_obs:observed_writes:day_before)
+            / (agent_obs:writes:new15m + agent_obs:writes:day_before)
 
       # Every process reports the whole of a store, so these take the largest and not the sum.
       - record: agent_obs:backlog:size
@@ -57,6 +88,22 @@ groups:
         annotations:
           summary: "{{ $labels.job }} made a call that {{ $labels.agent_obs_check }} blocked: a person must look."
           tags: 'agent_obs.check="{{ $labels.agent_obs_check }}" agent_obs.reason={{ $labels.agent_obs_reason }}'
+
+      # The share has halved. The last condition asks for a fall of four standard errors, so that a
+      # tool whose steady share is low does not fire by chance.
+      - alert: ObservedShareCollapsed
+        expr: |
+          agent_obs:observed_share:new15m < agent_obs:observed_share:day_before / 2
+          and agent_obs:writes:new15m >= 10
+          and agent_obs:observed_share:day_before - agent_obs:observed_share:new15m > 4 * sqrt(
+            agent_obs:observed_share:pooled * (1 - agent_obs:observed_share:pooled)
+              * (1 / agent_obs:writes:new15m + 1 / agent_obs:writes:day_before)
+          )
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Only {{ $value | humanizePercentage }} of {{ $labels.job }}'s calls to {{ $labels.gen_ai_tool_name }} are observed, less than half its usual share."
+          tags: 'gen_ai.tool.name="{{ $labels.gen_ai_tool_name }}"'
 
       # A busy store grows too, but its oldest entry keeps leaving. Raise the 3600 seconds above
       # your longest within=.

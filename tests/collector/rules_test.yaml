@@ -107,3 +107,56 @@ tests:
             exp_annotations: { summary: "stuck has 71 unsettled calls, and the oldest is not leaving." }
           - exp_labels: { severity: warning, agent_obs_store: stuck, kind: awaited verdicts }
             exp_annotations: { summary: "stuck has 2 awaited verdicts, and the oldest is not leaving." }
+
+  - name: an outage of honest refusals fires while it lasts, and so does a release that checks nothing
+    interval: 1m
+    input_series:
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="refund", agent_obs_result="observed"}
+        values: 0+2x60 120x89 122+2x40
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="refund", agent_obs_result="declined"}
+        values: _x61 2+2x88 178x40
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="sql", agent_obs_result="observed"}
+        values: 0+2x60 stale
+      - series: agent_obs_writes_total{job="shop", instance="b", gen_ai_tool_name="sql", agent_obs_result="unchecked"}
+        values: _x61 2+2x88 stale
+    alert_rule_test:
+      - { eval_time: 63m, alertname: ObservedShareCollapsed }
+      - eval_time: 80m
+        alertname: ObservedShareCollapsed
+        exp_alerts: &collapsed
+          - exp_labels: { severity: critical, job: shop, gen_ai_tool_name: refund }
+            exp_annotations:
+              summary: Only 0% of shop's calls to refund are observed, less than half its usual share.
+              tags: gen_ai.tool.name="refund"
+          - exp_labels: { severity: critical, job: shop, gen_ai_tool_name: sql }
+            exp_annotations:
+              summary: Only 0% of shop's calls to sql are observed, less than half its usual share.
+              tags: gen_ai.tool.name="sql"
+      - { eval_time: 145m, alertname: ObservedShareCollapsed, exp_alerts: *collapsed }
+      - { eval_time: 170m, alertname: ObservedShareCollapsed }
+
+  - name: a steady share of refusals fires nothing, nor does a tool that is quiet, awaited or never checked
+    interval: 1m
+    input_series:
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="steady", agent_obs_result="observed"}
+        values: 0+1x90
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="steady", agent_obs_result="declined"}
+        values: 0+9x90
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="quiet", agent_obs_result="observed"}
+        values: 0+1x60 60x30
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="quiet", agent_obs_result="declined"}
+        values: _x70 3x20
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="later", agent_obs_result="observed"}
+        values: 0+2x60 120x30
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="later", agent_obs_result="awaited"}
+        values: _x60 0+2x30
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="never", agent_obs_result="unchecked"}
+        values: 0+5x90
+      # One write in five is observed, and then by chance none of 15.
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="unlucky", agent_obs_result="observed"}
+        values: 0+0.2x60 12x30
+      - series: agent_obs_writes_total{job="shop", instance="a", gen_ai_tool_name="unlucky", agent_obs_result="declined"}
+        values: 0+0.8x60 49+1x29
+    promql_expr_test:
+      - { eval_time: 30m, expr: ALERTS }
+      - { eval_time: 80m, expr: ALERTS }
