@@ -13,7 +13,7 @@ _FURTHER_LINE = re.compile(r"\n[ \t]*+\S.")
 # Unlike the first line of a pretty-printed value, it is followed by another value or by nothing.
 _ONE_OF_JSON_LINES = re.compile(r'(\{[^\n]*+)(?=\s*\Z|[\r\n]+\{")')
 # How the SDK's console exporter begins a span. In an indented list, blanks come before the brace.
-_CONSOLE_SPAN = r'\{\r?\n    "name": .*\n    "context": \{'
+_CONSOLE_SPAN = r'\{[ \t\r]*\n    "name": .*\n    "context": \{'
 _CONSOLE_OUTPUT = re.compile(f"(?<!\\n  ){_CONSOLE_SPAN}")
 _START_OF_SPANS = re.compile(f'{_CONSOLE_SPAN}|\\{{\\s*"resourceSpans"')
 _PUNCTUATION = re.compile(r'[{}\[\],:"]')
