@@ -60,7 +60,8 @@ class Calls:
         """The tool and correlation id of each verdict to come that may yet refute the claim."""
         for calls in self._meant(claim).values():
             if last := next(filter(_succeeded, reversed(calls)), None):
-                yield from ((last.tool, v.correlation_id) for v in last.verdicts if not v.final)
+                awaited = (verdict for verdict in last.verdicts if not verdict.final)
+                yield from ((last.tool, str(verdict.correlation_id)) for verdict in awaited)
 
     def _strangers(self, claim: Claim) -> list[Contradiction]:
         called = [tool for tool in claim.tools if self._by_tool[tool]]

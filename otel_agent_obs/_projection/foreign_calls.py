@@ -27,8 +27,7 @@ def note_call(run: Run, node: Node, ended: Ended) -> None:
         record.tool, record.outcome = str(node.tool.name or ended.name), _outcome(ended)
         record.read_only |= node.tool.read_only
         record.keep_arguments(_arguments(ended.attributes))
-        result = next(filter(None, map(ended.attributes.get, _RESULT_KEYS)), "")
-        record.keep_result(result, len(str(result)))
+        record.keep_result(next(filter(None, map(ended.attributes.get, _RESULT_KEYS)), ""))
         run.add_call(record)
 
 

@@ -190,10 +190,13 @@ class Call:
         size_key: str | None = None,
         is_input: bool = False,
         shape: Shape | None = None,
-    ) -> None:
-        """Send `value` down the side path as the attribute `key`; record its digest and size."""
+    ) -> bytes | None:
+        """Send `value` down the side path as the attribute `key`; record its digest and size.
+
+        It returns the value's JSON, if it encoded the value and concealed nothing in it.
+        """
         if not self.recording:
-            return
+            return None
         try:
             digested, shown = conceal(value, self.policy, self.secrets, is_input)
             if digest_key:
@@ -205,6 +208,8 @@ class Call:
         except Exception:
             faults.report("encoding a value")
             self.withhold()
+            return None
+        return None if self.secrets or self.policy.conceals else digested
 
     def inherit_masks(self) -> None:
         """Whatever the enclosing call masks stays masked here, for a span that speaks of it."""

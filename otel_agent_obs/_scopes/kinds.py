@@ -144,9 +144,9 @@ class ToolCall(Call):
             self.record.read_only = True
 
     def set_input(self, value: object) -> None:
-        self.capture(self.input_key, value, _names.INPUT_DIGEST, _names.INPUT_BYTES, True)
+        data = self.capture(self.input_key, value, _names.INPUT_DIGEST, _names.INPUT_BYTES, True)
         if self.record:
-            self.record.keep_arguments(value, self._size(_names.INPUT_BYTES))
+            self.record.keep_arguments(value, data)
         if self.recording and self.run:
             # The digest leaves masked arguments out, yet calls that differ in one are not repeats.
             partial = self.secrets or self.policy.conceals
@@ -155,9 +155,9 @@ class ToolCall(Call):
 
     def set_output(self, value: object) -> None:
         self.has_output = True
-        self.capture(self.output_key, value, _names.OUTPUT_DIGEST, _names.OUTPUT_BYTES)
+        data = self.capture(self.output_key, value, _names.OUTPUT_DIGEST, _names.OUTPUT_BYTES)
         if self.record:
-            self.record.keep_result(value, self._size(_names.OUTPUT_BYTES))
+            self.record.keep_result(value, data)
         if asks_for_input(value):
             self.outcome = "paused"
         # What a gate's `otherwise` returns is not the tool's own result.
@@ -167,9 +167,6 @@ class ToolCall(Call):
                     self.fail("tool_error")
             except Exception:
                 faults.report("calling failed=")
-
-    def _size(self, key: str) -> int:
-        return int(self.attributes.get(key, 0)) if self.recording else 0
 
     def ending(self, error: BaseException | None) -> None:
         if self.record:

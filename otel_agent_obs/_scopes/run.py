@@ -35,15 +35,15 @@ class ToolRecord:
     arguments_json: bytes | None = None
     result_json: bytes | None = b""
 
-    def keep_arguments(self, arguments: object, size: int = 0) -> None:
-        """`size` is that of the value as JSON, where it is known already."""
+    def keep_arguments(self, arguments: object, data: bytes | None = None) -> None:
+        """`data` is the value as JSON, if the caller has encoded it already."""
         if arguments is not None and not self.read_only:
             self.arguments = tuple(_labels_in(arguments, depth=3))
-            self.arguments_json = _small_json(arguments, size)
+            self.arguments_json = _small_json(arguments, data)
 
-    def keep_result(self, result: object, size: int = 0) -> None:
+    def keep_result(self, result: object, data: bytes | None = None) -> None:
         if not self.read_only:
-            self.result_json = _small_json(result, size)
+            self.result_json = _small_json(result, data)
 
     def add(self, verdict: Verdict) -> None:
         self.verdicts = (*self.verdicts[-_MAX_REMEMBERED:], _without_large_state(verdict))
@@ -106,16 +106,26 @@ class Run:
         )
 
 
-def _small_json(value: object, size: int) -> bytes | None:
-    if size > _MAX_JSON_BYTES:
-        return None
+def _small_json(value: object, data: bytes | None) -> bytes | None:
     try:
-        data = encode(value)
+        if data is None and not _is_plainly_large(value):
+            data = encode(value)
     except Exception:
         faults.report("encoding a value")
-        return None
     # orjson's bytes may sit in a buffer many times their size, so a copy is what is kept.
-    return bytes(memoryview(data)) if len(data) <= _MAX_JSON_BYTES else None
+    return bytes(memoryview(data)) if data and len(data) <= _MAX_JSON_BYTES else None
+
+
+def _is_plainly_large(value: object) -> bool:
+    """Whether its JSON would be over the limit, found in a time that the limit bounds."""
+    room, waiting = _MAX_JSON_BYTES, [value]
+    while waiting and room >= 0:
+        item = waiting.pop()
+        if isinstance(item, str):
+            room -= len(item)
+        elif isinstance(item, _CONTAINERS) and (room := room - 2 * len(item)) >= 0:
+            waiting += item.values() if isinstance(item, dict) else item
+    return room < 0
 
 
 def _labels_in(value: object, depth: int) -> list[str | int]:

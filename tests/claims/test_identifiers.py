@@ -134,6 +134,13 @@ def test_no_id_is_accused_where_a_call_is_not_known_whole(unknown, tracing):
     assert alarms("I have refunded A-2.", [*unknown, ("refund", {"order": "A-1"}, None)]) == []
 
 
+def test_a_masked_result_is_still_known():
+    Recording()
+    with obs.agent("support"):
+        obs.tool("refund", display={"also": "mask"})(lambda order: {"also": "A-2"})("A-1")
+        assert obs.check_reply("I have refunded A-2.", actions=["refund"]) == []
+
+
 def test_a_run_does_not_keep_a_result_alive():
     with obs.agent("support"):
         result = weakref.ref(obs.tool("refund")(lambda: Receipt())())
