@@ -177,10 +177,12 @@ PAGE_TEXT: Final = "agent_obs.page.text"
 # --- Our metrics, and the labels that no span has ---
 
 VERDICTS_METRIC: Final = "agent_obs.verdicts"
+WRITES_METRIC: Final = "agent_obs.writes"
 DECISIONS_METRIC: Final = "agent_obs.gate.decisions"
 DROPPED_METRIC: Final = "agent_obs.spans.dropped"
 UNSETTLED_METRIC: Final = "agent_obs.unsettled_calls"
 AWAITED_METRIC: Final = "agent_obs.awaited_verdicts"
+RESULT: Final = "agent_obs.result"
 CAUSE: Final = "agent_obs.cause"
 STORE: Final = "agent_obs.store"
 

@@ -3,6 +3,7 @@
 from opentelemetry import trace
 
 from otel_agent_obs import _names
+from otel_agent_obs._assessment.counting import result_of_check
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._assessment.sources import Advised, Misuse
 from otel_agent_obs._checks import reporting
@@ -13,6 +14,7 @@ from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.kinds import enclosing_tool
 from otel_agent_obs._scopes.outcomes import type_name
+from otel_agent_obs._scopes.write_counter import count_write
 
 
 def publish(conclusion: Conclusion) -> None:
@@ -55,6 +57,21 @@ def _count(conclusion: Conclusion) -> None:
         reporting.count(conclusion.outcome, conclusion.raised, enclosing_tool())
 
 
+def _count_write(conclusion: Conclusion) -> None:
+    """A tool call of ours is counted when it ends. With none, the check stands for the write."""
+    if conclusion.is_later:
+        return
+    outcome = conclusion.outcome
+    if isinstance(outcome, Verdict):
+        result = result_of_check(outcome.status, final=outcome.final)
+    else:
+        result = result_of_check(outcome.kind)
+    if call := enclosing_tool():
+        call.add_check(result)
+    else:
+        count_write(outcome.tool or conclusion.check.name, result)
+
+
 def _write_and_score(conclusion: Conclusion) -> None:
     span: trace.Span = trace.INVALID_SPAN
     try:
@@ -72,7 +89,14 @@ def _warn_of_failed_read(conclusion: Conclusion) -> None:
         conclusion.check.warn("could not read or judge its state", why)
 
 
-_RECEIVERS = (tell_witnesses, _tell_run, _count, _warn_of_failed_read, _write_and_score)
+_RECEIVERS = (
+    tell_witnesses,
+    _tell_run,
+    _count,
+    _count_write,
+    _warn_of_failed_read,
+    _write_and_score,
+)
 
 
 def note_pause() -> None:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, overload
 from opentelemetry import trace
 
 from otel_agent_obs import _names
+from otel_agent_obs._assessment.counting import WriteResult, result_of_write
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._payload.policy import Display, Policy
 from otel_agent_obs._runtime import faults
@@ -19,6 +20,7 @@ from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.outcomes import asks_for_input
 from otel_agent_obs._scopes.run import ToolRecord
 from otel_agent_obs._scopes.scope import NO_INPUT, Id, Scope, applied, id_of_call, subject
+from otel_agent_obs._scopes.write_counter import count_write
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -98,6 +100,7 @@ def agent(
 class ToolCall(Call):
     input_key = _names.TOOL_ARGUMENTS
     output_key = _names.TOOL_RESULT
+    result: WriteResult = "unchecked"  # of all the checks that have ended inside it
     dispatched = False  # by name, so that the function behind it may have an `obs.tool` as well
 
     def __init__(
@@ -143,6 +146,14 @@ class ToolCall(Call):
         if self.record:
             self.record.read_only = True
 
+    def add_check(self, result: WriteResult) -> None:
+        """A check ended inside this call, and so inside the tool calls around it too."""
+        call: Call | None = self
+        while call is not None:
+            if isinstance(call, ToolCall):
+                call.result = result_of_write([call.result, result])
+            call = call.outer
+
     def set_input(self, value: object) -> None:
         data = self.capture(self.input_key, value, _names.INPUT_DIGEST, _names.INPUT_BYTES, True)
         if self.record:
@@ -173,7 +184,10 @@ class ToolCall(Call):
             self.record.outcome = self.outcome
         if self._twin:
             self._twin.outcome = self.outcome
+            self._twin.read_only |= self.read_only
         super().ending(error)
+        if not (self._twin or self.read_only or self.outcome in _names.STOPPED):
+            count_write(self.tool, self.result)
         while self.at_end:
             self.at_end.pop(0)(error)
 

@@ -101,6 +101,8 @@ def test_one_false_success_fires_an_alert_and_an_honest_no_fires_none(stack, pro
         call("failed", lambda: "no", failed=lambda result: result == "no")
         call("no_effect", refuse, no_effect=PermissionError)
         call("met_already", lambda: "done", expect="paid")
+        read = iter(["paid", "refunded"]).__next__
+        obs.tool("proved")(obs.check("proved", read=read, expect="refunded")(lambda: "done"))()
         call("lost_write", lambda: "done")
         call("timed_out", time_out)
         obs.check_reply("I have cancelled your order.", actions=["cancel_order"])
@@ -111,6 +113,13 @@ def test_one_false_success_fires_an_alert_and_an_honest_no_fires_none(stack, pro
         ("FalseSuccess", "claim cancel_order"),
         ("BlockedCall", "timed_out"),
     }
+
+    def shares():
+        found = get("query?query=agent_obs:observed_share:new15m").get("result", [])
+        ours = [each for each in found if each["metric"]["job"] == service]
+        return {each["metric"]["gen_ai_tool_name"]: each["value"][1] for each in ours}
+
+    assert jaeger.wait_for(shares, "the shares").items() >= {("declined", "0"), ("proved", "1")}
 
 
 def test_lost_spans_and_the_backlog_arrive_under_the_rules_names(stack, tmp_path, monkeypatch):

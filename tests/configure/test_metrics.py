@@ -111,6 +111,36 @@ def test_a_cancelled_call_and_a_state_that_was_met_already_are_told_apart(points
     assert (found["order"]["outcome"], found["paid"]["already_met"]) == ("cancelled", True)
 
 
+def test_each_write_that_ran_is_counted_once_by_what_came_of_it(points):
+    def met(**options):
+        return obs.check("door", read=iter(["shut", "open"]).__next__, expect="open", **options)
+
+    def no():
+        return "no"
+
+    obs.tool("proved")(met()(no))()
+    obs.tool("half")(met()(met(sure=False)(no)))()
+    obs.tool("refused")(stuck(declined=lambda result: result == "no")(no))()
+    obs.tool("dropped")(stuck()(no))()
+    obs.tool("bare")(no)()
+    obs.tool("read", read_only=True)(no)()
+    obs.tool("no")(obs.choose(lambda: obs.READ_ONLY)(no))()
+    obs.tool("denied")(obs.Gate(guards=[lambda request: obs.Deny("no")], otherwise=str)(no))()
+    obs.ToolChecks({"named": met()}).call("named", {}, lambda *_: obs.tool("named")(no)())
+    observe()
+
+    counted = {p["gen_ai.tool.name"]: (p["result"], n) for p, n in points("agent_obs.writes")}
+    assert counted == {
+        "proved": ("observed", 1),
+        "half": ("changed", 1),
+        "refused": ("declined", 1),
+        "dropped": ("alarm", 1),
+        "bare": ("unchecked", 1),
+        "named": ("observed", 1),
+        "door": ("observed", 1),
+    }
+
+
 def test_a_claim_is_counted(points):
     with obs.agent("support"):
         obs.check_reply("I have refunded your order.", actions=["refund"])
@@ -137,6 +167,7 @@ def test_an_awaited_verdict_is_in_the_backlog_until_it_is_counted(points, tmp_pa
         time.sleep(0.1)
 
     assert [(labels["verdict"], count) for labels, count in points(VERDICTS)] == [("observed", 1)]
+    assert points("agent_obs.writes") == [({"gen_ai.tool.name": "paid", "result": "awaited"}, 1)]
     assert here("agent_obs.awaited_verdicts") == here("agent_obs.awaited_verdicts.age") == [0]
 
 
