@@ -19,8 +19,8 @@ from otel_agent_obs._claims.vocabulary import (
     verbs_meant,
 )
 
-_FILING = ("submit", "place", "file", "start")  # as one does a request
-_BY_PRODUCTS = {stem("confirmation"), stem("receipt")}  # Any action may send one.
+_FILING = ("submit", "place", "file", "start")  # verbs whose object is a request for the action
+_BY_PRODUCTS = {stem("confirmation"), stem("receipt")}  # Any action may send these.
 
 _IDIOMS = [
     (re.compile(rf"\b(?:{idiom})\b"), plainly)

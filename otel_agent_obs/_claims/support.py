@@ -110,7 +110,7 @@ class Calls:
 
 
 def _is_about(quoted: set[str], key: frozenset[str]) -> bool:
-    """A retry that corrects one word of several is about the same thing. Another number is not."""
+    """A retry that corrects one argument of several counts, unless that one has a digit in it."""
     rest = "".join(key - quoted)
     return quoted <= key and 2 * len(quoted) > len(key) and not any(map(str.isdigit, rest))
 

@@ -13,8 +13,9 @@ from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.outcomes import Outcome
 
 _MAX_REMEMBERED = 10_000  # verdicts, tool calls and distinct calls, each in one run
-_MAX_WITH_JSON = 256  # Only the newest calls keep their arguments and results,
-_MAX_JSON_BYTES = 16 * 1024  # and only those up to this size.
+# Only the newest calls keep their arguments and results as JSON, and only up to a size.
+_MAX_WITH_JSON = 256
+_MAX_JSON_BYTES = 16 * 1024
 _CONTAINERS = (dict, list, tuple)
 _MAX_ARGUMENTS = 8  # of a call, and of a list or a dict among them
 _MAX_STATES = 32  # A state may be a whole page or table, so only the newest verdicts keep theirs.
@@ -28,7 +29,7 @@ class ToolRecord:
     read_only: bool = False  # Such a call supports no claim.
     outcome: Outcome | None = None  # None while it runs
     verdicts: tuple[Verdict, ...] = ()
-    declined: bool = False  # It said that it did nothing, and a check found no sign that it had.
+    declined: bool = False  # The tool said no, and a check found no sign that it had acted.
     arguments: tuple[str | int, ...] = ()  # the short ones, which a reply might quote
     by_framework: bool = False
     # What a reply's ids are looked up in. None where it is not known, too large or forgotten.
@@ -81,7 +82,7 @@ class Run:
                 old.arguments_json = old.result_json = None
 
     def call_traced_as(self, span_id: int) -> ToolRecord:
-        """The record for a span that is not ours. Whether it is a tool's is known when it ends."""
+        """The record for a framework's span, which is known to be a tool call only when it ends."""
         record = self._by_span.setdefault(span_id, ToolRecord("", by_framework=True))
         if len(self._by_span) > _MAX_REMEMBERED:
             self._by_span.popitem(last=False)

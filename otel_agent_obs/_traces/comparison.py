@@ -206,7 +206,7 @@ def p_of_higher_share(before: Sample, after: Sample, *, mid_p: bool = False) -> 
 
 
 def p_of_higher_values(before: Sample, after: Sample) -> float:
-    """The same for amounts, by the share above a rank of both (Mood's test).
+    """How likely chance is to give so large a rise in an amount, by Mood's median test.
 
     The median misses a few runs that loop and cost far more, so the top tenth is tried too.
     """
@@ -217,7 +217,7 @@ def p_of_higher_values(before: Sample, after: Sample) -> float:
 
 
 def _cut(ranked: list[float], share: float) -> float:
-    """The value above which lies the nearest to this share of them. Many may equal it."""
+    """The value that has closest to `share` of the values above it, given that many may tie."""
     wanted = len(ranked) * (1 - share)
     at = ranked[int(wanted)]
     next_lower = ranked[max(bisect_left(ranked, at) - 1, 0)]

@@ -14,6 +14,7 @@ from otel_agent_obs._traces.spans import Span, SpanEvent, Unreadable
 
 MAX_NESTING = 64
 
+_TOO_DEEP = f"an attribute is nested deeper than the limit of {MAX_NESTING} levels"
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _OTHER_SIGNALS = {"resourceMetrics", "resourceLogs", "resourceProfiles"}
@@ -140,13 +141,9 @@ def _otlp_attributes(pairs: Any, depth: int = 0) -> dict[str, Any]:
     }
 
 
-def _refuse_if_too_deep(depth: int) -> None:
-    if depth > MAX_NESTING:
-        raise Unreadable(f"an attribute is nested deeper than the limit of {MAX_NESTING} levels")
-
-
 def _otlp_value(value: Any, depth: int) -> Any:
-    _refuse_if_too_deep(depth)
+    if depth > MAX_NESTING:
+        raise Unreadable(_TOO_DEEP)
     for form, held in (value or {}).items():
         if held is None:
             continue
@@ -203,7 +200,8 @@ def _sdk_attributes(attributes: Any, depth: int = 0) -> dict[str, Any]:
 
 
 def _sdk_value(value: Any, depth: int) -> Any:
-    _refuse_if_too_deep(depth)
+    if depth > MAX_NESTING:
+        raise Unreadable(_TOO_DEEP)
     if isinstance(value, list):
         return [_sdk_value(item, depth + 1) for item in value]
     return _sdk_attributes(value, depth + 1) if isinstance(value, dict) else value

@@ -73,7 +73,7 @@ def for_tree(span: Span) -> Span:
 
 
 def for_report(span: Span) -> Span:
-    """All of it, and of its resource the release, which a reader will want to search for."""
+    """The whole span. A run's span also gets the release, since readers search for it."""
     version = (span.resource or {}).get(SERVICE_VERSION)
     if version is None or (span.parent_id and conventions.kind_of(span) is not Kind.AGENT):
         return span
@@ -84,7 +84,8 @@ def _attributes(span: Span, keys: frozenset[str]) -> dict[str, Any]:
     kept = {key: value for key, value in span.attributes.items() if key in keys}
     if names.FINAL in kept:
         kept[_CORRELATION_ID] = span.text(_CORRELATION_ID)
-    if conventions.is_observation(span):  # It may have been known as one by its evidence alone.
+    # Another library's observation is recognised by its evidence, which is about to be dropped.
+    if conventions.is_observation(span):
         kept.setdefault(names.CHECK, "")
     return kept
 

@@ -13,14 +13,18 @@ NO_GROUP = "(none)"
 
 @dataclass(frozen=True, slots=True)
 class RecordedRun:
-    """An outermost agent span and all below it. A trace without one is a single run."""
+    """An outermost agent span and all below it. A trace without one is a single run.
+
+    Whatever belongs to a trace and to none of its runs is given to the first run, as `others` and
+    `lost_unchecked`, so that it counts once.
+    """
 
     trace: Trace
     steps: list[Step]
-    others: list[Step]  # those of its trace that are in no run, if it is the trace's first
+    others: list[Step]
     usage: Usage
     duration: int | None
-    lost_unchecked: int = 0  # those of its trace, if it is the trace's first
+    lost_unchecked: int = 0
 
     @property
     def all_steps(self) -> list[Step]:
@@ -37,7 +41,7 @@ class RecordedRun:
 
     @property
     def group(self) -> str:
-        """The value to split by: its first span's, or else all that its other spans have."""
+        """The value to split by: that of the agent's span, or else the values of the others."""
         for steps in (self.steps[:1], self.steps, self.others):
             if values := set(filter(None, (step.span.text(GROUP) for step in steps))):
                 return ", ".join(sorted(values))

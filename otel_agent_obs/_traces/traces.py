@@ -39,15 +39,15 @@ class Step:
     parent: int | None
     depth: int
     usage: Usage  # of this span and all below it
-    verdict: RecordedVerdict | None  # unless a later one has replaced it
-    superseded: RecordedVerdict | None  # if a later one has
+    verdict: RecordedVerdict | None  # the verdict on this span, if it still stands
+    superseded: RecordedVerdict | None  # the verdict on this span, if a later one replaced it
     finding: RecordedFinding | None
     worst: str | None  # of the verdicts that stand, here and below
     checked: bool  # a check gave a verdict or a finding, here or below
     is_call: bool  # a model or tool call, and not a part of the call above it
     tool: ToolSpan | None  # for a tool call
     write_result: WriteResult | None  # for a write, or for a check that is outside any tool call
-    approval: Approval | None  # that it waited for, or was paused or denied by
+    approval: Approval | None  # the approval that this span waited for, or was stopped by
 
     @property
     def duration(self) -> int | None:

@@ -79,7 +79,7 @@ class History:
     def verdicts_in(
         self, spans: list[Span], parents: list[int | None]
     ) -> tuple[Verdicts, Verdicts, tuple[str, ...]]:
-        """Each span's verdict that stands, its one that does not, and all statuses replaced."""
+        """By span, the verdicts that stand and the superseded ones; then the replaced statuses."""
         standing = _recorded(spans, parents)
         superseded: Verdicts = [None] * len(spans)
         replaced = []
@@ -107,7 +107,7 @@ def _identity(span: Span) -> tuple[str, str | None] | None:
 
 
 def _may_be_replaced(verdict: RecordedVerdict) -> bool:
-    """A copy does not say whether it is final, and an action that raised may be looked at again."""
+    """A call's copy does not say whether it is final, and a blocked call may be checked again."""
     return verdict.awaited or (verdict.check == UNNAMED_CHECK and verdict.status == "blocked")
 
 
