@@ -160,7 +160,7 @@ def _expectation(pair: Pair) -> tuple[list[str | Brackets], str]:
 def _appends(pair: Pair) -> bool:
     """Whether the write only adds one text to what the read fetches."""
     rest = [p for p in pair.write.tool.parameters if p.name in pair.rest]
-    is_one_text = [(p.types, p.always_given) for p in rest] == [({"string"}, True)]
+    is_one_text = len(rest) == 1 and rest[0].always_given and rest[0].types == {"string"}
     # `append_row` adds a part, and `append_to_file` adds to the thing itself.
     is_whole = pair.write.nouns <= pair.read.nouns
     is_one_thing = pair.read.act is Act.GET and not pair.read.plural
