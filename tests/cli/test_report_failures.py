@@ -105,7 +105,7 @@ def test_each_crash_is_one_entry_that_ended_its_run(view, crashes, detail, is_wr
     page.locator("a.run").first.click()
     for call, kind, message in expected.values():
         text = ": ".join([kind] * is_wrapped + [message] * (detail == "transparent"))
-        assert entries(page) == [" | ".join(filter(None, [call, "ended the run", text]))]
+        assert entries(page) == [f"{call} | ended the run | {text or 'no reason was recorded'}"]
         expect(page.locator("#run .title .chip").first).to_contain_text("error")
         page.keyboard.press("j")
     (handled,) = entries(page)

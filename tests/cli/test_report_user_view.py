@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 import otel_agent_obs as obs
 from tests.support import chromium
 from tests.support.command import run_on
-from tests.support.trace_files import AGENT, span
+from tests.support.trace_files import AGENT, TOOL, span
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "approve_deletion.py"
 ASKING = "Asking for approval"
@@ -127,6 +127,16 @@ def test_a_pause_with_no_gate_is_not_done_because_the_run_went_on(tmp_path):
     assert lines_of(tmp_path, spans) == [("Your request", "Continued")]
 
 
+@pytest.mark.parametrize(("later", "expected"), [("refund", "Done"), ("notify", "Waiting")])
+def test_a_call_that_a_framework_paused_waits_until_it_is_replayed(tmp_path, later, expected):
+    spans = [
+        span(1, None, None, AGENT),
+        span(2, 1, "refund", TOOL | {"agent_obs.outcome": "paused"}, length=1),
+        span(3, 1, later, TOOL, start=500),
+    ]
+    assert lines_of(tmp_path, spans) == [("Your request", expected)]
+
+
 @pytest.mark.parametrize(
     ("status", "expected"), [("refunded", ["Done"] * 3), ("paid", ["Not confirmed"] * 3)]
 )
@@ -170,12 +180,14 @@ def test_a_call_that_differs_only_in_a_masked_argument_mends_nothing(results):
     assert results() == ["Not all done"]
 
 
-def test_a_visit_whose_retry_worked_was_tried_again(results):
+@pytest.mark.parametrize("is_caught_inside", [False, True])
+def test_a_visit_whose_retry_worked_was_tried_again(results, is_caught_inside):
     machine, divisors = obs.StateMachine("m", {"query": ["query"]}, "query"), [1, 0]
     query = obs.tool("query")(lambda: 1 / divisors.pop())
+    inside = suppress(ZeroDivisionError) if is_caught_inside else nullcontext()
     with obs.agent("desk"):
         for _ in range(2):
-            with suppress(ZeroDivisionError), machine.enter("query"):
+            with suppress(ZeroDivisionError), machine.enter("query"), inside:
                 query()
     assert results() == ["Done", "Tried again", "Done"]
 

@@ -234,7 +234,7 @@ def test_a_message_looks_sent_only_once_it_has_arrived(visit):
     ask(page, "Hello")
     expect(note).to_have_text("Sending…")
     line.next().fulfill(status=502)
-    expect(note).to_have_text("Not sent. Trying again…", **WAIT)
+    expect(note).to_have_text("This may not have arrived. Trying again…", **WAIT)
     line.next().continue_()
     says(page, "Which order")
     expect(note).to_have_count(0)

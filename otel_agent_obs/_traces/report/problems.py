@@ -121,7 +121,7 @@ def _of_failure(step: Step, error: str, is_fatal: bool, row: int) -> Problem:
     words, tone = wording.outcome(span, approval) or ("error", "bad")
     rank = Rank.FATAL if is_fatal else Rank.HANDLED
     question = approval.question if approval and approval.decision == "rejected" else None
-    text = _short(question or span.text(names.GATE_REASON) or error)
+    text = _short(question or span.text(names.GATE_REASON) or error or "no reason was recorded")
     return Problem(
         row=row,
         rank=Rank.STOPPED if outcome_of(span) == "denied" else rank,

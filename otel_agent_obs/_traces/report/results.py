@@ -83,10 +83,11 @@ class Results:
         if is_wait(step.span) and step.approval:
             last = self._steps[self._last_waits[step.approval.first_wait]].approval or step.approval
             return _DECISIONS.get(last.decision, Result.CONTINUED)
-        is_mended = not any((index, result) in self._unmended for result in Result)
-        if is_mended and outcome_of(step.span) == "error" and self._tries.after(index) is not None:
-            return Result.TRIED_AGAIN
-        return self._shown[index]
+        shown = self._shown[index]
+        if shown is Result.DONE or any((index, result) in self._unmended for result in Result):
+            return shown
+        is_visit = names.MACHINE_TO in step.span.attributes
+        return Result.TRIED_AGAIN if is_visit or self._tries.after(index) is not None else shown
 
     def _own(self, index: int) -> Result:
         """What a step says of itself, apart from the steps inside it."""
@@ -186,7 +187,9 @@ class _Tries:
             self._in_lookup.append(kind in _LOOKUPS if is_phase else inherited)
 
         self._by_mark: defaultdict[Hashable, list[int]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[int]] = defaultdict(list)
         for index in in_time:
+            self._by_name[steps[index].span.name].append(index)
             for mark in self._marks(index):
                 self._by_mark[mark].append(index)
 
@@ -200,11 +203,21 @@ class _Tries:
         if step.kind is not Kind.TOOL and outcome_of(step.span) == "ok":
             return None  # A phase that ended well and is entered again has other work to do.
         found = [self._next(owner, self._by_mark[mark]) for mark in self._marks(owner)]
-        if outcome_of(step.span) == "paused":  # `obs.resume` puts the next try inside it.
-            inside = range(owner + 1, self._ends[owner])
-            found += (n for n in inside if self._steps[n].span.name == step.span.name)
+        if outcome_of(step.span) == "paused":
+            found += (n for n in self._by_name[step.span.name] if self._replays(n, owner))
         tries = (n for n in found if n is not None and self._steps[n].span.start >= step.span.end)
         return min(tries, key=lambda n: self._steps[n].span.start, default=None)
+
+    def _replays(self, later: int, paused: int) -> bool:
+        """`obs.resume` puts a paused call's next try inside it. A framework puts it beside it."""
+        if self.contains(paused, later):
+            return True
+        first, second = self._steps[paused], self._steps[later]
+        if names.GATE_CALL_ID in first.span.attributes:
+            return False  # Its approval says what became of it.
+        if call_id := first.span.text(names.TOOL_CALL_ID):
+            return call_id == second.span.text(names.TOOL_CALL_ID)
+        return first.kind is Kind.TOOL and not _call_marks(first)
 
     def _next(self, index: int, alike: list[int]) -> int | None:
         steps, first = self._steps, self._steps[index]
