@@ -17,9 +17,6 @@ _Waits = list[Span]  # those of one call: each time that it asked, and then the 
 
 # Of several approvals below a span, the last in this order speaks for the span.
 _DECISIONS = ("resumed", "asked again", "approved", "unanswered", "rejected", "pending")
-# Equal values under any of these keys show one call. Unequal digests show nothing, since each
-# process has its own key for them.
-_CALL_KEYS = (names.TOOL_ARGUMENTS, names.TOOL_CALL_ID, names.INPUT_DIGEST)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,28 +112,38 @@ def _waits_by_call(spans: list[Span], traces: _Traces) -> list[_Waits]:
 def _same_call(wait: Span, others: list[_Waits], traces: _Traces) -> _Waits | None:
     """Of the calls of this tool that are waiting in this conversation, the one that `wait` is for.
 
-    Where their arguments cannot be compared, it is the only call in the pause that was resumed.
-    With no such pause, it is the only call that another process asked about.
+    Where the calls cannot be compared, it is the only one in the pause that was resumed. With no
+    such pause, a framework has replayed the only call that another process asked about.
     """
-    tool, possible = _parent(wait, traces) or wait, []
-    for waits in others:
-        other = _parent(waits[-1], traces) or waits[-1]
-        equal = {
-            key: tool.text(key) == other.text(key)
-            for key in _CALL_KEYS
-            if tool.text(key) and other.text(key)
-        }
-        if equal.get(names.TOOL_ARGUMENTS, any(equal.values())):
-            return waits
-        if equal.keys() <= {names.INPUT_DIGEST}:
-            possible.append((waits, set(map(_key, _ancestors(waits[-1], traces)))))
+    alike = [(waits, _is_same(wait, waits[-1], traces)) for waits in others]
+    if same := next((waits for waits, is_same in alike if is_same), None):
+        return same
+    possible = [waits for waits, is_same in alike if is_same is None]
     for span in _ancestors(wait, traces):
-        inside = [waits for waits, above in possible if _key(span) in above]
-        if inside and _resumes(wait, span):
-            return inside[0] if len(inside) == 1 else None
+        if _resumes(wait, span):
+            inside = [w for w in possible if _key(span) in map(_key, _ancestors(w[-1], traces))]
+            if inside:
+                return inside[0] if len(inside) == 1 else None
     key = wait.text(names.DIGEST_KEY_ID)
-    elsewhere = [waits for waits, _ in possible if waits[-1].text(names.DIGEST_KEY_ID) != key]
-    return elsewhere[0] if len(elsewhere) == 1 else None
+    elsewhere = [waits for waits in possible if waits[-1].text(names.DIGEST_KEY_ID) != key]
+    is_saved = names.APPROVAL_ID in wait.attributes
+    return elsewhere[0] if len(elsewhere) == 1 and not is_saved else None
+
+
+def _is_same(wait: Span, other: Span, traces: _Traces) -> bool | None:
+    """Whether two waits are for one call. None if only digests under different keys could tell."""
+    first, second = (_parent(span, traces) or span for span in (wait, other))
+    equal = {
+        key: first.text(key) == second.text(key)
+        for key in (names.TOOL_ARGUMENTS, names.TOOL_CALL_ID, names.INPUT_DIGEST)
+        if first.text(key) and second.text(key)
+    }
+    if equal.get(names.TOOL_ARGUMENTS, any(equal.values())):
+        return True
+    key = wait.text(names.DIGEST_KEY_ID)
+    if not key or key != other.text(names.DIGEST_KEY_ID):
+        equal.pop(names.INPUT_DIGEST, None)
+    return False if equal else None
 
 
 def _decided(waits: _Waits, was_made_again: bool) -> Iterator[tuple[Span, Approval]]:

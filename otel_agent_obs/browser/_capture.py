@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from playwright.sync_api import Error, TimeoutError
 
 from otel_agent_obs._runtime.steps import Steps
-from otel_agent_obs.browser._report import CONTROL_ROLES, Report
+from otel_agent_obs.browser._probe import CONTROL_ROLES, FrameReport
 
 Node: TypeAlias = dict[str, Any]
 
@@ -34,7 +34,7 @@ class Document:
 
     frame: Any
     probe: Any
-    report: Report
+    report: FrameReport
     nodes: list[Node]
     # By the ref of each frame element: its content, or its address if it was skipped.
     frames: dict[str, "Document | str"] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Capture:
         self._options = {
             "controlRoles": sorted(CONTROL_ROLES),
             "viewportOnly": viewport_only,
-            # So that a frame's next document has none of the same marks.
+            # Random, so that a mark of this document matches nothing in the frame's next one.
             "markPrefix": secrets.token_hex(4),
         }
         self._probes: dict[Any, Any] = {}
@@ -111,7 +111,7 @@ class Capture:
             except TimeoutError:
                 if wait >= LONGEST_SNAPSHOT_WAIT:
                     raise
-            # This fails if the time went on a navigation, and then waiting longer is no use.
+            # If the page has navigated, this question raises, since a longer wait would not help.
             main = self.page.main_frame
             yield from ask(main, self._probes.get(main), "() => true", PAGE_WAIT)
             wait = min(wait * 4, LONGEST_SNAPSHOT_WAIT)
@@ -132,7 +132,7 @@ class Capture:
         return document
 
     def _probe(self, frame: Any, wait: float) -> Steps[None]:
-        # Unlike `evaluate`, this has a time-out.
+        # `wait_for_function` has a time-out, which `evaluate` lacks.
         probe = yield frame.wait_for_function(PROBE, arg=self._options, timeout=wait, polling=50)
         self._size += yield from ask(frame, probe, "probe => probe.size", wait)
         self._probes[frame] = probe
@@ -142,10 +142,10 @@ class Capture:
         for node in descendants(nodes):
             if node["role"] == "iframe" and "ref" in node:
                 frames[node["ref"]] = yield from self._child(node)
-        # That the probe still answers shows that the snapshot was of the same document.
+        # A probe dies with its document, so an answer shows that the snapshot was of that document.
         probe = self._probes[frame]
         report = yield from ask(frame, probe, "probe => probe.report()", wait)
-        return Document(frame, probe, Report.parse(report), nodes, frames)
+        return Document(frame, probe, FrameReport.parse(report), nodes, frames)
 
     def _child(self, node: Node) -> Steps[Document | str]:
         address = ""

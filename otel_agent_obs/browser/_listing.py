@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from otel_agent_obs.browser._capture import Document, Node, descendants
-from otel_agent_obs.browser._passwords import Mask
-from otel_agent_obs.browser._report import CONTROL_ROLES, Box, Probed
+from otel_agent_obs.browser._passwords import PasswordMask
+from otel_agent_obs.browser._probe import CONTROL_ROLES, Box, ProbedControl
 from otel_agent_obs.browser._view import Element
 
 FIELD_ROLES = {"combobox", "searchbox", "slider", "spinbutton", "textbox"}
@@ -28,7 +28,9 @@ class Target:
 class Listing:
     """Everything that a scan saw, with passwords masked and nothing cut."""
 
-    def __init__(self, main: Document | None, url: str, mask: Mask, viewport_only: bool) -> None:
+    def __init__(
+        self, main: Document | None, url: str, mask: PasswordMask, viewport_only: bool
+    ) -> None:
         self._mask = mask
         self._viewport_only = viewport_only
         self.url = mask.address(url)
@@ -69,7 +71,7 @@ class Listing:
             else:
                 self.outside += 1
 
-    def _add_control(self, document: Document, node: Node, probed: Probed | None) -> None:
+    def _add_control(self, document: Document, node: Node, probed: ProbedControl | None) -> None:
         states = ["mixed" if node[state] == "mixed" else state for state in STATES if state in node]
         name = _name(node, probed)
         value = _value(node, probed, has_passwords=bool(document.report.passwords))
@@ -93,15 +95,15 @@ class Listing:
         return self._mask.text(" ".join(text.split()))
 
 
-def _pairs(document: Document) -> Iterator[tuple[Node, Probed | None]]:
+def _pairs(document: Document) -> Iterator[tuple[Node, ProbedControl | None]]:
     """The usable controls and frames in reading order, each with what the probe knows of it."""
     report = document.report
-    by_box: dict[Box, deque[Probed]] = defaultdict(deque)
+    by_box: dict[Box, deque[ProbedControl]] = defaultdict(deque)
     for control in report.controls:
         if not control.role and control.index not in report.moved:
             by_box[control.box].append(control)
 
-    pairs: list[tuple[Node, Probed | None]] = []
+    pairs: list[tuple[Node, ProbedControl | None]] = []
     for node in descendants(document.nodes):
         if node["role"] in CONTROL_ROLES or node["role"] == "iframe":
             # Elements that share a box come in the same order from both sides.
@@ -114,7 +116,7 @@ def _pairs(document: Document) -> Iterator[tuple[Node, Probed | None]]:
     # A clickable box that fits a control exactly is that control. But a button cannot be typed
     # into, so an editor that fills one keeps a number of its own.
     taken = {(Box(**node["box"]), node["role"] in FIELD_ROLES) for node, _ in pairs}
-    unlisted: deque[Probed] = deque()
+    unlisted: deque[ProbedControl] = deque()
     for control in report.controls:
         is_field = control.role in FIELD_ROLES
         if control.role and not control.hidden:
@@ -128,11 +130,11 @@ def _pairs(document: Document) -> Iterator[tuple[Node, Probed | None]]:
     yield from map(_as_pair, unlisted)
 
 
-def _as_pair(control: Probed) -> tuple[Node, Probed]:
+def _as_pair(control: ProbedControl) -> tuple[Node, ProbedControl]:
     return {"role": control.role, "box": control.box._asdict()}, control
 
 
-def _name(node: Node, probed: Probed | None = None) -> str:
+def _name(node: Node, probed: ProbedControl | None = None) -> str:
     if probed and probed.name is not None:
         return probed.name
     if node["role"] in FIELD_ROLES or node["role"] == "listbox":
@@ -154,7 +156,7 @@ def _content(node: Node | str) -> str:
     return str(node.get("text") or node.get("name", ""))
 
 
-def _value(node: Node, probed: Probed | None, has_passwords: bool) -> str | None:
+def _value(node: Node, probed: ProbedControl | None, has_passwords: bool) -> str | None:
     if options := _options(node):
         return ", ".join(_name(option) for option in options if "selected" in option)
     # A field that could not be tied to its element may be a password field.

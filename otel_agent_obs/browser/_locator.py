@@ -13,7 +13,7 @@ from playwright.sync_api import Error
 from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs.browser._capture import ask
 from otel_agent_obs.browser._listing import Target
-from otel_agent_obs.browser._rounds import Round, Rounds, StaleView
+from otel_agent_obs.browser._rounds import PageRounds, Round, StaleView
 
 STAND_IN = files(__package__).joinpath("_stand_in.js").read_text("utf-8")
 IS_CONNECTED = "(probe, element) => element.isConnected"
@@ -70,13 +70,13 @@ WAITING_UNTIL_ENABLED = {
 
 
 @dataclass(frozen=True)
-class Lease:
-    """One element, for one round."""
+class NumberedElement:
+    """The element that a number stands for, until its round ends."""
 
     number: int
     target: Target
     round: Round
-    rounds: Rounds
+    rounds: PageRounds
     drive: Callable[[Steps[Any]], Any]
     derivations: tuple[Callable[[Any], Any], ...] = ()
 
@@ -89,19 +89,22 @@ class Lease:
         return self._derive(target.frame.locator(target.selector))
 
     def call(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Any]:
-        # An argument may be a number too, as the target of `drag_to` is.
-        others = [v._lease for v in (*args, *kwargs.values()) if type(v) is RoundLocator]
-        found: list[tuple[Lease, Any]] = []
+        # An argument may be a numbered element too, as the target of `drag_to` is.
+        others = [v._numbered for v in (*args, *kwargs.values()) if type(v) is RoundLocator]
+        found: list[tuple[NumberedElement, Any]] = []
         try:
-            for lease in (self, *others):
-                found.append((lease, (yield from lease._find())))
+            for numbered in (self, *others):
+                found.append((numbered, (yield from numbered._find())))
             args = tuple(map(_unwrapped, args))
             kwargs = {name: _unwrapped(value) for name, value in kwargs.items()}
             if method.startswith(READING) or kwargs.get("trial"):
                 call = getattr(self.unchecked(), method)
-                return self._leased(method, (yield call(*args, **kwargs)))
+                return self._wrapped(method, (yield call(*args, **kwargs)))
             return (yield from self._act(found, method, args, kwargs))
-        except (GeneratorExit, asyncio.CancelledError):  # Neither may be kept waiting.
+        except (
+            GeneratorExit,
+            asyncio.CancelledError,
+        ):  # The caller has gone, so skip the clean-up.
             found.clear()
             raise
         finally:
@@ -132,28 +135,28 @@ class Lease:
             locator = derivation(locator)
         return locator
 
-    def _leased(self, method: str, result: Any) -> Any:
+    def _wrapped(self, method: str, result: Any) -> Any:
         if method != "all":
             return result
         return [RoundLocator(self).nth(index) for index in range(len(result))]
 
     def _act(
         self,
-        found: list[tuple["Lease", Any]],
+        found: list[tuple["NumberedElement", Any]],
         method: str,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Steps[Any]:
         element, probe = found[0][1], self.target.probe
         call = getattr(self.unchecked(), method)
-        # A handle fails as soon as its element goes. A locator waits out its time first.
+        # A handle fails as soon as its element goes, where a locator would wait for its time-out.
         if not self.derivations and _accepts(getattr(element, method, None), args, kwargs):
             call = getattr(element, method)
         self.rounds.end(f"of the {method} on [{self.number}]")
 
         with suppress(Error):
             yield probe.evaluate("probe => probe.memory.watchInput()")
-        # Waiting here puts the check of the name after it: what gets enabled is often renamed.
+        # The name is checked after this wait, since a control is often renamed as it is enabled.
         if method in WAITING_UNTIL_ENABLED and not kwargs.get("force"):
             try:
                 yield element.wait_for_element_state("enabled", timeout=kwargs.get("timeout"))
@@ -175,7 +178,7 @@ class Lease:
             if label:
                 found.append((self, label))  # to be disposed of with the others
 
-    def _explain_failure(self, found: list[tuple["Lease", Any]]) -> Steps[None]:
+    def _explain_failure(self, found: list[tuple["NumberedElement", Any]]) -> Steps[None]:
         """StaleView promises that nothing was done, so an action that had begun keeps its error."""
         frame, probe = self.target.frame, self.target.probe
         with suppress(Error):
@@ -214,29 +217,29 @@ class Lease:
 class RoundLocator:
     """Stands in for Playwright's `Locator`, also to `isinstance` and `expect`."""
 
-    def __init__(self, lease: Lease) -> None:
-        self._lease = lease
+    def __init__(self, numbered: NumberedElement) -> None:
+        self._numbered = numbered
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._lease.rounds.page.locator(":root"))
+        return type(self._numbered.rounds.page.locator(":root"))
 
     def __repr__(self) -> str:
-        return f"<Locator for [{self._lease.number}]>"
+        return f"<Locator for [{self._numbered.number}]>"
 
     def __getattr__(self, name: str) -> Any:
-        lease = self._lease
-        attribute = getattr(lease.unchecked(), name)
+        numbered = self._numbered
+        attribute = getattr(numbered.unchecked(), name)
         if name in DERIVED and not callable(attribute):
-            return lease.derived(lambda locator: getattr(locator, name))
+            return numbered.derived(lambda locator: getattr(locator, name))
         if not inspect.ismethod(attribute):
             return attribute
 
         def method(*args: Any, **kwargs: Any) -> Any:
-            lease.round.require_open()
+            numbered.round.require_open()
             if name in DERIVED or name.startswith(DERIVING):
-                return lease.derived(lambda locator: getattr(locator, name)(*args, **kwargs))
-            return lease.drive(lease.call(name, args, kwargs))
+                return numbered.derived(lambda locator: getattr(locator, name)(*args, **kwargs))
+            return numbered.drive(numbered.call(name, args, kwargs))
 
         return method
 
@@ -250,14 +253,14 @@ def _stand_in(element: Any) -> Steps[tuple[Any, dict[str, Any]]]:
     return label, options
 
 
-def _require_names(found: list[tuple[Lease, Any]]) -> Steps[None]:
-    for lease, element in found:
-        if not (yield from lease.has_its_name(element)):
-            raise lease.stale()
+def _require_names(found: list[tuple[NumberedElement, Any]]) -> Steps[None]:
+    for numbered, element in found:
+        if not (yield from numbered.has_its_name(element)):
+            raise numbered.stale()
 
 
 def _unwrapped(value: Any) -> Any:
-    return value._lease.unchecked() if type(value) is RoundLocator else value
+    return value._numbered.unchecked() if type(value) is RoundLocator else value
 
 
 def _accepts(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -4,9 +4,12 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from otel_agent_obs import _names
 from otel_agent_obs._checks.reading import in_read
+from otel_agent_obs._payload.policy import NO_POLICY
 from otel_agent_obs._runtime.steps import Steps, arun, run
-from otel_agent_obs.browser._span import ScanCall
+from otel_agent_obs._scopes.engine import Call, innermost
+from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs.browser._view import PageView
 
 if TYPE_CHECKING:
@@ -36,7 +39,7 @@ def observe_page(page: "sync_api.Page", *, viewport_only: bool = False) -> PageV
         TypeError: `page` is not a sync page.
     """
     _require_page(page, is_async=False)
-    with ScanCall() as call:
+    with _ScanCall() as call:
         return run(_observe(page, run, viewport_only, call))
 
 
@@ -58,12 +61,38 @@ async def aobserve_page(page: "async_api.Page", *, viewport_only: bool = False) 
         TypeError: `page` is not an async page.
     """
     _require_page(page, is_async=True)
-    with ScanCall() as call:
+    with _ScanCall() as call:
         return await arun(_observe(page, arun, viewport_only, call))
 
 
+class _ScanCall(Call):
+    """The span of a scan."""
+
+    # Jaeger opens its GenAI tab, in place of these attributes, on any span with a gen_ai key.
+    carries_conversation = False
+
+    def __init__(self) -> None:
+        outer = innermost()
+        super().__init__(_names.OBSERVE_PAGE, {}, outer.policy if outer else NO_POLICY)
+
+    def describe(self, view: PageView, url: str) -> None:
+        if not self.recording:
+            return
+        self.set(
+            {
+                _names.PAGE_ELEMENTS: len(view.elements),
+                _names.PAGE_BYTES: len(view.text.encode()),
+                _names.PAGE_SKIPPED_FRAMES: len(view.skipped_frames),
+                _names.PAGE_FINGERPRINT: settings.digest_key.digest(view.fingerprint.encode()),
+            }
+        )
+        self.inherit_masks()  # A card number that the call typed may be on the page.
+        self.capture(_names.PAGE_URL, url)
+        self.capture(_names.PAGE_TEXT, view.text)
+
+
 def _observe(
-    page: Any, drive: Callable[[Steps[Any]], Any], viewport_only: bool, call: ScanCall
+    page: Any, drive: Callable[[Steps[Any]], Any], viewport_only: bool, call: _ScanCall
 ) -> Steps[PageView]:
     from otel_agent_obs.browser._scan import scan  # imports Playwright
 

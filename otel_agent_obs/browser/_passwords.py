@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterable, Sequence
 from urllib.parse import quote, quote_plus, unquote_plus
 
 from otel_agent_obs._payload.policy import is_credential
-from otel_agent_obs.browser._report import Report
+from otel_agent_obs.browser._probe import FrameReport
 
 MASK = "***"
 
 
-class Mask:
-    def __init__(self, reports: Sequence[Report], field_names: Collection[str]) -> None:
+class PasswordMask:
+    def __init__(self, reports: Sequence[FrameReport], field_names: Collection[str]) -> None:
         self._field_names = field_names
         self._every = _pattern(value for report in reports for value in report.passwords)
         self._distinctive = _pattern(

@@ -8,7 +8,7 @@
   const NO_TEXT = "iframe, textarea, canvas, video, audio, noscript, script, style";
   const WHOLE_PAGE = "main, nav, form, h1";
   const MESSAGE = "[role=alert], [role=status], [role=log], output, [aria-live=polite], [aria-live=assertive]";
-  // Pages make these transparent and draw their own on top.
+  // Pages make these controls transparent, and draw their own on top.
   const RESTYLED = "[type=checkbox], [type=radio], [type=file], [type=range], select";
   const HOLDS_VALUE = "[role=combobox], [role=listbox], [role=searchbox], [role=slider], [role=spinbutton], [role=textbox]";
   // What is inside these is part of them, unless it has a control's role of its own.
@@ -89,7 +89,7 @@
   const findLabels = () => Map.groupBy(everywhere("label"), (label) => label.control);
   let labels = findLabels();
 
-  // For those, and for controls that the snapshot does not have.
+  // The name of an element that may quote a password, or of a control that the snapshot lacks.
   const plainName = (element) =>
     [
       () => labelledBy(element).map((label) => textOf(label) || label.textContent).join(" "),
@@ -219,7 +219,7 @@
     !/^(inline|contents)$/.test(style.display) &&
     !is(element, "html, body") &&
     ((style.overflowY !== "visible" && !element.clientHeight) || (style.overflowX !== "visible" && !element.clientWidth));
-  // Where no scrolling brings it into view.
+  // Whether an element lies where no scrolling can bring it into view.
   const isOffPage = (element, style, pinned) => {
     const { left, top, right, bottom, width, height } = element.getBoundingClientRect();
     if (!width || !height || is(element, RESTYLED)) return false;
@@ -295,7 +295,7 @@
     },
     size: document.querySelectorAll("*").length + controls.length,
     memory,
-    // Marks it again, because a page that patches its DOM may have taken the mark off.
+    // Marks the element again, because a page that patches its DOM may have taken the mark off.
     element(index) {
       if (elements[index].isConnected) memory.mark(elements[index]);
       return elements[index];

@@ -1,4 +1,4 @@
-"""How long a view's numbers hold."""
+"""How long a view's numbers hold. That time is called a round."""
 
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
@@ -39,14 +39,14 @@ class Round:
             raise StaleView(self._ended_because)
 
 
-class Rounds:
+class PageRounds:
     """A page's latest rounds: the agent's, and that of a check which is reading the page."""
 
-    # The page's listeners keep each value alive, and each value its page, so an id is not reused.
-    _by_page: ClassVar["WeakValueDictionary[int, Rounds]"] = WeakValueDictionary()
+    # A page's listeners keep its entry alive, and the entry holds the page, so no id is reused.
+    _by_page: ClassVar["WeakValueDictionary[int, PageRounds]"] = WeakValueDictionary()
 
     @classmethod
-    def of(cls, page: Any) -> "Rounds":
+    def of(cls, page: Any) -> "PageRounds":
         rounds = cls._by_page.get(id(page))
         if rounds is None:
             rounds = cls._by_page[id(page)] = cls(page)
@@ -54,7 +54,7 @@ class Rounds:
 
     def __init__(self, page: Any) -> None:
         self.page = page
-        # Remembered across navigations, because a form sent by GET puts them in the next address.
+        # The names of password fields outlive a navigation: a GET form puts them in the address.
         self.password_names: set[str] = set()
         self._latest: dict[bool, Round] = {}
         page.on("framenavigated", lambda frame: self._left(frame))

@@ -66,7 +66,7 @@ def _quoted(text: str, limit: int = VALUE_LIMIT) -> str:
     literal = json.dumps(text[:limit], ensure_ascii=False)
     if not literal.isprintable():
         literal = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in literal)
-    # Outside the quotes, where the page cannot put one.
+    # The mark of a cut goes outside the quotes, where the page cannot forge it.
     return literal + CUT if len(text) > limit else literal
 
 
@@ -102,6 +102,6 @@ def _shortest_endings(urls: set[str]) -> dict[str, str]:
 
 
 def _shortened(ending: str) -> str:
-    """Keeps both ends: the part that tells it from the others is the first."""
+    """Cut the middle, since the start is what tells this ending from the others."""
     half = NAME_LIMIT // 2
     return f"{ending[:half]}{CUT}{ending[-half:]}" if len(ending) > NAME_LIMIT else ending or "."

@@ -69,3 +69,12 @@ def test_of_several_paused_calls_only_an_id_shows_which_was_answered(tmp_path):
     for tool, call_id in (asked[0], "one"), (asked[2], "two"), (answer[0], "two"):
         tool["attributes"]["gen_ai.tool.call.id"] = call_id
     assert [line.split()[-1] for line in lines(tmp_path, spans)[3:6:2]] == ["paused", "dana"]
+
+
+def test_two_processes_that_each_save_an_approval_ask_about_two_calls(tmp_path):
+    def asked(number):
+        saved = {"agent_obs.approval.id": f"a{number}", "agent_obs.digest.key_id": f"k{number}"}
+        return call(2, WAIT | PAUSED | saved, digest=f"sha256:{number}", trace=number, start=number)
+
+    waits = [line for line in lines(tmp_path, [*asked(1), *asked(2)]) if "approval_wait" in line]
+    assert [line.endswith("approval: pending") for line in waits] == [True, True]

@@ -8,7 +8,7 @@ from otel_agent_obs import _names as names
 from otel_agent_obs._traces import differences, wording
 from otel_agent_obs._traces.conventions import Kind
 from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
-from otel_agent_obs._traces.report.records import Comparison
+from otel_agent_obs._traces.report.records import FieldDiff
 from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step
 
@@ -21,7 +21,7 @@ _CONTEXT = 40  # characters kept on each side of a difference
 _LONGEST_PIECE = 240
 
 
-def comparisons_of(step: Step) -> tuple[Comparison, ...]:
+def comparisons_of(step: Step) -> tuple[FieldDiff, ...]:
     """Nothing for a check that passed, and nothing where only digests were recorded."""
     span = step.span
     passed = step.verdict is not None and step.verdict.status == "observed"
@@ -51,23 +51,23 @@ def _legible(span: Span, key: str) -> str | None:
     return None if state is None or str(state).startswith("sha256:") else str(state)
 
 
-def _by_field(found: list[Difference], first: str, second: str) -> tuple[Comparison, ...]:
+def _by_field(found: list[Difference], first: str, second: str) -> tuple[FieldDiff, ...]:
     shown = [_compared(difference, first, second) for difference in found[:_MOST_FIELDS]]
     if more := len(found) - len(shown):
-        shown.append(Comparison(f"{more:,} more", ()))
+        shown.append(FieldDiff(f"{more:,} more", ()))
     return tuple(shown)
 
 
-def _alone(label: str, value: str) -> Comparison:
-    return Comparison("", ((label, [wording.printable(wording.shortened(value, _LONGEST_PIECE))]),))
+def _alone(label: str, value: str) -> FieldDiff:
+    return FieldDiff("", ((label, [wording.printable(wording.shortened(value, _LONGEST_PIECE))]),))
 
 
-def _compared(difference: Difference, first: str, second: str) -> Comparison:
+def _compared(difference: Difference, first: str, second: str) -> FieldDiff:
     field = wording.printable(difference.field)
     if difference.expected is None or difference.read is None:
-        return Comparison(field, ())
+        return FieldDiff(field, ())
     one, other = _pieces(difference.expected, difference.read)
-    return Comparison(field, ((first, _cut(one)), (second, _cut(other))))
+    return FieldDiff(field, ((first, _cut(one)), (second, _cut(other))))
 
 
 def _pieces(one: str, other: str) -> tuple[list[str], list[str]]:

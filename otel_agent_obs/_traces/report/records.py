@@ -7,7 +7,7 @@ Pairs = tuple[tuple[str, str], ...]  # each a label and its text
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class FieldDiff:
     """One field's values side by side. Of a value's pieces, every second one is what differs."""
 
     field: str
@@ -36,7 +36,7 @@ class Details:
     """What an open row shows, in this order."""
 
     quote: str = ""
-    diff: tuple[Comparison, ...] = ()
+    diff: tuple[FieldDiff, ...] = ()
     facts: Pairs = ()
     turns: tuple[Turn, ...] = ()
     blocks: Pairs = ()
@@ -78,7 +78,7 @@ class Problem:
     where: str = ""  # the conversation, and what was checked
     cause: str = ""  # the error behind a verdict
     quote: str = ""
-    diff: tuple[Comparison, ...] = ()
+    diff: tuple[FieldDiff, ...] = ()
     is_fatal: bool = False
 
 

@@ -18,7 +18,7 @@ from otel_agent_obs._traces.spans import quantity
 from otel_agent_obs._traces.traces import Step, Trace
 
 
-class Result(Enum):
+class PhaseResult(Enum):
     """From the best to the worst: the words, a mark, and the class that gives them their look."""
 
     DONE = "Done", "✓", "good"
@@ -36,14 +36,14 @@ class Result(Enum):
 
 # How the calls that have run ended, by each of their marks. One is kept over all the traces, since
 # a gate refuses the repeat of a call that an earlier run made.
-EarlierCalls = dict[Hashable, Result]
+EarlierCalls = dict[Hashable, PhaseResult]
 
-_ORDER = {result: position for position, result in enumerate(Result)}
+_ORDER = {result: position for position, result in enumerate(PhaseResult)}
 _DECISIONS = {
-    "pending": Result.WAITING,
-    "approved": Result.APPROVED,
-    "rejected": Result.NOT_APPROVED,
-    "unanswered": Result.UNANSWERED,
+    "pending": PhaseResult.WAITING,
+    "approved": PhaseResult.APPROVED,
+    "rejected": PhaseResult.NOT_APPROVED,
+    "unanswered": PhaseResult.UNANSWERED,
 }
 # A failed model call or request, once handled, leaves nothing undone. One of these does.
 _WORK = (Kind.AGENT, Kind.PHASE, Kind.TOOL, Kind.CHECK)
@@ -51,7 +51,7 @@ _LOOKUPS = ("retrieval", "memory")  # the kinds of phase that change nothing
 _REPEAT_GUARD = "no_blind_retry"
 
 
-class Results:
+class PhaseResults:
     """How each step ended, and the run. Steps are known by their positions in the trace."""
 
     def __init__(self, trace: Trace, earlier: EarlierCalls) -> None:
@@ -66,11 +66,13 @@ class Results:
         }
         self._tries = _Tries(steps, self._in_time)
         self._passing_on = _passing_on(steps, failures)
-        self._shown = [Result.DONE] * len(steps)
-        self._unmended: set[tuple[int, Result]] = set()  # results that no later try made up for
+        self._shown = [PhaseResult.DONE] * len(steps)
+        self._unmended: set[tuple[int, PhaseResult]] = (
+            set()
+        )  # results that no later try made up for
 
         lost = trace.lost_verdicts.keys() - {"observed"}
-        self.run = Result.UNCONFIRMED if lost else Result.DONE
+        self.run = PhaseResult.UNCONFIRMED if lost else PhaseResult.DONE
         for index, step in enumerate(steps):
             if step.verdict and step.verdict.is_claim:
                 self._count_claim(step)
@@ -78,18 +80,22 @@ class Results:
                 self._count(index, self._own(index))
         self._count_repeats(earlier)
 
-    def of_phase(self, index: int) -> Result:
+    def of_phase(self, index: int) -> PhaseResult:
         step = self._steps[index]
         if is_wait(step.span) and step.approval:
             last = self._steps[self._last_waits[step.approval.first_wait]].approval or step.approval
-            return _DECISIONS.get(last.decision, Result.CONTINUED)
+            return _DECISIONS.get(last.decision, PhaseResult.CONTINUED)
         shown = self._shown[index]
-        if shown is Result.DONE or any((index, result) in self._unmended for result in Result):
+        if shown is PhaseResult.DONE or any(
+            (index, result) in self._unmended for result in PhaseResult
+        ):
             return shown
         is_visit = names.MACHINE_TO in step.span.attributes
-        return Result.TRIED_AGAIN if is_visit or self._tries.after(index) is not None else shown
+        return (
+            PhaseResult.TRIED_AGAIN if is_visit or self._tries.after(index) is not None else shown
+        )
 
-    def _own(self, index: int) -> Result:
+    def _own(self, index: int) -> PhaseResult:
         """What a step says of itself, apart from the steps inside it."""
         step = self._steps[index]
         ended, approval = outcome_of(step.span), step.approval
@@ -101,29 +107,31 @@ class Results:
                 approval.decision == "approved" and is_answer(step.span)
             )
             if was_made or self._last_waits[approval.first_wait] != index:
-                return Result.DONE
-            return _DECISIONS.get(approval.decision, Result.CONTINUED)
+                return PhaseResult.DONE
+            return _DECISIONS.get(approval.decision, PhaseResult.CONTINUED)
         if approval and approval.is_refused:
-            return Result.DONE  # Its wait says so.
+            return PhaseResult.DONE  # Its wait says so.
         # A call that raised may have taken effect all the same. Its check knows better.
         if step.kind is Kind.TOOL and step.worst and ended == "error":
-            return Result.DONE if step.worst == "observed" else Result.UNCONFIRMED
+            return PhaseResult.DONE if step.worst == "observed" else PhaseResult.UNCONFIRMED
         if step.verdict and step.verdict.status != "observed":
-            return Result.UNCONFIRMED
+            return PhaseResult.UNCONFIRMED
         if index in self._passing_on:
             has_crashed = step.kind is Kind.AGENT and ended == "error"
-            return Result.UNCONFIRMED if has_crashed else Result.DONE
+            return PhaseResult.UNCONFIRMED if has_crashed else PhaseResult.DONE
         if ended == "paused":
             # Later spans show that the run went on. They do not show that this call was made.
             went_on = approval is not None and step.kind is not Kind.TOOL
-            return Result.CONTINUED if went_on else Result.WAITING
+            return PhaseResult.CONTINUED if went_on else PhaseResult.WAITING
         if ended == "error" and names.VERDICT in step.span.attributes and step.worst != "observed":
-            return Result.UNCONFIRMED
-        return {"ok": Result.DONE, "cancelled": Result.STOPPED}.get(ended, Result.NOT_DONE)
+            return PhaseResult.UNCONFIRMED
+        return {"ok": PhaseResult.DONE, "cancelled": PhaseResult.STOPPED}.get(
+            ended, PhaseResult.NOT_DONE
+        )
 
-    def _count(self, index: int, result: Result) -> None:
+    def _count(self, index: int, result: PhaseResult) -> None:
         """Count a step's own result against that step, and against those around it."""
-        if result is Result.DONE:
+        if result is PhaseResult.DONE:
             return
         steps, next_try = self._steps, self._tries.after(index)
         at: int | None = index
@@ -140,15 +148,15 @@ class Results:
             step, at = steps[at], steps[at].parent
             went_on = at is not None and outcome_of(steps[at].span) == "ok"
             is_a_part = went_on and step.kind is not Kind.CHECK
-            if is_a_part and result in (Result.NOT_DONE, Result.STOPPED):
-                result = Result.PARTLY_DONE
+            if is_a_part and result in (PhaseResult.NOT_DONE, PhaseResult.STOPPED):
+                result = PhaseResult.PARTLY_DONE
 
     def _count_claim(self, claim: Step) -> None:
         """A false sentence is no fault of the phase that wrote it. It puts the run in doubt."""
         tool = claim.span.text(names.CHECK)
         later = (step for step in self._steps if step.span.start > claim.span.start)
         if not any(_has_acted(step) and tool == f"claim {tool_name(step.span)}" for step in later):
-            self.run = _worst(self.run, Result.UNCONFIRMED)
+            self.run = _worst(self.run, PhaseResult.UNCONFIRMED)
 
     def _count_repeats(self, earlier: EarlierCalls) -> None:
         """A refused repeat stands as its first call does, if the traces show which call that is."""
@@ -162,7 +170,7 @@ class Results:
                 named = re.findall(r"[\w-]+", step.span.text(names.GATE_REASON) or "")
                 marks = [*named, *_call_marks(self._steps[self._tries.owners[index]])]
                 found = (earlier[mark] for mark in marks if mark in earlier)
-                self._count(index, next(found, Result.UNCONFIRMED))
+                self._count(index, next(found, PhaseResult.UNCONFIRMED))
 
 
 class _Tries:
@@ -281,13 +289,13 @@ def _passing_on(steps: tuple[Step, ...], failures: Failures) -> set[int]:
     return found
 
 
-def _of_check(check: Step) -> Result:
+def _of_check(check: Step) -> PhaseResult:
     if check.finding and check.finding.kind == names.DECLINED:
-        return Result.NOT_DONE
+        return PhaseResult.NOT_DONE
     if not check.verdict or check.span.attributes.get(names.ALREADY_MET) is True:
-        return Result.DONE
-    known = {"observed": Result.DONE, "not_observed": Result.NOT_DONE}
-    return known.get(check.verdict.status, Result.UNCONFIRMED)
+        return PhaseResult.DONE
+    known = {"observed": PhaseResult.DONE, "not_observed": PhaseResult.NOT_DONE}
+    return known.get(check.verdict.status, PhaseResult.UNCONFIRMED)
 
 
 def _is_work(step: Step) -> bool:
@@ -307,5 +315,5 @@ def _has_acted(step: Step) -> bool:
     return step.is_tool_call and outcome_of(step.span) not in names.STOPPED
 
 
-def _worst(*results: Result) -> Result:
+def _worst(*results: PhaseResult) -> PhaseResult:
     return max(results, key=_ORDER.__getitem__)

@@ -11,7 +11,7 @@ from otel_agent_obs import _names as names
 from otel_agent_obs._traces import wording
 from otel_agent_obs._traces.approvals import SpanKey, is_wait
 from otel_agent_obs._traces.conventions import Kind
-from otel_agent_obs._traces.report.results import EarlierCalls, Result, Results
+from otel_agent_obs._traces.report.results import EarlierCalls, PhaseResult, PhaseResults
 from otel_agent_obs._traces.report.timeline import DEEPEST_ROW, progress_events, progress_words
 from otel_agent_obs._traces.spans import Span
 from otel_agent_obs._traces.traces import Step, Trace
@@ -35,17 +35,17 @@ class _Line:
     note: str
     start: int
     length: str = ""
-    result: Result | None = None  # A line of progress has none.
+    result: PhaseResult | None = None  # A line of progress has none.
     depth: int = 0
     inside: list["_Line"] = field(default_factory=list)
 
 
 def markup(traces: Iterable[Trace]) -> str:
     earlier: EarlierCalls = {}
-    return "\n".join(_section(_run(trace, Results(trace, earlier))) for trace in traces)
+    return "\n".join(_section(_run(trace, PhaseResults(trace, earlier))) for trace in traces)
 
 
-def _run(trace: Trace, results: Results) -> _Line:
+def _run(trace: Trace, results: PhaseResults) -> _Line:
     """Each line goes under the nearest phase above it."""
     run = _Line("Your request", "", trace.start, _length(trace.duration), results.run)
     homes: list[_Line] = []

@@ -45,7 +45,7 @@ class Box(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Probed:
+class ProbedControl:
     """A control or a frame, as the DOM has it."""
 
     index: int
@@ -60,11 +60,11 @@ class Probed:
 
 
 @dataclass(frozen=True)
-class Report:
+class FrameReport:
     title: str
     loading: bool
     viewport: Box
-    controls: list[Probed]
+    controls: list[ProbedControl]
     moved: frozenset[int]  # controls whose box changed while the snapshot was taken
     messages: list[tuple[str, str]]
     lines: list[str]
@@ -73,12 +73,12 @@ class Report:
     passwords_located: bool  # False if a password field appeared while the snapshot was taken
 
     @classmethod
-    def parse(cls, text: str) -> "Report":
+    def parse(cls, text: str) -> "FrameReport":
         fields: dict[str, Any] = json.loads(text)
         fields["viewport"] = Box(*fields["viewport"])
         fields["moved"] = frozenset(fields["moved"])
         fields["controls"] = [
-            Probed(**control | {"index": index, "box": Box(*control["box"])})
+            ProbedControl(**control | {"index": index, "box": Box(*control["box"])})
             for index, control in enumerate(fields["controls"])
         ]
         return cls(**fields)
