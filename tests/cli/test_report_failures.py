@@ -89,7 +89,10 @@ def crashes(tmp_path):
 @pytest.mark.parametrize("detail", ["summary", "transparent"])
 @pytest.mark.parametrize("is_wrapped", [False, True], ids=["bare", "in obs.agent"])
 def test_each_crash_is_one_entry_that_ended_its_run(view, crashes, detail, is_wrapped):
-    page = view(crashes(detail, is_wrapped))
+    spans = crashes(detail, is_wrapped)
+    results = view(spans, "--view", "user").locator(".result")
+    expect(results).to_have_text(["Not all done", *["Not done"] * 5])
+    page = view(spans)
     expected = {
         "unknown": ("turn", "ModelBehaviorError", "Tool not found (tool_name=teleport)"),
         "turns": ("turns", "MaxTurnsExceeded", "Max turns exceeded (max_turns=2)"),

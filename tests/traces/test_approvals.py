@@ -77,4 +77,4 @@ def test_two_processes_that_each_save_an_approval_ask_about_two_calls(tmp_path):
         return call(2, WAIT | PAUSED | saved, digest=f"sha256:{number}", trace=number, start=number)
 
     waits = [line for line in lines(tmp_path, [*asked(1), *asked(2)]) if "approval_wait" in line]
-    assert [line.endswith("approval: pending") for line in waits] == [True, True]
+    assert [line.split()[-1] for line in waits] == ["paused", "paused"]

@@ -51,6 +51,7 @@ class Failures:
         crashes = (n for agent in agents for n in endings[agent] if _is_a_crash(steps[n]))
         self.tops = list(dict.fromkeys([*tops, *crashes]))
         self.fatal = {began[index] for index in self.tops if index in began}
+        self.fatal_path = {index for index, origin in began.items() if origin in self.fatal}
         # A tool that raises to say no has not failed, unless nobody caught it.
         self.declined = {step.parent for step in steps if _is_declined(step)}
         self.origins = set(began.values()) - (self.declined - self.fatal)

@@ -65,6 +65,7 @@ class PhaseResults:
             if is_wait(steps[index].span) and (approval := steps[index].approval)
         }
         self._tries = _Tries(steps, self._in_time)
+        self._fatal = failures.fatal_path
         self._passing_on = _passing_on(steps, failures)
         self._shown = [PhaseResult.DONE] * len(steps)
         self._unmended: set[tuple[int, PhaseResult]] = (
@@ -147,7 +148,7 @@ class PhaseResults:
             self._shown[at] = _worst(self._shown[at], result)
             step, at = steps[at], steps[at].parent
             went_on = at is not None and outcome_of(steps[at].span) == "ok"
-            is_a_part = went_on and step.kind is not Kind.CHECK
+            is_a_part = went_on and step.kind is not Kind.CHECK and index not in self._fatal
             if is_a_part and result in (PhaseResult.NOT_DONE, PhaseResult.STOPPED):
                 result = PhaseResult.PARTLY_DONE
 
