@@ -17,7 +17,7 @@ connectors:
   forward:
 
 exporters:
-  otlp/jaeger:
+  otlp_grpc/jaeger:
     endpoint: jaeger:4317
     tls:
       insecure: true
@@ -33,4 +33,4 @@ service:
       exporters: [forward]
     traces/jaeger:
       receivers: [forward]
-      exporters: [otlp/jaeger]
+      exporters: [otlp_grpc/jaeger]

@@ -1,6 +1,6 @@
 # A second destination, with a queue and retries of its own.
 exporters:
-  otlphttp/backend:
+  otlp_http/backend:
     endpoint: ${env:FORWARD_ENDPOINT}
     headers: ${env:FORWARD_HEADERS}
     sending_queue:
@@ -10,4 +10,4 @@ service:
   pipelines:
     traces/backend:
       receivers: [forward]
-      exporters: [otlphttp/backend]
+      exporters: [otlp_http/backend]

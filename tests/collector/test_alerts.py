@@ -56,7 +56,7 @@ def stack():
     listen = jaeger.listen
     addresses = {
         "receivers": {"otlp": {"protocols": {"http": listen(http), "grpc": listen(grpc)}}},
-        "exporters": {"otlp/jaeger": listen(no_jaeger), "prometheus": listen(scraped)},
+        "exporters": {"otlp_grpc/jaeger": listen(no_jaeger), "prometheus": listen(scraped)},
     }
     with (
         compose.started(services["collector"], addresses, ports=[http, grpc, scraped]),

@@ -1,4 +1,4 @@
-"""The Compose files, as Compose reads them, and their configuration, as Jaeger validates it."""
+"""The Compose files, as Compose reads them, and their settings, as each program validates them."""
 
 import itertools
 import re
@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support import compose
+from tests.support import compose, jaeger
 from tests.support.programs import require
 
 OPTIONS = ["forward", "sampling", "kafka"]
@@ -31,7 +31,7 @@ def test_every_combination_of_files_is_valid(options):
     for service in stack.values():
         with compose.working_dir(service) as folder:
             result = subprocess.run(
-                [require("jaeger"), "validate", *service["command"]],
+                [require(compose.program_of(service)), "validate", *service["command"]],
                 cwd=folder,
                 env=service.get("environment", {}),
                 capture_output=True,
@@ -69,7 +69,7 @@ def test_prometheus_combines_with_the_rest_and_is_pinned_and_on_loopback():
     collector, prometheus = stack["collector"], stack["prometheus"]
 
     with compose.working_dir(collector) as folder:
-        command = [require("jaeger"), "validate", *collector["command"]]
+        command = [require("otelcol"), "validate", *collector["command"]]
         subprocess.run(command, cwd=folder, env=collector["environment"], check=True)
     assert re.fullmatch(r"prom/prometheus:v\d+\.\d+\.\d+", prometheus["image"])
     assert [port["host_ip"] for port in prometheus["ports"]] == ["127.0.0.1"]
@@ -78,3 +78,21 @@ def test_prometheus_combines_with_the_rest_and_is_pinned_and_on_loopback():
 def test_forwarding_without_an_endpoint_says_what_to_set():
     with pytest.raises(ValueError, match=r"FORWARD_ENDPOINT.*the backend's OTLP/HTTP URL"):
         compose.services("forward")
+
+
+def test_the_suite_runs_the_pinned_collector_which_finds_nothing_deprecated():
+    service = compose.services(*OPTIONS, "prometheus", **BACKEND)["collector"]
+    version = subprocess.check_output([require("otelcol"), "--version"], text=True).split()[-1]
+    assert service["image"].endswith(f":{version}")
+
+    http, grpc, scraped, no_jaeger = jaeger.free_ports(4)
+    listen = jaeger.listen
+    addresses = {
+        "receivers": {"otlp": {"protocols": {"http": listen(http), "grpc": listen(grpc)}}},
+        "exporters": {"otlp_grpc/jaeger": listen(no_jaeger), "prometheus": listen(scraped)},
+    }
+    with compose.started(service, addresses, ports=[http, grpc, scraped]) as collector:
+        collector.log.seek(0)
+        log = collector.log.read()
+    assert "Starting otelcol" in log
+    assert "deprecated" not in log.lower()

@@ -1,4 +1,4 @@
-"""Runs the services of collector/ as Compose would, but on Jaeger's binary and without Docker.
+"""Runs the services of collector/ as Compose would, but without Docker.
 
 Compose itself resolves each service's command, mounts and variables. Only addresses are changed.
 """
@@ -34,6 +34,11 @@ def services(*options, profile=None, **variables):
     return json.loads(result.stdout)["services"]
 
 
+def program_of(service):
+    """What `.ci/install-tools` builds in place of the service's image."""
+    return "jaeger" if service["image"].startswith("jaegertracing/") else "otelcol"
+
+
 @contextmanager
 def working_dir(service):
     """A folder that holds what the service's container would find in its working directory."""
@@ -52,13 +57,14 @@ def started(service, addresses, *, ports):
         working_dir(service) as folder,
         jaeger.collector(
             addresses,
+            program=program_of(service),
             flags=service["command"],
             ports=ports,
             env=service.get("environment"),
             cwd=folder,
-        ),
+        ) as process,
     ):
-        yield
+        yield process
 
 
 @contextmanager
@@ -73,7 +79,7 @@ def up(*options, **variables):
     }
     front = {
         "receivers": {"otlp": {"protocols": {"http": listen(http), "grpc": listen(grpc)}}},
-        "exporters": {"otlp/jaeger": listen(inner)},
+        "exporters": {"otlp_grpc/jaeger": listen(inner)},
     }
     with (
         started(stack["jaeger"], backend, ports=[inner, query]),

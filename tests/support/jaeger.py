@@ -83,11 +83,11 @@ def running():
         yield Jaeger(url(http), url(grpc), url(query))
 
 
-def collector(config, *, flags=(), **options):
-    """Jaeger's binary, which is an OpenTelemetry Collector, with `config` merged over `flags`."""
+def collector(config, *, program="jaeger", flags=(), **options):
+    """The Collector, or Jaeger, which is one too, with `config` merged over `flags`."""
     no_metrics_port = {"service": {"telemetry": {"metrics": {"level": "none"}}}}
     inline = [f"--config=yaml:{json.dumps(each)}" for each in (config, no_metrics_port)]
-    return serving([require("jaeger"), *flags, *inline], **options)
+    return serving([require(program), *flags, *inline], **options)
 
 
 @contextmanager
@@ -109,6 +109,7 @@ def serving(command, *, ports, env=None, cwd=None):
             if process.poll() is not None:
                 log.seek(0)
                 raise RuntimeError(f"{command[0]} stopped:\n{log.read()}")
+            process.log = log
             yield process
         finally:
             process.kill()
