@@ -39,12 +39,18 @@ _STEPS = {"": 0, "[": 1, "{": 1, "]": -1, "}": -1}
 
 def encode(value: object) -> bytes:
     """Containers, arrays, dataclasses and pydantic models are opened; the rest is `<TypeName>`."""
-    return _encode(value, _opened)
+    try:
+        return _dumps(value, _opened, _OPTIONS)
+    except _REFUSALS as error:
+        return _encode_awkward(value, _opened, error)
 
 
 def encode_state(value: object) -> bytes:
     """As `encode`, but data frames and plain objects are opened too: they are the state."""
-    return _encode(value, _opened_state)
+    try:
+        return _dumps(value, _opened_state, _OPTIONS)
+    except _REFUSALS as error:
+        return _encode_awkward(value, _opened_state, error)
 
 
 def is_within(value: object, limit: int) -> bool:
@@ -97,13 +103,10 @@ def _nests_too_deep(text: str) -> bool:
     return max(accumulate(map(_STEPS.__getitem__, _BRACKETS.findall(text)))) > _MAX_NESTING
 
 
-def _encode(value: object, opened: Opener) -> bytes:
-    try:
-        return _dumps(value, opened, _OPTIONS)
-    except _REFUSALS as error:
-        if "key" in str(error):  # Keys that are numbers are common, and orjson can take them.
-            with contextlib.suppress(*_REFUSALS):
-                return _dumps(value, opened, _OPTIONS | orjson.OPT_NON_STR_KEYS)
+def _encode_awkward(value: object, opened: Opener, error: Exception) -> bytes:
+    if "key" in str(error):  # Keys that are numbers are common, and orjson can take them.
+        with contextlib.suppress(*_REFUSALS):
+            return _dumps(value, opened, _OPTIONS | orjson.OPT_NON_STR_KEYS)
     return orjson.dumps(_Repair(opened).value(value), option=_OPTIONS)
 
 
@@ -115,8 +118,9 @@ def _dumps(value: object, opened: Opener | None, options: int) -> bytes:
     """
     levels_left: dict[int, int] = {}
     _check_depth((value,), _MAX_NESTING, levels_left)
-    default = opened and levels_left and functools.partial(_open_checked, opened, levels_left, {})
-    return orjson.dumps(value, default or None, options)
+    if not (opened and levels_left):
+        return orjson.dumps(value, None, options)
+    return orjson.dumps(value, functools.partial(_open_checked, opened, levels_left, {}), options)
 
 
 def _check_depth(items: Iterable[Any], levels: int, levels_left: dict[int, int]) -> None:
@@ -126,10 +130,12 @@ def _check_depth(items: Iterable[Any], levels: int, levels_left: dict[int, int])
     for item in items:
         if (cls := type(item)) in _ATOMS:
             continue
-        if cls is dict or issubclass(cls, dict):
-            _check_depth(dict.values(item), levels - 1, levels_left)
+        if cls is dict:
+            _check_depth(item.values(), levels - 1, levels_left)
         elif cls is list or cls is tuple:
             _check_depth(item, levels - 1, levels_left)
+        elif issubclass(cls, dict):  # orjson reads past whatever methods a subclass has.
+            _check_depth(dict.values(item), levels - 1, levels_left)
         elif issubclass(cls, list):
             _check_depth(list.__iter__(item), levels - 1, levels_left)
         else:

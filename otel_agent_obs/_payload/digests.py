@@ -7,13 +7,15 @@ PREFIX = "sha256:"
 
 class DigestKey:
     def __init__(self, key: bytes) -> None:
-        self._key = key
+        self._keyed = hmac.new(key, digestmod="sha256")
         # Tells a reader which digests can be compared with each other.
         self.id = self.digest(b"key id").removeprefix(PREFIX)[:16]
 
     def digest(self, data: bytes) -> str:
-        return PREFIX + hmac.digest(self._key, data, "sha256").hex()
+        hasher = self._keyed.copy()  # Quicker than keying a new one.
+        hasher.update(data)
+        return PREFIX + hasher.hexdigest()
 
     def hasher(self) -> hmac.HMAC:
         """For data that comes in parts."""
-        return hmac.new(self._key, digestmod="sha256")
+        return self._keyed.copy()

@@ -29,9 +29,10 @@ _PATTERNS = [
 
 def scan(texts: Iterable[str]) -> set[str]:
     """Warnings for the kinds of secret in as much of each text as one attribute can hold."""
-    text = "\n".join([each[:ATTRIBUTE_BYTES] for each in texts])
-    return {
-        warning
-        for rare, literal, pattern, warning in _PATTERNS
-        if rare in text and literal in text and pattern.search(text)
-    }
+    warnings = set()
+    for whole in texts:
+        text = whole[:ATTRIBUTE_BYTES]
+        for rare, literal, pattern, warning in _PATTERNS:
+            if rare in text and literal in text and pattern.search(text):
+                warnings.add(warning)
+    return warnings
