@@ -16,8 +16,8 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import Status
 from otel_agent_obs._assessment.traced import TracedVerdict
 from otel_agent_obs._configure import destinations
-from otel_agent_obs._configure.extras import extras, open_metrics
 from otel_agent_obs._configure.installation import Installation, install, installed, lock
+from otel_agent_obs._configure.other_outputs import open_metrics, other_outputs
 from otel_agent_obs._configure.pipeline import all_within
 from otel_agent_obs._delivery.delivery import EXIT_SECONDS, Delivery
 from otel_agent_obs._delivery.exporters import ExporterTransport
@@ -130,15 +130,15 @@ def configure(
             all_within(0, [delivery.shutdown for delivery in deliveries])
             raise
         ours.pipeline.replace(projector, deliveries)
-        extras.use_metrics(measured, EXIT_SECONDS)
-        extras.use_on_verdict(on_verdict, EXIT_SECONDS)
+        other_outputs.use_metrics(measured, EXIT_SECONDS)
+        other_outputs.use_on_verdict(on_verdict, EXIT_SECONDS)
         settings.digest_key = key
         settings.display, settings.keep = dict(display or {}), keep
         settings.pauses = pauses
         settings.error_on = errors | {"blocked"}
         settings.current_span = current_span
         if not disabled:
-            ours.warn_of_company()
+            ours.warn_of_host_provider()
 
 
 def flush(timeout: float = 5) -> bool:
@@ -159,7 +159,7 @@ def flush(timeout: float = 5) -> bool:
     require_timeout(timeout)
     ours = installed()
     jobs = [lambda seconds: ours.pipeline.force_flush(seconds * 1000)] if ours else []
-    return all_within(timeout, [*jobs, *extras.flushes(), _flush_provider])
+    return all_within(timeout, [*jobs, *other_outputs.flushes(), _flush_provider])
 
 
 def shutdown(timeout: float = 5) -> bool:
@@ -178,9 +178,11 @@ def shutdown(timeout: float = 5) -> bool:
         ours = installed()
         jobs = [lambda seconds: ours.pipeline.redirect(Projector(), (), seconds)] if ours else []
         deadline = time.monotonic() + timeout
-        done = all_within(timeout, [*jobs, partial(extras.use_on_verdict, None), _flush_provider])
+        done = all_within(
+            timeout, [*jobs, partial(other_outputs.use_on_verdict, None), _flush_provider]
+        )
         # Last, so that they count the spans that were dropped just now.
-        return extras.use_metrics(None, deadline - time.monotonic()) and done
+        return other_outputs.use_metrics(None, deadline - time.monotonic()) and done
 
 
 def _verdicts(error_on: Any) -> frozenset[str]:
@@ -203,7 +205,7 @@ def _digest_key(given: object) -> DigestKey:
 
 
 def _flush_provider(timeout: float) -> bool:
-    """Reaches the processors that the host added. They may not keep to their time."""
+    """Flush the processors that the host added. They may ignore the time limit."""
     provider = trace.get_tracer_provider()
     if not isinstance(provider, TracerProvider):
         return True

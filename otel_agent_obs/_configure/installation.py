@@ -24,13 +24,13 @@ class Installation:
     global_provider: trace.TracerProvider  # the same, unless that is not the SDK's
     pipeline: Pipeline
     made_provider: bool
-    # Whether it falls to us to export when no destination is named. Otherwise the host does.
+    # Whether we export when no destination is named. If not, the host's processors do.
     exports: bool
     warned: bool = False
     exporter: ExporterTransport | None = None
 
-    def warn_of_company(self) -> None:
-        """Say once what follows from a provider that was here before us."""
+    def warn_of_host_provider(self) -> None:
+        """Warn once of what a provider that the host installed means for its spans."""
         warned, self.warned = self.warned, True
         if not warned and self.provider is not self.global_provider:
             faults.logger.warning(

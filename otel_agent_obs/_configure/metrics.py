@@ -32,7 +32,7 @@ from otel_agent_obs._configure import destinations
 from otel_agent_obs._delivery.encoding import OtlpTransport
 from otel_agent_obs._delivery.otlp_file import FileTransport
 from otel_agent_obs._delivery.otlp_settings import METRICS_ENDPOINT, otlp_settings
-from otel_agent_obs._delivery.transport import Result
+from otel_agent_obs._delivery.transport import AnswerKind
 from otel_agent_obs._runtime import environment, faults
 from otel_agent_obs._runtime.workers import StartedPerProcess, start_thread, wakeup
 from otel_agent_obs._scopes import meters
@@ -67,7 +67,7 @@ class Metrics:
 
 
 class _Reporter:
-    """The SDK's reader has a thread too, but its flush retries on the caller's, past any limit."""
+    """The SDK's reader has a thread too, but it flushes on the caller's, with no time limit."""
 
     def __init__(self, openers: Sequence[Opener], resource: Resource, interval: float) -> None:
         self._interval = interval
@@ -145,9 +145,9 @@ class _OtlpExporter(OTLPMetricExporter):
     ) -> MetricExportResult:
         body = encode_metrics(metrics_data).SerializeToString()
         deadline, pause = time.monotonic() + self._seconds, _FIRST_RETRY_SECONDS
-        while (answer := self._way.request(body)).result is not Result.ACCEPTED:
+        while (answer := self._way.request(body)).kind is not AnswerKind.ACCEPTED:
             pause = max(pause, answer.retry_after)
-            is_final = answer.result in (Result.REFUSED, Result.BLAMED)
+            is_final = answer.kind in (AnswerKind.REFUSED, AnswerKind.BLAMED)
             if is_final or time.monotonic() + pause > deadline:
                 faults.warn_once("Metrics are not reaching %s: %s.", self._name, answer.cause)
                 return MetricExportResult.FAILURE

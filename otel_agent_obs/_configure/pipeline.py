@@ -10,7 +10,7 @@ from functools import partial
 from opentelemetry.trace import TraceFlags
 
 from otel_agent_obs import _names
-from otel_agent_obs._configure.extras import extras
+from otel_agent_obs._configure.other_outputs import other_outputs
 from otel_agent_obs._delivery.delivery import EXIT_SECONDS, Delivery, prepare_for_exit
 from otel_agent_obs._delivery.pending import PendingSpan
 from otel_agent_obs._delivery.span_queue import Urgency
@@ -57,14 +57,14 @@ class Pipeline(Projecting):
             self._send_before_exit(may_be_last=urgency is _IDLE)
 
     def _send_before_exit(self, may_be_last: bool) -> None:
-        """The time that `atexit` would have had is spent here. Half is kept for the last run."""
+        """Wait now, since no exit handler will run. Half the time is kept for the last run."""
         left = (EXIT_SECONDS if may_be_last else EXIT_SECONDS / 2) - self._waited_for_exit
         if left > 0:
             prepare_for_exit(self._deliveries)
             began = time.monotonic()
             for delivery in self._deliveries:
                 delivery.drain(began + left)
-            for flush in extras.flushes():
+            for flush in other_outputs.flushes():
                 flush(began + left - time.monotonic())
             self._waited_for_exit += time.monotonic() - began
 
@@ -75,7 +75,7 @@ class Pipeline(Projecting):
         self.replace(Projector(), ())
 
     def replace(self, projector: Projector, deliveries: Sequence[Delivery]) -> None:
-        """As `redirect`, and the earlier destinations get the time that they would at exit."""
+        """As `redirect`, giving the earlier destinations as long as they would have at exit."""
         prepare_for_exit(self._deliveries)
         self.redirect(projector, deliveries, EXIT_SECONDS)
 
@@ -107,7 +107,7 @@ def all_within(timeout: float, jobs: Sequence[Callable[[float], object]]) -> boo
 def _server_is_stopping() -> bool:
     """Whether uvicorn has been told to stop. It will then kill itself, and skip `atexit`.
 
-    Its handler is only looked at: it is a method of the server.
+    Its signal handler is a method of the server, which is how we find the server.
     """
     if "uvicorn.server" not in sys.modules:
         return False

@@ -78,7 +78,7 @@ class Delivery:
         """Flush, give up on what is left after `timeout` seconds, and stop the threads."""
         channel = self._channels.running()
         arrived = channel is None or channel.shutdown(time.monotonic() + timeout)
-        # Only now: if the process exits before this thread gets here, exit tells of the loss.
+        # Not earlier: if the process exits meanwhile, the exit handler must report the loss.
         _running.discard(self)
         return arrived
 
@@ -90,7 +90,7 @@ class Delivery:
             channel.queue.wait_until_packed(last, deadline)
 
     def drain(self, deadline: float) -> None:
-        """Wait as `flush` does, and leave it to the next one to tell of drops."""
+        """Wait as `flush` does, but leave any drops for the next `flush` to report."""
         if channel := self._channels.running():
             channel.drain(deadline)
 
@@ -158,7 +158,7 @@ _running: weakref.WeakSet[Delivery] = weakref.WeakSet()
 
 
 def prepare_for_exit(deliveries: Iterable[Delivery]) -> None:
-    """Do our own part first: `EXIT_SECONDS` is for a destination that may never answer.
+    """Encode what is queued. That is not counted in `EXIT_SECONDS`, which limits the network.
 
     A short script's first span may have to load the price table, which alone can take that long.
     """
@@ -169,7 +169,7 @@ def prepare_for_exit(deliveries: Iterable[Delivery]) -> None:
 
 def _shut_all_down() -> None:
     deliveries = list(_running)
-    # All are sending by then, so a dead destination does not use up the time of a healthy one.
+    # All destinations start sending here, so a dead one cannot use up a healthy one's time.
     prepare_for_exit(deliveries)
     deadline = time.monotonic() + EXIT_SECONDS
     for delivery in deliveries:

@@ -15,12 +15,12 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanKind, StatusCode
 
 from otel_agent_obs._delivery.sizes import MAX_REQUEST_BYTES, cut_to_fit
-from otel_agent_obs._delivery.transport import Answer, Transport
+from otel_agent_obs._delivery.transport import ExportAnswer, Transport
 from otel_agent_obs._projection.span_data import SpanData
 
 # A ResourceSpans and a ScopeSpans, each without its children.
 Origin = tuple[bytes, bytes]
-# With it, a ScopeSpans that holds just the span. Such messages merge when they are joined.
+# A span's origin, and a ScopeSpans with just that span. Protobuf merges messages that are joined.
 Encoded = tuple[Origin, bytes]
 
 _KINDS = {kind: Span.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
@@ -50,10 +50,10 @@ class OtlpTransport(Transport):
             known = self._origins[key] = _origin(resource, scope), (resource, scope)
         return (known[0], data), len(data)
 
-    def send(self, spans: Sequence[Encoded]) -> Answer:
+    def send(self, spans: Sequence[Encoded]) -> ExportAnswer:
         return self.request(request_of(spans))
 
-    def request(self, body: bytes) -> Answer:
+    def request(self, body: bytes) -> ExportAnswer:
         """Make one attempt to deliver an encoded request."""
         raise NotImplementedError
 

@@ -9,7 +9,13 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_agent_obs._delivery.sizes import MAX_REQUEST_BYTES, cut_to_fit, size_at_most
-from otel_agent_obs._delivery.transport import ACCEPTED, Answer, Result, Transport, cause_of
+from otel_agent_obs._delivery.transport import (
+    ACCEPTED,
+    AnswerKind,
+    ExportAnswer,
+    Transport,
+    cause_of,
+)
 from otel_agent_obs._projection.span_data import SpanData, readable
 
 # These log a line for every attempt. During ours, we quote the first in our one warning instead.
@@ -34,7 +40,7 @@ class ExporterTransport(Transport):
             size = size_at_most(span := cut_to_fit(span))
         return readable(span), size
 
-    def send(self, spans: Sequence[ReadableSpan]) -> Answer:
+    def send(self, spans: Sequence[ReadableSpan]) -> ExportAnswer:
         logged: list[str] = []
         _logged.set(logged)
         try:
@@ -42,9 +48,9 @@ class ExporterTransport(Transport):
             if self.exporter.export(spans) is not SpanExportResult.FAILURE:
                 return ACCEPTED
         except Exception as error:
-            return Answer(Result.FAILED, cause_of(error))
+            return ExportAnswer(AnswerKind.FAILED, cause_of(error))
         cause = _URL_SECRETS.sub("", logged[0]) if logged else "it returned FAILURE"
-        return Answer(Result.FAILED, cause)
+        return ExportAnswer(AnswerKind.FAILED, cause)
 
     def close(self) -> None:
         if not self.still_needed:

@@ -16,7 +16,7 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_agent_obs._delivery.encoding import OtlpTransport
-from otel_agent_obs._delivery.transport import ACCEPTED, Answer, Result, cause_of
+from otel_agent_obs._delivery.transport import ACCEPTED, AnswerKind, ExportAnswer, cause_of
 
 
 class FileTransport(OtlpTransport):
@@ -30,11 +30,11 @@ class FileTransport(OtlpTransport):
         # Where a full disk cut our own writes short, and what it kept of them.
         self._scraps: list[tuple[int, bytes]] = []
 
-    def request(self, body: bytes) -> Answer:
+    def request(self, body: bytes) -> ExportAnswer:
         try:
             self.append(_json_line(body))
         except OSError as error:
-            return Answer(Result.UNREACHABLE, cause_of(error))
+            return ExportAnswer(AnswerKind.UNREACHABLE, cause_of(error))
         with suppress(OSError):
             self._blank_scraps()
         return ACCEPTED
@@ -58,7 +58,7 @@ class FileTransport(OtlpTransport):
         self._found_torn = False
 
     def _blank_scraps(self) -> None:
-        """Their spans are written now, and a reader would take a torn line for a loss.
+        """Overwrite torn lines whose spans are now written, or a reader would report a loss.
 
         Spaces before a line are valid JSON. Truncating could cut another process's line off.
         """

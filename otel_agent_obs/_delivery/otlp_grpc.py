@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otel_agent_obs import _names
 from otel_agent_obs._delivery.encoding import OtlpTransport
 from otel_agent_obs._delivery.otlp_settings import OtlpSettings, provided_credentials
-from otel_agent_obs._delivery.transport import NOTHING_LISTENS, Answer, Result
+from otel_agent_obs._delivery.transport import NOTHING_LISTENS, AnswerKind, ExportAnswer
 
 _METHODS = {
     "TRACES": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
@@ -25,28 +25,30 @@ _OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
 )
 _COMPRESSIONS = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}
-_RESULTS = {
-    StatusCode.INVALID_ARGUMENT: Result.BLAMED,
-    StatusCode.RESOURCE_EXHAUSTED: Result.THROTTLED,
-    StatusCode.ABORTED: Result.UNAVAILABLE,
-    StatusCode.CANCELLED: Result.UNAVAILABLE,
-    StatusCode.DATA_LOSS: Result.UNAVAILABLE,
-    StatusCode.DEADLINE_EXCEEDED: Result.UNAVAILABLE,
-    StatusCode.OUT_OF_RANGE: Result.UNAVAILABLE,
-    StatusCode.UNAVAILABLE: Result.UNAVAILABLE,
+_KINDS = {
+    StatusCode.INVALID_ARGUMENT: AnswerKind.BLAMED,
+    StatusCode.RESOURCE_EXHAUSTED: AnswerKind.THROTTLED,
+    StatusCode.ABORTED: AnswerKind.UNAVAILABLE,
+    StatusCode.CANCELLED: AnswerKind.UNAVAILABLE,
+    StatusCode.DATA_LOSS: AnswerKind.UNAVAILABLE,
+    StatusCode.DEADLINE_EXCEEDED: AnswerKind.UNAVAILABLE,
+    StatusCode.OUT_OF_RANGE: AnswerKind.UNAVAILABLE,
+    StatusCode.UNAVAILABLE: AnswerKind.UNAVAILABLE,
 }
 
 # gRPC has one code for a quota and a size cap, and one for every failure to connect.
 _TOO_LARGE = re.compile(r"larger than max|exceeds maximum size|too large", re.IGNORECASE)
 _FAILURES_TO_CONNECT = {
     r"Connection refused|actively refused": NOTHING_LISTENS,
-    r"Expected SETTINGS frame|connect an http1\.x server": Answer(
-        Result.REFUSED,
+    r"Expected SETTINGS frame|connect an http1\.x server": ExportAnswer(
+        AnswerKind.REFUSED,
         "an answer in HTTP",
         "{} answers in HTTP, not gRPC. Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, "
         "or use the collector's gRPC port, usually 4317.",
     ),
-    r"(?i)(ssl|tls) handshake": Answer(Result.REFUSED, "gRPC UNAVAILABLE, in the TLS handshake"),
+    r"(?i)(ssl|tls) handshake": ExportAnswer(
+        AnswerKind.REFUSED, "gRPC UNAVAILABLE, in the TLS handshake"
+    ),
 }
 
 
@@ -60,7 +62,7 @@ class GrpcTransport(OtlpTransport):
         self._provided = provided_credentials(provider) if provider else None
         self._channel: grpc.Channel | None = None
 
-    def request(self, body: bytes) -> Answer:
+    def request(self, body: bytes) -> ExportAnswer:
         if self._channel is None:
             self._channel = self._open()
         export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse]
@@ -78,7 +80,9 @@ class GrpcTransport(OtlpTransport):
                 self.close()
             return _answer(error)
         partly = response.partial_success
-        return Answer(Result.ACCEPTED, partly.error_message, rejected=partly.rejected_spans)
+        return ExportAnswer(
+            AnswerKind.ACCEPTED, partly.error_message, rejected=partly.rejected_spans
+        )
 
     def close(self) -> None:
         if self._channel is not None:
@@ -100,19 +104,19 @@ class GrpcTransport(OtlpTransport):
         return grpc.secure_channel(self._target, credentials, _OPTIONS, compression)
 
 
-def _answer(error: grpc.RpcError) -> Answer:
+def _answer(error: grpc.RpcError) -> ExportAnswer:
     code, details = error.code(), error.details() or ""
-    cause, result = f"gRPC {code.name}", _RESULTS.get(code, Result.REFUSED)
+    cause, kind = f"gRPC {code.name}", _KINDS.get(code, AnswerKind.REFUSED)
     if retry := _retry_info(error):
-        result = Result.THROTTLED if result is Result.UNAVAILABLE else result
-        return Answer(result, cause, retry_after=retry.retry_delay.ToNanoseconds() / 1e9)
+        kind = AnswerKind.THROTTLED if kind is AnswerKind.UNAVAILABLE else kind
+        return ExportAnswer(kind, cause, retry_after=retry.retry_delay.ToNanoseconds() / 1e9)
     if code is StatusCode.UNAVAILABLE:
         for sign, answer in _FAILURES_TO_CONNECT.items():
             if re.search(sign, details):
                 return answer
     elif _TOO_LARGE.search(details):
-        result = Result.BLAMED
-    return Answer(result, cause)
+        kind = AnswerKind.BLAMED
+    return ExportAnswer(kind, cause)
 
 
 def _retry_info(error: Any) -> Any:

@@ -23,26 +23,26 @@ from otel_agent_obs import _names
 from otel_agent_obs._delivery.encoding import OtlpTransport
 from otel_agent_obs._delivery.http_deadline import DeadlineAdapter, within
 from otel_agent_obs._delivery.otlp_settings import OtlpSettings, provided_credentials
-from otel_agent_obs._delivery.transport import NOTHING_LISTENS, Answer, Result, cause_of
+from otel_agent_obs._delivery.transport import NOTHING_LISTENS, AnswerKind, ExportAnswer, cause_of
 
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": partial(gzip.compress, compresslevel=6),
     "deflate": zlib.compress,
 }
-_RESULTS = {
-    429: Result.THROTTLED,
-    **dict.fromkeys((408, 502, 503, 504), Result.UNAVAILABLE),
-    **dict.fromkeys((400, 413, 422), Result.BLAMED),
+_KINDS = {
+    429: AnswerKind.THROTTLED,
+    **dict.fromkeys((408, 502, 503, 504), AnswerKind.UNAVAILABLE),
+    **dict.fromkeys((400, 413, 422), AnswerKind.BLAMED),
 }
 _HARMLESS_HEADERS = {"content-encoding", "content-length", "content-type", "user-agent"}
-_SPEAKS_GRPC = Answer(
-    Result.REFUSED,
+_SPEAKS_GRPC = ExportAnswer(
+    AnswerKind.REFUSED,
     "an answer in gRPC",
     "{} answers in gRPC, not HTTP. Set OTEL_EXPORTER_OTLP_PROTOCOL=grpc, "
     "or use the collector's HTTP port, usually 4318.",
 )
-_SERVES_PAGES = Answer(
-    Result.REFUSED,
+_SERVES_PAGES = ExportAnswer(
+    AnswerKind.REFUSED,
     "a web page",
     "{} answers with a web page, not in OTLP. Use the collector's HTTP port, usually 4318.",
 )
@@ -64,7 +64,7 @@ class HttpTransport(OtlpTransport):
             if type(adapter) is HTTPAdapter:  # A provider's own adapter may hold its credentials.
                 self._session.mount(prefix, DeadlineAdapter())
 
-    def request(self, body: bytes) -> Answer:
+    def request(self, body: bytes) -> ExportAnswer:
         settings = self._settings
         certificate, key = settings.client_certificate, settings.client_key
         try:
@@ -105,14 +105,14 @@ def _session_for(url: str) -> requests.Session:
     return session
 
 
-def _answer(response: requests.Response) -> Answer:
+def _answer(response: requests.Response) -> ExportAnswer:
     # Most redirects turn a POST into a GET, whose 200 says nothing of our spans.
     if response.request.method != "POST":
         response = response.history[0]
     status = response.status_code
     if not 200 <= status < 300:
-        return Answer(
-            _RESULTS.get(status, Result.REFUSED),
+        return ExportAnswer(
+            _KINDS.get(status, AnswerKind.REFUSED),
             f"HTTP {status} {responses.get(status, '')}",
             retry_after=_seconds(response.headers.get("retry-after", "").strip()),
         )
@@ -125,7 +125,7 @@ def _answer(response: requests.Response) -> Answer:
         else:
             message.ParseFromString(response.content)
     partly = message.partial_success
-    return Answer(Result.ACCEPTED, partly.error_message, rejected=partly.rejected_spans)
+    return ExportAnswer(AnswerKind.ACCEPTED, partly.error_message, rejected=partly.rejected_spans)
 
 
 def _seconds(retry_after: str) -> float:
@@ -136,7 +136,7 @@ def _seconds(retry_after: str) -> float:
     return 0
 
 
-def _no_answer(error: BaseException) -> Answer:
+def _no_answer(error: BaseException) -> ExportAnswer:
     while beneath := error.__cause__ or error.__context__:
         error = beneath
     if isinstance(error, ConnectionRefusedError):
@@ -144,4 +144,6 @@ def _no_answer(error: BaseException) -> Answer:
     if isinstance(error, BadStatusLine) and error.args[0].startswith("\0\0"):  # an HTTP/2 frame
         return _SPEAKS_GRPC
     has_no_address = isinstance(error, socket.gaierror)
-    return Answer(Result.UNREACHABLE if has_no_address else Result.UNAVAILABLE, cause_of(error))
+    return ExportAnswer(
+        AnswerKind.UNREACHABLE if has_no_address else AnswerKind.UNAVAILABLE, cause_of(error)
+    )

@@ -10,7 +10,7 @@ from enum import StrEnum
 from opentelemetry.metrics import CallbackOptions, Meter, Observation
 
 from otel_agent_obs import _names
-from otel_agent_obs._delivery.transport import Answer
+from otel_agent_obs._delivery.transport import ExportAnswer
 from otel_agent_obs._runtime.faults import logger, warn_once
 from otel_agent_obs._runtime.forks import PerProcess
 from otel_agent_obs._scopes import meters
@@ -66,7 +66,7 @@ class OutageLog:
         if self._trying_since is None:
             self._trying_since = time.monotonic()
 
-    def failed(self, answer: Answer) -> None:
+    def failed(self, answer: ExportAnswer) -> None:
         self._cause = _one_line(answer.cause)
         advice = answer.advice.format(self._name)
         self._outage = advice or f"Spans are not reaching {self._name}: {self._cause}."

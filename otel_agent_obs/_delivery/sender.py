@@ -16,18 +16,18 @@ from enum import Enum, auto
 from opentelemetry import context
 
 from otel_agent_obs._delivery.outages import OutageLog
-from otel_agent_obs._delivery.span_queue import Entry, Schedule, SpanQueue
-from otel_agent_obs._delivery.transport import Answer, Result, Transport, cause_of
+from otel_agent_obs._delivery.span_queue import QueuedSpan, Schedule, SpanQueue
+from otel_agent_obs._delivery.transport import AnswerKind, ExportAnswer, Transport, cause_of
 from otel_agent_obs._runtime import faults
 
 # The first pause, in seconds, and the longest that doubling makes it.
 _PAUSES = {
-    Result.UNREACHABLE: (0.25, 8.0),
-    Result.THROTTLED: (0.5, 30.0),
-    Result.UNAVAILABLE: (0.25, 5.0),
-    Result.REFUSED: (1.0, 5.0),
-    Result.BLAMED: (0.01, 5.0),
-    Result.FAILED: (0.01, 5.0),
+    AnswerKind.UNREACHABLE: (0.25, 8.0),
+    AnswerKind.THROTTLED: (0.5, 30.0),
+    AnswerKind.UNAVAILABLE: (0.25, 5.0),
+    AnswerKind.REFUSED: (1.0, 5.0),
+    AnswerKind.BLAMED: (0.01, 5.0),
+    AnswerKind.FAILED: (0.01, 5.0),
 }
 _PAUSES_ALONE = (0.05, 30.0)
 _LONGEST_RETRY_AFTER = 3600.0
@@ -45,7 +45,7 @@ _ERRATIC_SECONDS = 60.0
 _jitter = random.SystemRandom()  # Forked workers must not draw the same numbers.
 
 
-class _Kind(Enum):
+class _Source(Enum):
     NEW = auto()  # straight from the queue
     HALF = auto()  # of a batch that failed
     ALONE = auto()  # one span that has failed by itself
@@ -53,8 +53,8 @@ class _Kind(Enum):
 
 @dataclass(slots=True)
 class _Batch:
-    entries: list[Entry]
-    kind: _Kind = _Kind.NEW
+    entries: list[QueuedSpan]
+    source: _Source = _Source.NEW
     accepted_before: float = math.inf  # the count of accepted requests at its last failure
     failures_after_others: int = 0
     failures_alone: int = 0
@@ -71,7 +71,7 @@ class Sender:
         self._outages = outages
         self._halves: deque[_Batch] = deque()
         self._alone: list[_Batch] = []
-        self._turns = deque(_Kind)
+        self._turns = deque(_Source)
         self._accepted = 0
         self._erratic_until = 0.0
         self._is_hurried = False
@@ -99,21 +99,21 @@ class Sender:
     # --- What to send next ---
 
     def _next(self) -> _Batch | None:
-        """The kinds take turns, so that none holds up another. With nothing due, this sleeps."""
+        """The sources take turns, so that none holds up another. With nothing due, this sleeps."""
         now = time.monotonic()
-        for kind in self._turns:
-            if self._due(kind) <= now:
-                self._turns.remove(kind)
-                self._turns.append(kind)
-                return self._take(kind)
-        soonest = min(map(self._due, _Kind))
+        for source in self._turns:
+            if self._due(source) <= now:
+                self._turns.remove(source)
+                self._turns.append(source)
+                return self._take(source)
+        soonest = min(map(self._due, _Source))
         self._queue.work.wait(None if soonest == math.inf else soonest - now)
         return None
 
-    def _due(self, kind: _Kind) -> float:
-        if kind is _Kind.NEW:
+    def _due(self, source: _Source) -> float:
+        if source is _Source.NEW:
             return self._new_due if self._queue.has_packed else math.inf
-        if kind is _Kind.HALF:
+        if source is _Source.HALF:
             return self._retries_due if self._halves else math.inf
         return max(self._retries_due, min(map(self._due_alone, self._alone), default=math.inf))
 
@@ -122,10 +122,10 @@ class Sender:
         in_doubt = batch.failures_after_others < _FAILURES_AFTER_OTHERS
         return 0 if in_doubt and self._accepted > batch.accepted_before else batch.due
 
-    def _take(self, kind: _Kind) -> _Batch:
-        if kind is _Kind.NEW:
+    def _take(self, source: _Source) -> _Batch:
+        if source is _Source.NEW:
             return _Batch(self._queue.take(self._schedule.batch_size))
-        if kind is _Kind.HALF:
+        if source is _Source.HALF:
             return self._halves.popleft()
         self._alone.sort(key=self._due_alone, reverse=True)
         return self._alone.pop()
@@ -142,51 +142,51 @@ class Sender:
         try:
             answer = self._transport.send(spans)
         except Exception as error:
-            answer = Answer(Result.REFUSED, cause_of(error))
-        if answer.result is Result.ACCEPTED:
+            answer = ExportAnswer(AnswerKind.REFUSED, cause_of(error))
+        if answer.kind is AnswerKind.ACCEPTED:
             self._arrived(batch, answer)
             return
         self._outages.failed(answer)
         self._failing_since = min(self._failing_since, began)
         self._queue.mark_sending(batch.entries, False)
-        if answer.result is Result.THROTTLED or answer.retry_after:
+        if answer.kind is AnswerKind.THROTTLED or answer.retry_after:
             self._schedule.throttled()
             self._wait_out(batch, answer)
-        elif answer.result is Result.UNREACHABLE or self._may_pass_soon(batch, answer):
+        elif answer.kind is AnswerKind.UNREACHABLE or self._may_pass_soon(batch, answer):
             self._wait_out(batch, answer)
         else:
             self._narrow_down(batch, answer)
 
-    def _arrived(self, batch: _Batch, answer: Answer) -> None:
+    def _arrived(self, batch: _Batch, answer: ExportAnswer) -> None:
         self._accepted += 1
-        if batch.kind is _Kind.ALONE:
+        if batch.source is _Source.ALONE:
             self._erratic_until = time.monotonic() + _ERRATIC_SECONDS
         self._clear_pauses()
         self._outages.accepted(min(answer.rejected, len(batch.entries)), answer.cause)
         self._queue.finish(batch.entries)
 
-    def _may_pass_soon(self, batch: _Batch, answer: Answer) -> bool:
+    def _may_pass_soon(self, batch: _Batch, answer: ExportAnswer) -> bool:
         """Whether to send the batch again as it is. At exit there is no time for that."""
         return (
-            answer.result in (Result.UNAVAILABLE, Result.REFUSED)
-            and batch.kind is _Kind.NEW
+            answer.kind in (AnswerKind.UNAVAILABLE, AnswerKind.REFUSED)
+            and batch.source is _Source.NEW
             and not (self._halves or self._alone or self._queue.closed)
             and time.monotonic() - self._failing_since < _SECONDS_BEFORE_HALVING
         )
 
-    def _wait_out(self, batch: _Batch, answer: Answer) -> None:
-        if batch.kind is _Kind.NEW:
+    def _wait_out(self, batch: _Batch, answer: ExportAnswer) -> None:
+        if batch.source is _Source.NEW:
             self._queue.put_back(batch.entries)  # It will leave in a full batch, and in order.
-        elif batch.kind is _Kind.HALF:
+        elif batch.source is _Source.HALF:
             self._halves.appendleft(batch)
         else:
             self._alone.append(batch)
         self._new_due = self._retries_due = self._pause(answer)
 
-    def _narrow_down(self, batch: _Batch, answer: Answer) -> None:
-        if batch.kind is _Kind.NEW:
+    def _narrow_down(self, batch: _Batch, answer: ExportAnswer) -> None:
+        if batch.source is _Source.NEW:
             self._new_due = self._pause(answer)
-        if batch.kind is not _Kind.ALONE:
+        if batch.source is not _Source.ALONE:
             self._halvings += 1
         if self._halvings > _HALVINGS_WITHOUT_PAUSE:
             self._retries_due = self._pause(answer)
@@ -196,12 +196,16 @@ class Sender:
         if middle:
             # The second half waits behind the others, so a run of bad spans is soon left behind.
             self._halves.appendleft(
-                _Batch(entries[:middle], _Kind.HALF, self._accepted, after_others)
+                _Batch(entries[:middle], _Source.HALF, self._accepted, after_others)
             )
-            self._halves.append(_Batch(entries[middle:], _Kind.HALF, self._accepted, after_others))
+            self._halves.append(
+                _Batch(entries[middle:], _Source.HALF, self._accepted, after_others)
+            )
             return
-        alone = _Batch(entries, _Kind.ALONE, self._accepted, after_others, batch.failures_alone + 1)
-        if answer.result is Result.BLAMED or self._is_at_fault(alone):
+        alone = _Batch(
+            entries, _Source.ALONE, self._accepted, after_others, batch.failures_alone + 1
+        )
+        if answer.kind is AnswerKind.BLAMED or self._is_at_fault(alone):
             self._outages.refused()
             self._queue.finish(entries)
         else:
@@ -217,9 +221,9 @@ class Sender:
 
     # --- Pauses ---
 
-    def _pause(self, answer: Answer) -> float:
+    def _pause(self, answer: ExportAnswer) -> float:
         """When a pause that begins now should end."""
-        now, pauses = time.monotonic(), _PAUSES[answer.result]
+        now, pauses = time.monotonic(), _PAUSES[answer.kind]
         seconds = _doubled(pauses, self._pauses)
         self._pauses += 1
         # Every worker of a service is told the same time, and they should not all return at it.
@@ -234,11 +238,12 @@ class Sender:
         self._new_due = min(self._new_due, latest)
         self._retries_due = min(self._retries_due, latest)
         for batch in self._alone:
-            batch.due = min(batch.due, time.monotonic() + _PAUSES[Result.REFUSED][0])
+            batch.due = min(batch.due, time.monotonic() + _PAUSES[AnswerKind.REFUSED][0])
 
     def _clear_pauses(self) -> None:
-        self._failing_since = math.inf
-        self._pauses = self._halvings = 0
+        self._failing_since: float = math.inf
+        self._pauses: int = 0
+        self._halvings: int = 0
         self._new_due = self._retries_due = 0.0  # when new spans may go, and those that failed
         self._asked_due = self._hurried_due = 0.0  # what a shutdown and a flush shorten those to
 

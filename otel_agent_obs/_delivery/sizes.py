@@ -17,7 +17,7 @@ _Entry = TypeVar("_Entry", Event, Link)
 # Receivers commonly stop at 4 MiB. The rest is room for the resource.
 MAX_REQUEST_BYTES = 7 * 2**19
 
-# Each is more than the wire needs for ids, times and framing, and near what the objects occupy.
+# Overheads. Each exceeds what the wire needs for ids, times and framing.
 _SPAN_BYTES = 1024
 _ENTRY_BYTES = 256
 _VALUE_BYTES = 24

@@ -42,7 +42,7 @@ _LONGEST_BURST = 0.05
 
 
 @dataclass(slots=True)
-class Entry:
+class QueuedSpan:
     span: Any
     """A `PendingSpan`, then its packed form, and None once it has arrived or been dropped."""
     size: int
@@ -66,10 +66,10 @@ class SpanQueue:
         self._changed = threading.Condition(self._lock)
         self.work = wakeup()  # on which the sender sleeps
         self._numbered = self._packed_through = 0
-        self._raw: list[Entry] = []
-        self._packed: deque[Entry] = deque()
-        self._ordinary: OrderedDict[int, Entry] = OrderedDict()
-        self._alarms: OrderedDict[int, Entry] = OrderedDict()
+        self._raw: list[QueuedSpan] = []
+        self._packed: deque[QueuedSpan] = deque()
+        self._ordinary: OrderedDict[int, QueuedSpan] = OrderedDict()
+        self._alarms: OrderedDict[int, QueuedSpan] = OrderedDict()
 
     def __len__(self) -> int:
         with self._lock:  # Or a span on its way out of `new` is missed, and a flush ends early.
@@ -90,11 +90,11 @@ class SpanQueue:
         new, self.new = self.new, []
         for pending in new:
             self._numbered += 1
-            entry = Entry(pending, pending.size, self._numbered, pending.is_alarm)
+            entry = QueuedSpan(pending, pending.size, self._numbered, pending.is_alarm)
             (self._alarms if entry.is_alarm else self._ordinary)[entry.number] = entry
             self._raw.append(entry)
 
-    def take_raw(self) -> list[Entry]:
+    def take_raw(self) -> list[QueuedSpan]:
         with self._lock:
             self._enter_new()
             raw, self._raw = self._raw, []
@@ -114,7 +114,7 @@ class SpanQueue:
             self._outages.drop(1, Loss.QUEUE_FULL)
         return True
 
-    def offer(self, packed: Iterable[tuple[Entry, tuple[Any, int]]], through: int) -> None:
+    def offer(self, packed: Iterable[tuple[QueuedSpan, tuple[Any, int]]], through: int) -> None:
         """Put each raw span's packed form and size in its place, for the sender to take.
 
         No span up to the number `through` is raw any more.
@@ -134,9 +134,9 @@ class SpanQueue:
     def has_packed(self) -> bool:
         return bool(self._packed)
 
-    def take(self, most: int) -> list[Entry]:
+    def take(self, most: int) -> list[QueuedSpan]:
         """The oldest packed spans, as many as one request holds."""
-        batch: list[Entry] = []
+        batch: list[QueuedSpan] = []
         room = MAX_REQUEST_BYTES + ENTRY_BYTES
         with self._lock:
             while self._packed and len(batch) < most:
@@ -148,18 +148,18 @@ class SpanQueue:
                     batch.append(entry)
         return batch
 
-    def put_back(self, batch: list[Entry]) -> None:
+    def put_back(self, batch: list[QueuedSpan]) -> None:
         with self._lock:
             self._packed.extendleft(reversed(batch))
 
-    def mark_sending(self, batch: list[Entry], sending: bool) -> list[Entry]:
+    def mark_sending(self, batch: list[QueuedSpan], sending: bool) -> list[QueuedSpan]:
         """Returns the entries that are still queued. One that is being sent is never evicted."""
         with self._lock:
             for entry in batch:
                 entry.sending = sending
             return [entry for entry in batch if entry.span is not None]
 
-    def finish(self, batch: list[Entry], loss: Loss | None = None) -> None:
+    def finish(self, batch: list[QueuedSpan], loss: Loss | None = None) -> None:
         """Remove spans that have arrived, or, with a `loss`, that are given up."""
         with self._changed:
             for entry in batch:
@@ -180,7 +180,7 @@ class SpanQueue:
         )
 
     def wait_until_finished(self, number: int, deadline: float) -> bool:
-        """Wait for every span up to this one."""
+        """Wait until every span up to `number` has arrived or been dropped."""
 
         def finished() -> bool:
             oldest = (next(iter(held), number + 1) for held in (self._ordinary, self._alarms))
@@ -199,7 +199,7 @@ class SpanQueue:
         self.work.wake()
         return len(left)
 
-    def _remove(self, entry: Entry) -> None:
+    def _remove(self, entry: QueuedSpan) -> None:
         del (self._alarms if entry.is_alarm else self._ordinary)[entry.number]
         self.size -= entry.size
         entry.span = None
@@ -294,13 +294,13 @@ class Packer:
                 self._outages.review(len(self._queue))
 
     def _patience(self, urgency: Urgency, since: float) -> float | None:
-        # With nothing to do it never wakes, so it holds no lock when a server's master forks.
+        # An idle packer never wakes, so it holds no lock when a server's master process forks.
         if not (urgency or len(self._queue) or self._outages.has_news):
             return None
         return min(max(self._schedule.due(urgency, since) - time.monotonic(), 0), _REVIEW_SECONDS)
 
     def _await_lull(self, latest: float) -> None:
-        """A host that is still ending spans is not about to exit, and they can share a request."""
+        """Wait while spans keep ending: the host is not exiting, and they can share a request."""
         while self.urgency is not Urgency.NOW and time.monotonic() < latest:
             seen, self._seen = self._seen, len(self._queue.new)
             if seen == self._seen:
@@ -316,7 +316,7 @@ class Packer:
             packed = [(entry, form) for entry in batch if (form := self._pack(entry))]
             self._queue.offer(packed, through=batch[-1].number)
 
-    def _pack(self, entry: Entry) -> tuple[Any, int] | None:
+    def _pack(self, entry: QueuedSpan) -> tuple[Any, int] | None:
         if (pending := entry.span) is None:
             return None
         try:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from otel_agent_obs._projection.span_data import SpanData
 
 
-class Result(Enum):
+class AnswerKind(Enum):
     ACCEPTED = auto()
     # No span can be the cause of these two.
     UNREACHABLE = auto()
@@ -21,8 +21,8 @@ class Result(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
-    result: Result
+class ExportAnswer:
+    kind: AnswerKind
     cause: str = ""
     """A few words for a warning, with no secret in them."""
     advice: str = ""
@@ -32,9 +32,9 @@ class Answer:
     """How many spans of an accepted request were not kept."""
 
 
-ACCEPTED = Answer(Result.ACCEPTED)
-NOTHING_LISTENS = Answer(
-    Result.UNREACHABLE,
+ACCEPTED = ExportAnswer(AnswerKind.ACCEPTED)
+NOTHING_LISTENS = ExportAnswer(
+    AnswerKind.UNREACHABLE,
     "Connection refused",
     "Nothing is listening at {}. Start a collector there, or pass file= to configure.",
 )
@@ -47,7 +47,7 @@ class Transport:
         """A projected span in the form in which it waits for `send`, and its size in a request."""
         raise NotImplementedError
 
-    def send(self, spans: Sequence[Any]) -> Answer:
+    def send(self, spans: Sequence[Any]) -> ExportAnswer:
         """Make one attempt."""
         raise NotImplementedError
 

@@ -20,10 +20,10 @@ def followed(result: Any, call: Call) -> Any:
     # Whether a plain manager gives a stream is not known until it has been entered.
     if "ContextManager" not in type(result).__name__:
         call.set({_names.REQUEST_STREAM: True})
-    return _Reading(call, call.yielded).follow(result)
+    return _StreamedReply(call, call.yielded).follow(result)
 
 
-class _Reading(streams.Reading):
+class _StreamedReply(streams.StreamedCall):
     """A manager that gives neither a stream nor a response makes the caller's block the call."""
 
     _is_block = False

@@ -11,7 +11,6 @@ from otel_agent_obs import _names
 from otel_agent_obs._models.replies.facts import Facts
 from otel_agent_obs._runtime import faults, uwsgi
 from otel_agent_obs._runtime.forks import ForkAware
-from otel_agent_obs._runtime.workers import start_thread
 
 Units = dict[str, int]
 
@@ -118,6 +117,8 @@ def _price(
 @functools.cache
 def load_meanwhile() -> None:
     """Load the table in the background, while the first model is still answering."""
+    from otel_agent_obs._runtime.workers import start_thread  # Decorating needs no threads.
+
     if uwsgi.is_loading():
         return
     with contextlib.suppress(RuntimeError):  # The interpreter is shutting down.

@@ -179,7 +179,7 @@ def _opened_state(value: Any) -> Any:
 
 
 def _sorted_atoms(value: set[Any]) -> list[Any]:
-    """orjson refuses any other member, which leaves it to `_Repair`, where cycles are seen."""
+    """Sort a set of plain values. Any other member raises, and `_Repair` then takes the set."""
     # The keys are text, which sorts as its UTF-8 does: each of orjson's results takes up 4 KB.
     return sorted(value, key=lambda item: _dumps(item, None, _OPTIONS).decode())
 
@@ -246,7 +246,7 @@ class _Repair:
     def __init__(self, opened: Opener) -> None:
         self._opened = opened
         self._path: set[int] = set()
-        self._seen: dict[int, object] = {}  # It holds them, so that no id is used again.
+        self._seen: dict[int, object] = {}  # Holding the objects keeps their ids in use.
         self._tangled = False  # by a cycle, or by depth alone
         self.met_cycle = False
 

@@ -28,10 +28,11 @@ def conceal(
 ) -> tuple[bytes, bytes]:
     """Encode a call's value twice: for its digest, without the concealed fields; and for showing.
 
-    What was concealed joins `secrets`. Of `arguments`, those named as credentials are concealed.
-    Repeats of them are masked in the first alone: in the second that could rename a field before
-    a destination's rule has seen it. This runs in the caller's thread, so it walks the value only
-    if the bytes give it reason to.
+    What was concealed joins `secrets`. If the value is a call's `arguments`, those that are named
+    as credentials are concealed too. Repeats of a secret are masked only in the digest's copy. In
+    the other, that could rename a field before a destination's rule has seen the name.
+
+    This runs in the caller's thread, so the value is walked only if its bytes have a masked name.
     """
     masks = {}
     if isinstance(value, dict) and (

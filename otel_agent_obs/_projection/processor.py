@@ -1,4 +1,4 @@
-"""Follows spans from start to end: their verdicts, ids, content, and secrets in errors."""
+"""The base of our span processors. It gathers a span's verdicts, ids, content and secrets."""
 
 import weakref
 from collections import deque
@@ -77,7 +77,7 @@ class Projecting(SpanProcessor):
             copied = node is not None and node.worst is not None and _names.CHECK not in attributes
             if copied or not _is_concluded(attributes):
                 _assess(ended)
-        if node is None:  # It started before this processor was added, or was garbage.
+        if node is None:  # The span began before this processor was added, or was collected.
             ended.summary_only = (
                 self._rollup.lost_summary_only
                 or self._rollup.began_in_doubt(ended)
@@ -112,7 +112,7 @@ class Projecting(SpanProcessor):
             above.secrets_below.append(rising)
         crossing = Secrets(rising)
         crossing.update(self._secrets_from_above(above))
-        # Only those that it quotes: the rest of this span may be another user's.
+        # Only the stray secrets that its exception quotes, since this may be another user's span.
         if quoted := _exception_text(ended):
             strays = set().union(*tuple(self._stray_secrets))
             crossing.update(secret for secret in strays if secret in quoted)

@@ -129,7 +129,7 @@ class Projector:
         return masker.fit_all(plain) | masker.show(masker.mask(others))
 
     def _suspect_texts(self, content: Content) -> list[str]:
-        """What another destination is shown of the content, if a secret may be in it."""
+        """The content as a transparent view would show it, if it may hold a secret to warn of."""
         heads = [piece.data[:ATTRIBUTE_BYTES].decode(errors="ignore") for piece in content.pieces]
         if not scan(heads):
             return []
@@ -238,7 +238,7 @@ class Copier:
     """Puts a projected span together, within the limits that the environment sets."""
 
     def __init__(self) -> None:
-        self.resource: Resource | None = None  # is laid over the span's own
+        self.resource: Resource | None = None  # Its attributes replace those of a span's own.
         self.limits = limits.from_environment()
         self._has_limits = any(limit is not None for limit in self.limits)
         # By identity, since hashing a resource serialises it. The values keep those ids in use.

@@ -92,7 +92,7 @@ class RollUp:
         self.lost_summary_only = False
         self._on_collected = self._forget
         self._is_finalizing = sys.is_finalizing  # By then this module's own names may be gone.
-        # Nobody followed the spans that began earlier, so any may belong to a summary-only run.
+        # Spans that began before now were not followed, so they may be in a summary-only run.
         self._since = time.time_ns()
         self._doubt_from = sidepath.first_summary_only or self._since
 
@@ -236,7 +236,7 @@ def _count(node: Node, key: str, count: int) -> None:
     if node.counts is None:
         node.counts = {}
     node.counts[key] = node.counts.get(key, 0) + count
-    if node.holders is not None:  # Its ancestors lead to it already.
+    if node.holders is not None:  # The node is in its ancestors' `holders` already.
         return
     node.holders = {}
     while (above := node.open_ancestor()) is not None:

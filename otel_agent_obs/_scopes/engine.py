@@ -100,7 +100,7 @@ class Call:
     ) -> None:
         """With no name, there is no span."""
         global _source
-        # Not defaults on the class: CPython reads an attribute that shadows one much more slowly.
+        # These are not class defaults, since CPython is slow to read an attribute that shadows one.
         self.span: Span = trace.INVALID_SPAN
         self.recording = self.ended = self.has_output = False
         self.policy = policy
@@ -338,7 +338,7 @@ Place = tuple[Call | None, Context]  # the innermost call, and OpenTelemetry's c
 
 
 def move_to(place: Place) -> Place:
-    """Make a place the current one, and give the one that was. No token ties the two moves."""
+    """Make `place` current, and return the previous place. Any context may move back to that."""
     left = innermost(), otel.get_current()
     _innermost.set(place[0])
     otel.attach(place[1])

@@ -36,20 +36,20 @@ def streamed_body(response: Any) -> tuple[Any, str] | None:
     return next((place for place in places if _is_lazy(getattr(*place, None))), None)
 
 
-def follow_body(response: Any, place: tuple[Any, str], reading: streams.Reading) -> None:
+def follow_body(response: Any, place: tuple[Any, str], streamed: streams.StreamedCall) -> None:
     holder, name = place
     body = getattr(holder, name)
     if name == "body_iterator":
-        _follow_starlette_body(response, body, reading)
+        _follow_starlette_body(response, body, streamed)
         return
-    body = reading.follow(body() if _is_generator_function(body) else body)
+    body = streamed.follow(body() if _is_generator_function(body) else body)
     setattr(holder, name, body)
     # Django has noted the bare body's `close` already, which would run outside the call.
     if hasattr(response, "_resource_closers"):
-        response._resource_closers.insert(0, getattr(body, "close", reading.leave))
+        response._resource_closers.insert(0, getattr(body, "close", streamed.leave))
 
 
-def _follow_starlette_body(response: Any, body: Any, reading: streams.Reading) -> None:
+def _follow_starlette_body(response: Any, body: Any, streamed: streams.StreamedCall) -> None:
     """When a client goes away, Starlette leaves the body to the garbage collector.
 
     That would keep the span open, and run the body's `finally` blocks outside the call.
@@ -59,10 +59,10 @@ def _follow_starlette_body(response: Any, body: Any, reading: streams.Reading) -
     frame = getattr(body, "ag_frame", None)
     if frame and frame.f_code.co_name == "iterate_in_threadpool" and "iterator" in frame.f_locals:
         # Starlette's adapter for a plain iterator. It is the iterator that has to be let go.
-        stand_in = reading.follow(frame.f_locals["iterator"])
+        stand_in = streamed.follow(frame.f_locals["iterator"])
         response.body_iterator = frame.f_globals[frame.f_code.co_name](stand_in)
     else:
-        response.body_iterator = stand_in = reading.follow(body)
+        response.body_iterator = stand_in = streamed.follow(body)
     response._obs_bodies.append(stand_in)
 
 

@@ -33,7 +33,7 @@ def is_stream_type(cls: type) -> bool:
     return not defined.isdisjoint(STEPS if named else ["__next__", "__anext__"])
 
 
-class Reading:
+class StreamedCall:
     """What a stream shares with its iterators and its context manager. It ends the call once."""
 
     def __init__(self, call: Call, on_chunk: Callable[[Any], None] = lambda chunk: None) -> None:
@@ -47,7 +47,7 @@ class Reading:
         cls: type = type(stream)
         stand_in = object.__new__(_stand_in_type(cls))
         object.__setattr__(stand_in, "_obs_stream", stream)
-        object.__setattr__(stand_in, "_obs_reading", self)
+        object.__setattr__(stand_in, "_obs_streamed", self)
         return stand_in
 
     def derived(self, value: object) -> Any:
@@ -60,8 +60,8 @@ class Reading:
     def run(self, fn: Callable[..., Any], /, *args: Any) -> Any:
         """Run a step of the stream, with the call current only meanwhile.
 
-        Not in a context of its own: the stream may have begun already, as Flask's does, and hold
-        tokens that no other context can reset.
+        The step does not get a context of its own. The stream may have begun already, as Flask's
+        does, and hold tokens that no other context can reset.
         """
         readers = move_to(self._place)
         try:
@@ -119,9 +119,9 @@ class Reading:
 class StandIn:
     """Each type of stream gets a subclass, with just the special methods that the type has."""
 
-    __slots__ = ("__weakref__", "_obs_reading", "_obs_stream")
+    __slots__ = ("__weakref__", "_obs_stream", "_obs_streamed")
 
-    _obs_reading: Reading
+    _obs_streamed: StreamedCall
     _obs_stream: Any
 
     @property  # type: ignore[misc]
@@ -129,7 +129,7 @@ class StandIn:
         return self._obs_stream.__class__  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Any:
-        stream, reading = self._obs_stream, self._obs_reading
+        stream, streamed = self._obs_stream, self._obs_streamed
         if name == "text_stream" and hasattr(stream, "__stream_text__"):
             return self.__stream_text__()
         found = getattr(stream, name)
@@ -137,8 +137,8 @@ class StandIn:
             return MethodType(found.__func__, self)
         if name not in _METHODS or not callable(found):
             return found
-        step = Reading.aclose if name == "close" and is_async(found) else _METHODS[name]
-        return functools.partial(step, reading, found)
+        step = StreamedCall.aclose if name == "close" and is_async(found) else _METHODS[name]
+        return functools.partial(step, streamed, found)
 
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._obs_stream, name, value)
@@ -165,22 +165,22 @@ class StandIn:
 
 def _let_go(stand_in: StandIn) -> None:
     """A generator that nobody else holds runs its `finally` blocks now, within the call."""
-    reading = stand_in._obs_reading
-    if not reading.call.ended:
-        reading.run(object.__setattr__, stand_in, "_obs_stream", None)
+    streamed = stand_in._obs_streamed
+    if not streamed.call.ended:
+        streamed.run(object.__setattr__, stand_in, "_obs_stream", None)
 
 
 def abandon(stand_in: StandIn) -> None:
     """Nobody will read any further: do now what dropping the stand-in would."""
     _let_go(stand_in)
-    stand_in._obs_reading.leave()
+    stand_in._obs_streamed.leave()
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["send", "throw"], Reading.read),
-    **dict.fromkeys(["asend", "athrow"], Reading.aread),
-    "close": Reading.close,
-    "aclose": Reading.aclose,
+    **dict.fromkeys(["send", "throw"], StreamedCall.read),
+    **dict.fromkeys(["asend", "athrow"], StreamedCall.aread),
+    "close": StreamedCall.close,
+    "aclose": StreamedCall.aclose,
 }
 
 
@@ -188,28 +188,28 @@ class _Special(StandIn):
     """The special methods, from which each subclass takes its own."""
 
     def __next__(self) -> Any:
-        return self._obs_reading.read(next, self._obs_stream)
+        return self._obs_streamed.read(next, self._obs_stream)
 
     def __anext__(self) -> Awaitable[Any]:
-        return self._obs_reading.aread(anext, self._obs_stream)
+        return self._obs_streamed.aread(anext, self._obs_stream)
 
     def __iter__(self) -> Any:
-        return _derived(self, self._obs_reading.attempt(iter, self._obs_stream))
+        return _derived(self, self._obs_streamed.attempt(iter, self._obs_stream))
 
     def __aiter__(self) -> Any:
-        return _derived(self, self._obs_reading.attempt(aiter, self._obs_stream))
+        return _derived(self, self._obs_streamed.attempt(aiter, self._obs_stream))
 
     def __enter__(self) -> Any:
-        return _derived(self, self._obs_reading.attempt(self._obs_stream.__enter__))
+        return _derived(self, self._obs_streamed.attempt(self._obs_stream.__enter__))
 
     async def __aenter__(self) -> Any:
-        return _derived(self, await self._obs_reading.aattempt(self._obs_stream.__aenter__))
+        return _derived(self, await self._obs_streamed.aattempt(self._obs_stream.__aenter__))
 
     def __exit__(self, *raised: object) -> Any:
-        return self._obs_reading.close(self._obs_stream.__exit__, *raised)
+        return self._obs_streamed.close(self._obs_stream.__exit__, *raised)
 
     async def __aexit__(self, *raised: object) -> Any:
-        return await self._obs_reading.aclose(self._obs_stream.__aexit__, *raised)
+        return await self._obs_streamed.aclose(self._obs_stream.__aexit__, *raised)
 
 
 STEPS = [f"__{a}{name}__" for name in ("next", "iter", "enter", "exit") for a in ("", "a")]
@@ -217,7 +217,7 @@ _FORWARDED = ["__await__", "__bool__", "__call__", "__contains__", "__getitem__"
 
 
 def _derived(source: StandIn, value: object) -> Any:
-    return source if value is source._obs_stream else source._obs_reading.derived(value)
+    return source if value is source._obs_stream else source._obs_streamed.derived(value)
 
 
 def _defined(cls: type) -> set[str]:

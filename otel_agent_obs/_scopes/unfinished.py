@@ -86,18 +86,18 @@ def _is_own_stream(cls: type) -> bool:
 
 
 def _generator(call: Call, generator: object) -> Any:
-    return streams.Reading(call, call.yielded).follow(generator)
+    return streams.StreamedCall(call, call.yielded).follow(generator)
 
 
 def _stream(call: Call, stream: object) -> Any:
     return _unrecorded(call, stream).follow(stream)
 
 
-def _unrecorded(call: Call, output: object) -> streams.Reading:
+def _unrecorded(call: Call, output: object) -> streams.StreamedCall:
     """A body's chunks are not kept: no mask could find a value that is split between two."""
     if not call.has_output:
         call.set_output(output)
-    return streams.Reading(call)
+    return streams.StreamedCall(call)
 
 
 def _response(call: Call, response: Any) -> Any:

@@ -17,13 +17,13 @@ from otel_agent_obs._scopes.context import current_run, is_summary_only
 from otel_agent_obs._scopes.engine import innermost
 from otel_agent_obs._scopes.progress import Hint
 from otel_agent_obs._traces.conventions import is_phase
-from otel_agent_obs.live._facts import End, Fact, Position, Progress, Start, Views
+from otel_agent_obs.live._happenings import End, Happening, Position, Progress, Start, Views
 
 
 class Follower(Projecting):
     """Lasts for one stretch of time in which the stream is watched, and knows nothing earlier."""
 
-    def __init__(self, views: Views, publish: Callable[[Fact], None]) -> None:
+    def __init__(self, views: Views, publish: Callable[[Happening], None]) -> None:
         super().__init__(views.transparent)
         self._publish = publish
         self._positions: WeakKeyDictionary[trace.Span, Position] = WeakKeyDictionary()

@@ -1,4 +1,4 @@
-"""Takes facts from the agent, makes events of them on a thread of its own, and fills the feeds."""
+"""Makes events of what the agent's thread noted down, on another thread, and fills the feeds."""
 
 import threading
 from collections.abc import Callable
@@ -8,13 +8,13 @@ from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.forks import PerProcess
 from otel_agent_obs._runtime.workers import Worker
 from otel_agent_obs.live._access import ALL, ViewName
-from otel_agent_obs.live._facts import Fact, Progress, Views
 from otel_agent_obs.live._feed import Feed, delivering
+from otel_agent_obs.live._happenings import Happening, Progress, Views
 
-_MAX_FACTS = 10_000
+_MAX_HAPPENINGS = 10_000
 _MAX_BYTES = 64 * 1024 * 1024
 
-_Entry = tuple[Fact, tuple[Feed, ...]]  # a fact, and the feeds that it is for
+_Entry = tuple[Happening, tuple[Feed, ...]]  # a happening, and the feeds that it is for
 
 
 class Hub:
@@ -26,7 +26,7 @@ class Hub:
         # By conversation. The tuples are replaced, never changed, so publishing needs no lock.
         self._feeds: dict[object, tuple[Feed, ...]] = {}
         self._lock = PerProcess(threading.RLock)
-        self._worker = Worker("live", self._fill, max_items=_MAX_FACTS, max_bytes=_MAX_BYTES)
+        self._worker = Worker("live", self._fill, max_items=_MAX_HAPPENINGS, max_bytes=_MAX_BYTES)
 
     @property
     def lock(self) -> threading.RLock:
@@ -69,25 +69,25 @@ class Hub:
         """Wait until what has been published is in the feeds."""
         return self._worker.wait(timeout)
 
-    def publish(self, fact: Fact) -> None:
-        conversation = fact.position.ids.get(_names.CONVERSATION_ID)
+    def publish(self, happening: Happening) -> None:
+        conversation = happening.position.ids.get(_names.CONVERSATION_ID)
         feeds = self._feeds.get(conversation, ()) + self._feeds.get(ALL, ())
-        if not (isinstance(fact, Progress) or fact.is_phase):
+        if not (isinstance(happening, Progress) or happening.is_phase):
             feeds = tuple(feed for feed in feeds if feed.access.view != "user")
         if feeds and not delivering.get():
-            for _, missed in self._worker.put((fact, feeds), fact.size):
+            for _, missed in self._worker.put((happening, feeds), happening.size):
                 for feed in missed:
                     feed.lose()
 
     def _fill(self, entry: _Entry) -> None:
         delivering.set(True)
-        fact, feeds = entry
+        happening, feeds = entry
         bodies: dict[ViewName, bytes] = {}
         for feed in feeds:
             view = feed.access.view
             try:
                 if view not in bodies:
-                    bodies[view] = fact.event(view, self.views)
+                    bodies[view] = happening.event(view, self.views)
             except Exception:
                 faults.report("making a live event")
                 feed.lose()

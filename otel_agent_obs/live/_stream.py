@@ -14,8 +14,8 @@ from otel_agent_obs._runtime.validation import require_callback, require_period
 from otel_agent_obs._scopes import progress
 from otel_agent_obs._scopes.settings import settings
 from otel_agent_obs.live._access import Access, Conversation, ViewName
-from otel_agent_obs.live._facts import Views
 from otel_agent_obs.live._follower import Follower
+from otel_agent_obs.live._happenings import Views
 from otel_agent_obs.live._hub import Hub
 from otel_agent_obs.live._observers import Observer, Subscription
 from otel_agent_obs.live._sse import App, Authorize

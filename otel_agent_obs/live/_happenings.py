@@ -160,7 +160,7 @@ class Progress:
         return masker.show(masked).get(_names.PROGRESS_MESSAGE)
 
 
-Fact = Start | End | Progress
+Happening = Start | End | Progress
 
 
 def _phase(

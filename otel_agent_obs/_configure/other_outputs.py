@@ -1,4 +1,4 @@
-"""What `configure` may start beside the traces, metrics and `on_verdict`, and their end."""
+"""Starts and stops what `configure` offers besides traces: metrics, and `on_verdict`."""
 
 import atexit
 import os
@@ -27,7 +27,7 @@ def open_metrics(
     return Metrics(found, resource) if found else None
 
 
-class _Extras:
+class _OtherOutputs:
     def __init__(self) -> None:
         self._metrics: Metrics | None = None
         self._verdicts: VerdictFeed | None = None
@@ -43,7 +43,7 @@ class _Extras:
         earlier, self._verdicts = self._verdicts, None if receive is None else VerdictFeed(receive)
         settings.on_verdict = self._verdicts.submit if self._verdicts else None
         if self._verdicts:
-            # Anew, so that it runs before the exit of the client that the function sends through.
+            # Exit handlers run newest first. Ours must run before that of the user's own client.
             atexit.unregister(_end_verdicts)
             atexit.register(_end_verdicts)
         return earlier is None or earlier.shutdown(timeout)
@@ -52,18 +52,18 @@ class _Extras:
         return [each.flush for each in (self._metrics, self._verdicts) if each]
 
 
-extras = _Extras()
+other_outputs = _OtherOutputs()
 
 
 def _end_verdicts() -> None:
-    extras.use_on_verdict(None, EXIT_SECONDS)
+    other_outputs.use_on_verdict(None, EXIT_SECONDS)
 
 
 def _end_all() -> None:
     _end_verdicts()
-    extras.use_metrics(None, _LAST_METRICS_SECONDS)
+    other_outputs.use_metrics(None, _LAST_METRICS_SECONDS)
 
 
-# Before any pipeline is, so that it runs after them, and the spans that they drop are counted.
+# Registered before any pipeline, so it runs after them, and the last metrics count their drops.
 atexit.register(_end_all)
 at_worker_exit(_end_all)
