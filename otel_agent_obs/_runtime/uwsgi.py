@@ -10,10 +10,6 @@ import threading
 import weakref
 
 
-def is_host() -> bool:
-    return "uwsgi" in sys.modules or "UWSGI_RELOADS" in os.environ
-
-
 def is_loading() -> bool:
     """Whether this is the thread that uWSGI will fork from, so that we must start no other."""
     uwsgi = sys.modules.get("uwsgi")

@@ -110,7 +110,8 @@ class _PipeWakeup(Wakeup):
 
 
 def wakeup() -> Wakeup:
-    return _PipeWakeup() if sys.version_info >= (3, 13) and uwsgi.is_host() else Wakeup()
+    """For a thread that lasts, and so may be asleep when a server forks."""
+    return _PipeWakeup() if sys.version_info >= (3, 13) and hasattr(os, "fork") else Wakeup()
 
 
 # --- Threads in each process ---
@@ -306,7 +307,8 @@ class _WorkerThread(Generic[T]):
             self._wakeup.wake()
         elif self._may_start:
             try:
-                self._wakeup = wakeup()
+                # There may be thousands of short-lived workers, too many to give each a pipe.
+                self._wakeup = wakeup() if self._idle_seconds is None else Wakeup()
                 start_thread(self._role, partial(self._run, self._wakeup))
             except (RuntimeError, OSError):  # Out of threads, or exiting. The next put tries again.
                 self._wakeup = None

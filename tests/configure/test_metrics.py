@@ -298,3 +298,14 @@ def test_bad_settings_are_refused(monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", "collector:4318")
     with pytest.raises(ValueError, match="OTEL_EXPORTER_OTLP_METRICS_ENDPOINT must be an http"):
         obs.configure(exporter=InMemorySpanExporter(), metrics=True)
+
+
+def test_deltas_are_sent_if_asked_for_and_outlast_a_short_outage(receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "delta")
+    receiver.replies.append(Reply(503))
+    obs.configure("s", exporter=InMemorySpanExporter(), metrics=True)
+    for _ in range(2):
+        obs.observe("c", read=lambda: 1, expect=1)
+        assert obs.flush(30)
+    assert len(receiver.requests) == 2
+    assert [count for _, count in receiver.points("agent_obs.verdicts")] == [1]

@@ -56,7 +56,7 @@ def test_a_slow_observer_loses_the_oldest_events_and_is_told_so():
 
 
 def test_events_that_the_stream_itself_cannot_keep_up_with_are_a_gap_too(monkeypatch):
-    monkeypatch.setattr(_hub, "_MAX_FACTS", 2)
+    monkeypatch.setattr(_hub, "_MAX_HAPPENINGS", 2)
     with watching(attached(queue_size=10_000)) as events:
         count_to(3000)
     missed = [event.data["missed"] for event in events if event.type == "gap"]
