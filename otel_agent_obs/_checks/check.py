@@ -243,6 +243,10 @@ def has_checks(fn: object) -> bool:
     return bool(_checks_on(fn))
 
 
+class NoSuchArgument(TypeError):
+    """A check names an argument that its tool does not take. The tool has not run."""
+
+
 def _require_named_arguments(check: Check, invocation: Invocation) -> None:
     """A tool that takes any keywords cannot show at decoration that a name is misspelt."""
     if check.locate:
@@ -254,7 +258,7 @@ def _require_named_arguments(check: Check, invocation: Invocation) -> None:
         if declared is None:
             check.warn(f"names {name!r}, which a call of {tool} lacked", "it was not compared")
         elif name not in declared:
-            raise TypeError(
+            raise NoSuchArgument(
                 f"the check {check.name!r} names {name!r}, which is no argument of {tool}. "
                 f"It may name: {', '.join(sorted(declared)) or 'nothing'}"
             )

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import otel_agent_obs as obs
 from otel_agent_obs._cli import inputs, modules, servers, terminal
-from otel_agent_obs._toolsets.servers import Server, ServerError, cause_of, list_tools
+from otel_agent_obs._toolsets.servers import Server, ServerError
 from otel_agent_obs._toolsets.tool_checks import tool_set_of
 
 _SUMMARY = "serve an MCP server over stdio, with checks on its tool calls"
@@ -18,10 +18,11 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
     command = subparsers.add_parser(
         "proxy",
         help=_SUMMARY,
-        usage="%(prog)s [-h] [--file FILE] [--header HEADER] "
+        usage="%(prog)s [-h] [--file FILE] [--endpoint URL] [--header HEADER] "
         "MODULE:NAME (--url URL | -- COMMAND...)",
-        description="Serve an MCP server over stdio, with checks on its tool calls. Spans go where "
-        "the OTEL_* variables say, or to --file. If the module calls obs.configure, that decides.",
+        description="Serve an MCP server over stdio, with checks on its tool calls. Spans go to "
+        "--file and --endpoint, or else where the OTEL_* variables say. If the module calls "
+        "obs.configure, that decides.",
     )
     command.add_argument(
         "checks",
@@ -33,6 +34,7 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
     words.required = False
     servers.add_url_options(command)
     command.add_argument("--file", help="append the spans to this file")
+    command.add_argument("--endpoint", metavar="URL", help="send the spans to this OTLP collector")
     command.set_defaults(run=run)
 
 
@@ -44,12 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     stdin, stdout = _claim_stdio()
     try:
         server = Server(command, arguments.url or "", dict(arguments.header))
-        _configure(arguments.file)
-        checks = _checks(arguments.checks)
-        # On a connection of its own, since a session's first words belong to the host.
-        tools = list_tools(server)
-        if missing := tool_set_of(checks).missing([tool["name"] for tool in tools]):
-            raise ServerError(f"the checks name tools that {server} does not have: {missing}")
+        _configure(arguments.file, arguments.endpoint)
+        tools = tool_set_of(_checks(arguments.checks))
     except (ServerError, modules.NotLoaded, OSError, ValueError) as error:
         terminal.complain("error", str(error))
         return 2
@@ -57,10 +55,13 @@ def run(arguments: argparse.Namespace) -> int:
     from otel_agent_obs._toolsets.proxy.serve import serve
 
     try:
-        asyncio.run(serve(checks, server, tools, stdin, stdout))
-    except (ServerError, OSError) as error:
-        terminal.complain("error", cause_of(error))
+        asyncio.run(serve(tools, server, stdin, stdout))
+    except ServerError as error:
+        terminal.complain("error", str(error))
         return 1
+    except OSError as error:
+        terminal.complain("error", f"Could not start {server}: {error.strerror}")
+        return 2
     return 0
 
 
@@ -74,11 +75,11 @@ def _claim_stdio() -> tuple[BinaryIO, BinaryIO]:
     return stdin, stdout
 
 
-def _configure(file: str | None) -> None:
+def _configure(file: str | None, endpoint: str | None) -> None:
     is_named = os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
         "OTEL_RESOURCE_ATTRIBUTES", ""
     )
-    obs.configure(None if is_named else "mcp-proxy", file=file)
+    obs.configure(None if is_named else "mcp-proxy", file=file, endpoint=endpoint)
 
 
 def _checks(reference: str) -> "obs.ToolChecks":

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from otel_agent_obs._payload.canonical import parsed
-from otel_agent_obs._toolsets.mcp_calls import CONNECTION_CLOSED, Json, all_tools
+from otel_agent_obs._toolsets.mcp_calls import CONNECTION_CLOSED, Json
+from otel_agent_obs._toolsets.mcp_listing import all_tools
 from otel_agent_obs._toolsets.server_process import ServerProcess, running
 from otel_agent_obs._toolsets.untraced import untraced
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from otel_agent_obs._toolsets.mcp_calls import Json, checked_call
+from otel_agent_obs._toolsets.mcp_listing import Catalog
 from otel_agent_obs._toolsets.reads import being_read
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
 from otel_agent_obs.integrations._needs import needs
 
 with needs("mcp"):
     from mcp import ClientSession
+    from mcp_types import PaginatedRequestParams
 
 __all__ = ["middleware"]
 
@@ -20,7 +24,8 @@ _Next = Callable[[Any], Awaitable[Json]]
 def middleware(checks: ToolChecks) -> Callable[[Any, _Next], Awaitable[Json]]:
     """Make a middleware for `mcp.Client` that puts every `tools/call` through `checks`.
 
-    An error result is a failed call. A denial comes back as an error result.
+    An error result is a failed call. A denial comes back as an error result, and so does a call
+    whose check names an argument that the tool does not take.
 
     Example:
         >>> from mcp import Client
@@ -35,18 +40,33 @@ def middleware(checks: ToolChecks) -> Callable[[Any, _Next], Awaitable[Json]]:
         TypeError: `checks` is not an `obs.ToolChecks`.
     """
     tools = tool_set_of(checks)
+    catalogs: WeakKeyDictionary[ClientSession, Catalog] = WeakKeyDictionary()
 
     async def check_tool_calls(message: Any, call_next: _Next) -> Json:
-        if message.method != "tools/call" or message.params["name"] == being_read.get():
+        session = message.context
+        catalog = catalogs.setdefault(session, Catalog())
+        if message.method == "tools/list":
+            catalog.hear(page := await call_next(message))
+            return page
+        if message.method != "tools/call" or (tool := message.params["name"]) == being_read.get():
             return await call_next(message)
-        return await checked_call(
+        if tools.checks.get(tool):
+            await catalog.refresh(partial(_list, session))
+        result: Json = await checked_call(
             tools,
-            message.params,
+            dict(message.params),
             send=lambda params: call_next(replace(message, params=params)),
-            send_read=lambda params: _read(message.context, params),
+            send_read=partial(_read, session),
+            declared=catalog.arguments(tool),
         )
+        return result
 
     return check_tool_calls
+
+
+async def _list(session: ClientSession, params: Json) -> Json:
+    page = await session.list_tools(params=PaginatedRequestParams(**params))
+    return page.model_dump(mode="json", by_alias=True)
 
 
 async def _read(session: ClientSession, params: Json) -> Json:

@@ -1,8 +1,8 @@
 """An MCP server with a tool for each thing that a proxy must pass on, or that can go wrong.
 
-    python shop_server.py FOLDER [PORT]
+    python shop_server.py FOLDER [http]
 
-The orders are files in FOLDER, so that they outlive the process. With a port, it serves HTTP.
+The orders are files in FOLDER, so that they outlive the process. HTTP is served on $PORT.
 """
 
 import os
@@ -79,6 +79,6 @@ def apology(name: str) -> str:
 
 if __name__ == "__main__":
     if sys.argv[2:]:
-        server.run("streamable-http", port=int(sys.argv[2]))
+        server.run("streamable-http", port=int(os.environ["PORT"]))
     else:
         server.run()

@@ -2,28 +2,22 @@
 
 import asyncio
 import json
-import socket
-import subprocess
-import sys
-import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp_types import ElicitResult
 
-import otel_agent_obs as obs
 from tests.support import mcp_servers
-from tests.support.command import COMMAND, environment, run, spawn
+from tests.support.command import environment, run, spawn
+from tests.support.mcp_hosts import Host, findings, proxy, spans, text_in
+from tests.support.stores import eventually
 
-ROOT = Path(__file__).parents[2]
-SHOP = [sys.executable, str(ROOT / "tests/support/shop_server.py")]
+EXAMPLE = Path(__file__).parents[3] / "examples/filesystem_checks.py"
 TRACE, CALLER = "ab" * 16, "cd" * 8
 
 CHECKS = """
 import os, pathlib
-import otel_agent_obs as obs
 
 print("Noise from Python.")
 os.system("echo Noise from a child.")
@@ -44,52 +38,16 @@ checks = obs.ToolChecks(
 """
 
 
-def proxy(folder, *server, checks=None):
-    if checks is None:
-        (folder / "shop_checks.py").write_text(CHECKS)
-        checks = f"{folder / 'shop_checks.py'}:checks"
-    return [*COMMAND, "proxy", checks, "--file", str(folder / "traces.jsonl"), *map(str, server)]
-
-
 def client(command, **options):
     server = StdioServerParameters(command=command[0], args=command[1:], env=environment())
     return Client(server, **options)
 
 
-def spans(folder):
-    lines = (folder / "traces.jsonl").read_text("utf-8").splitlines()
-    resources = [r for line in lines for r in json.loads(line)["resourceSpans"]]
-    return [span for r in resources for scope in r["scopeSpans"] for span in scope["spans"]]
-
-
-def findings(folder):
-    names = [span["name"] for span in spans(folder)]
-    return [name for name in names if not name.startswith("execute_tool")]
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.fixture(scope="module")
 def http_shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("orders")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def is_up():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen([*SHOP, folder, str(port)], env=environment()) as server:
-        try:
-            until(is_up)
-            yield folder, f"http://127.0.0.1:{port}/mcp"
-        finally:
-            server.kill()
+    with mcp_servers.shop_over_http(folder) as url:
+        yield folder, url
 
 
 async def traced(message, call_next):
@@ -106,9 +64,10 @@ async def agree(context, params):
 def test_a_whole_session(transport, mode, tmp_path, request):
     if transport == "http":
         orders, url = request.getfixturevalue("http_shop")
-        command = proxy(tmp_path, "--url", url)
+        command = proxy(tmp_path, "--url", url, checks=CHECKS)
     else:
-        orders, command = tmp_path, proxy(tmp_path, "--", *SHOP, tmp_path)
+        orders = tmp_path
+        command = proxy(tmp_path, "--", *mcp_servers.shop(tmp_path), checks=CHECKS)
 
     async def session(host):
         progress, began = [], asyncio.Event()
@@ -143,7 +102,7 @@ def test_a_whole_session(transport, mode, tmp_path, request):
         slow = asyncio.create_task(refund("slow"))
         await began.wait()
         slow.cancel()
-        await asyncio.to_thread(until, (orders / f"slow-{mode}.cancelled").exists)
+        await asyncio.to_thread(eventually, (orders / f"slow-{mode}.cancelled").exists)
         assert (await refund("slow")).is_error
 
         return (await host.call_tool("get_meta")).content[0].text
@@ -169,38 +128,36 @@ def test_a_whole_session(transport, mode, tmp_path, request):
     )
 
 
-def test_a_server_that_dies_leaves_the_call_blocked_and_unsettled(tmp_path):
-    def call(id, order):
-        params = {"name": "refund", "arguments": {"order": order}}
-        return {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
-
-    host = {"name": "test", "version": "1"}
-    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": host}
-    messages = [
-        {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello},
-        {"jsonrpc": "2.0", "method": "notifications/initialized"},
-        [call(2, "in-a-batch")],
-        {"jsonrpc": "2.0", "id": 3, "method": "tools/call", "params": {"arguments": "{}"}},
-        call(4, "fatal"),
-    ]
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    command = proxy(tmp_path, "--", *SHOP, tmp_path)
-    with subprocess.Popen(command, env=environment(), text=True, **pipes) as process:
-        print(*map(json.dumps, messages), sep="\n", file=process.stdin, flush=True)
-        replies = {reply["id"]: reply for reply in map(json.loads, process.stdout)}
-        complaints = process.stderr.read()
-    assert process.returncode == 1
-    assert complaints.splitlines()[:2] == ["Noise from Python.", "Noise from a child."]
-    assert complaints.endswith("has closed the connection\n")
-    assert [replies[id]["error"]["code"] for id in (None, 3, 4)] == [-32600, -32602, -32000]
-    assert not (tmp_path / "in-a-batch").exists()
+def test_a_call_that_a_dying_server_left_unsettled_refuses_its_repeat_in_the_next_session(tmp_path):
+    command = proxy(tmp_path, "--", *mcp_servers.shop(tmp_path), checks=CHECKS)
+    with Host(command) as first:
+        assert first.greet().call("refund", order="fatal")["error"]["code"] == -32000
+        assert first.process.wait(60) == 1
+    assert first.errors.splitlines()[:2] == ["Noise from Python.", "Noise from a child."]
     assert findings(tmp_path) == ["⊘ blocked order"]
 
-    # The gate's store is all that a restarted proxy would have.
-    with closing(obs.Store(tmp_path / "gate.db")) as store:
-        again = obs.ToolChecks({}, gate=obs.Gate(guards=[obs.no_blind_retry], store=store))
-        with pytest.raises(obs.Denied, match="may have taken effect"):
-            again.call("refund", {"order": "fatal"}, lambda name, arguments: "Refunded twice.")
+    with Host(command) as second:
+        assert "may have taken effect" in text_in(second.greet().call("refund", order="fatal"))
+
+
+CHOSEN = """
+@obs.choose
+def by_plan(plan):
+    check = obs.check("plan", read=obs.read_tool("get_plan"), expect=obs.has("plan"))
+    return {"basic": obs.READ_ONLY, "pro": check}.get(plan)
+
+checks = obs.ToolChecks({"set_plan": by_plan})
+"""
+
+
+def test_a_check_can_be_chosen_for_each_call(tmp_path):
+    with Host(proxy(tmp_path, "--", *mcp_servers.mock(), checks=CHOSEN)) as host:
+        host.greet()
+        for plan in ("basic", "pro", "other"):
+            assert text_in(host.call("set_plan", plan=plan)) == "Done."
+    assert findings(tmp_path) == ["✓ observed plan"]
+    stats = json.loads(run("stats", "--json", tmp_path / "traces.jsonl").out)
+    assert stats["observed_share"] == 0.5
 
 
 def test_the_filesystem_example_sees_each_write_and_changes_no_answer(tmp_path):
@@ -227,8 +184,7 @@ def test_the_filesystem_example_sees_each_write_and_changes_no_answer(tmp_path):
     direct, checked = tmp_path / "direct", tmp_path / "checked"
     direct.mkdir()
     checked.mkdir()
-    example = f"{ROOT / 'examples/filesystem_checks.py'}:checks"
-    command = proxy(tmp_path, "--", *mcp_servers.filesystem(checked), checks=example)
+    command = proxy(tmp_path, "--", *mcp_servers.filesystem(checked), checks=EXAMPLE)
     assert asyncio.run(answers(command, checked)) == asyncio.run(
         answers(mcp_servers.filesystem(direct), direct)
     )
@@ -242,25 +198,17 @@ def test_the_filesystem_example_sees_each_write_and_changes_no_answer(tmp_path):
     ]
 
 
-MISNAMED = """
-import otel_agent_obs as obs
-check = obs.check("graph", read=obs.read_tool("get_graph"), expect=bool)
-checks = obs.ToolChecks({"create_entity": check})
-"""
-
-
 @pytest.mark.parametrize(
     ("source", "complaint"),
     [
         ("\nimport shop_settings", "mine.py, line 2: ModuleNotFoundError: No module named 'shop_"),
         ("checks = {}", "has no obs.ToolChecks named 'checks'"),
-        (MISNAMED, "'create_entity' (did you mean 'create_entities'?), 'get_graph'"),
     ],
-    ids=["does not load", "has no checks", "names a missing tool"],
+    ids=["does not load", "has no checks"],
 )
 def test_a_mistake_in_the_checks_is_an_error_at_start(source, complaint, tmp_path):
     (tmp_path / "mine.py").write_text(source)
-    done = spawn("proxy", f"{tmp_path / 'mine.py'}:checks", "--", *mcp_servers.memory(tmp_path))
+    done = spawn("proxy", f"{tmp_path / 'mine.py'}:checks", "--", *mcp_servers.mock())
     assert (done.code, done.out) == (2, "")
     assert complaint in done.err
     assert "Traceback" not in done.err

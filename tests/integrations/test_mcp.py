@@ -54,3 +54,20 @@ def test_a_branch_and_a_checkout_are_observed_in_git(tmp_path, summary):
     calls = ("git_create_branch", arguments), ("git_checkout", arguments)
     assert statuses(mcp_servers.git(tmp_path), checks, *calls) == ["observed", "observed"]
     assert not summary.all("git_branch")
+
+
+def test_a_check_that_names_an_argument_which_the_tool_lacks_refuses_the_call(caplog):
+    check = obs.check("plan", read=obs.read_tool("get_plan"), expect=obs.has("tier"))
+    checks = obs.ToolChecks({"set_plan": check})
+
+    async def session():
+        program, *arguments = mcp_servers.mock()
+        server = StdioServerParameters(command=program, args=arguments)
+        async with Client(server, mode="legacy", middleware=[middleware(checks)]) as client:
+            refusal = await client.call_tool("set_plan", {"plan": "pro"})
+            return refusal, await client.call_tool("get_plan")
+
+    refusal, plan = asyncio.run(session())
+    assert refusal.is_error
+    assert "'tier', which is no argument of set_plan" in refusal.content[0].text
+    assert "basic" in plan.content[0].text
