@@ -73,7 +73,7 @@ def _after_a_write(assessed: str, evidence: Evidence) -> str:
         return assessed
     answer = reading.answer
     if answer and answer.failure:
-        return answer.failure
+        return OVERLAP if overlap.rival else answer.failure
     if reading.changed and overlap.rival:
         return OVERLAP
     is_undecided = assessed == NOT_OBSERVED and answer and answer.uncompared is not None

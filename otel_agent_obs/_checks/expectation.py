@@ -97,6 +97,10 @@ class Expectation:
         """The arguments from which a field's expected value is made. Their masks cover it."""
         return (field,)
 
+    def is_rival(self, other: "Expectation") -> bool | None:
+        """Whether an overlapping call spoils the evidence. None leaves it to the usual rules."""
+        return None
+
     @property
     def label(self) -> str:
         """How the transparent view names it."""

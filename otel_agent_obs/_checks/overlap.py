@@ -141,6 +141,8 @@ def are_rivals(one: Aim, other: Aim) -> bool:
 
 def _one_write_could_meet(one: Aim, other: Aim) -> bool:
     first, second = one.expectation, other.expectation
+    if (is_rival := first.is_rival(second)) is not None:
+        return is_rival
     if isinstance(first, Has) and isinstance(second, Has):
         return not set(first.fields(one.asked)).isdisjoint(second.fields(other.asked))
     if isinstance(first, Adds) and isinstance(second, Adds):
