@@ -4,7 +4,7 @@ VENV ?= .venv
 
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
-EXTRAS = browser,mcp,postgres,prices
+EXTRAS = browser,mcp,postgres,prices,sql
 # One more than there are cores, since many tests wait for a server.
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 CORE = tests/payload tests/assessment tests/scopes tests/checks tests/claims

@@ -52,6 +52,7 @@ __all__ = [
     "replaces",
     "resume",
     "shutdown",
+    "sql_check",
     "state_change",
     "tool",
     "verdicts",
@@ -79,6 +80,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._machine.machine import LimitReached, StateMachine
     from otel_agent_obs._models.model import model
     from otel_agent_obs._projection.projection_processor import ProjectionProcessor
+    from otel_agent_obs._recipes.sql.check import sql_check
     from otel_agent_obs._scopes.binding import bind
     from otel_agent_obs._scopes.context import child_env, inject, resume, verdicts
     from otel_agent_obs._scopes.engine import current
@@ -109,6 +111,7 @@ else:
         "_gate.retry": "no_blind_retry",
         "_machine.machine": "LimitReached StateMachine",
         "_models.model": "model",
+        "_recipes.sql.check": "sql_check",
         "_scopes.binding": "bind",
         "_scopes.context": "child_env inject resume verdicts",
         "_scopes.engine": "current",

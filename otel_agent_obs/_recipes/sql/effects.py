@@ -1,0 +1,37 @@
+"""`Effects`: whether a piece of SQL is safe to evaluate, going by the database's own catalogue."""
+
+from otel_agent_obs._recipes.sql.sessions import Column, Effect, Session
+from otel_agent_obs._recipes.sql.tokens import Fragment, tokenized
+
+_CLOCKS = ("CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP")
+_OF_THE_SESSION = ("CURRENT_USER", "SESSION_USER", "CURRENT_ROLE", "CURRENT_SCHEMA", "TABLESAMPLE")
+
+
+class Effects:
+    """Looks up the functions and views that a text names, and those that the views name."""
+
+    def __init__(
+        self, session: Session, text: Fragment, outer: frozenset[str] = frozenset()
+    ) -> None:
+        self._session = session
+        names = text.names
+        self._functions = session.functions({name for name, _ in text.calls()}, names)
+        self._views: dict[str, Effect] = {}
+        for name, sql in session.views(names - outer):
+            definition = tokenized(sql, session.dialect)
+            effect = Effects(session, definition, outer | {name}).of(definition)
+            self._views[name] = max(effect, self._views.get(name, Effect.NONE))
+
+    def of(self, fragment: Fragment, column: Column | None = None) -> Effect:
+        """`column` is where the fragment's value goes, if it is assigned to one."""
+        names, words = fragment.names, fragment.words
+        called = {name for name, _ in fragment.calls()}
+        effects = [Effect.NONE]
+        effects += [self._functions.get(name, Effect.MAY_WRITE) for name in called]
+        effects += [self._functions.get(name, Effect.NONE) for name in names - called]
+        effects += [self._views.get(name, Effect.NONE) for name in names]
+        if not words.isdisjoint(_CLOCKS) or self._session.reads_clock(fragment, column):
+            effects.append(Effect.CLOCK)
+        if not words.isdisjoint(_OF_THE_SESSION):
+            effects.append(Effect.UNKNOWN_VALUE)
+        return max(effects)

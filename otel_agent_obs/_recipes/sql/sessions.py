@@ -1,0 +1,135 @@
+"""`Session`: one read-only look at a database, and what each dialect has to supply for it."""
+
+import contextlib
+import enum
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from otel_agent_obs._recipes.sql.statements import TableName
+from otel_agent_obs._recipes.sql.tokens import Fragment, quoted
+
+Row = tuple[Any, ...]
+
+
+class Effect(enum.IntEnum):
+    """What may come of evaluating a piece of SQL, from the most harmless to the least."""
+
+    NONE = 0
+    CLOCK = 1  # It gives nearly the same a moment later.
+    UNKNOWN_VALUE = 2  # It comes from chance, or from the session that runs it.
+    MAY_WRITE = 3
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str  # folded, as in a token
+    shown: str
+    type: str
+    is_not_null: bool
+    has_default: bool
+    is_generated: bool
+    is_key: bool
+    fills_null: bool = False  # The database puts a new id in the place of NULL.
+    category: str = ""  # SQLite's affinity, or PostgreSQL's category of types
+
+    @property
+    def sql(self) -> str:
+        return quoted(self.name)
+
+
+@dataclass(frozen=True)
+class Table:
+    schema: str
+    name: str
+    columns: dict[str, Column]
+    is_ordinary: bool  # It is no view, and no virtual or foreign table.
+    has_trigger: bool
+    may_divert: bool  # Rules, policies or conflict clauses may change what a statement does.
+    row_id: str  # tells equal rows apart; `{}` stands for the table
+    has_check: bool = False
+
+    @property
+    def sql(self) -> str:
+        return f"{quoted(self.schema)}.{quoted(self.name)}"
+
+    @property
+    def key(self) -> list[Column]:
+        return [column for column in self.columns.values() if column.is_key]
+
+
+class Session:
+    """Its queries see one snapshot of committed data, and are stopped at a deadline."""
+
+    dialect: ClassVar[str]  # as sqlglot names it
+    sees_own_changes: ClassVar[bool]  # An UPDATE's subquery sees the rows that are already updated.
+    lists_generated: ClassVar[bool]  # An INSERT without column names has a place for each of them.
+
+    def __init__(self, connection: Any, deadline: float) -> None:
+        self._connection = connection
+        self._deadline = deadline
+
+    def rows(self, sql: str, bound: Sequence[object] = ()) -> list[Row]:
+        if time.monotonic() >= self._deadline:
+            raise TimeoutError
+        return self._execute(sql, bound)
+
+    def _execute(self, sql: str, bound: Sequence[object] = ()) -> list[Row]:
+        with contextlib.closing(self._connection.cursor()) as cursor:
+            cursor.execute(sql, *([bound] if bound else []))
+            return list(map(tuple, cursor.fetchall())) if cursor.description else []
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """After an error the connection is closed, which ends the transaction."""
+        raise NotImplementedError
+
+    # --- The catalogue ---
+
+    def table(self, name: TableName) -> Table | None:
+        raise NotImplementedError
+
+    def default_schema(self) -> str:
+        raise NotImplementedError
+
+    def unique_keys(self, table: Table) -> list[list[str] | None]:
+        """The columns of each, or None for one that takes more than equal values to conflict."""
+        raise NotImplementedError
+
+    def has_type(self, column: Column, declared: str) -> bool:
+        raise NotImplementedError
+
+    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, Effect]:
+        """Those of `called` that are functions or syntax, and `names` that may call a function."""
+        raise NotImplementedError
+
+    def views(self, names: Collection[str]) -> list[tuple[str, str]]:
+        """The name and the definition of each view among the names."""
+        raise NotImplementedError
+
+    def reads_clock(self, fragment: Fragment, column: Column | None) -> bool:
+        """Whether it asks for the time in the dialect's own ways, as a value for `column`."""
+        raise NotImplementedError
+
+    # --- Values ---
+
+    def stored(self, sql: str, column: Column) -> str:
+        """SQL for the value that the column would hold, if it were assigned that expression."""
+        raise NotImplementedError
+
+    def added_later(self, table: Table) -> str:
+        """A condition that holds for the rows that are added from now on, as far as it can tell."""
+        raise NotImplementedError
+
+    def exact(self, sql: str) -> str:
+        """SQL for a form of a stored value that is equal only for the very same value."""
+        raise NotImplementedError
+
+    def is_among(self, column: Column, values: Collection[Any], bound: list[object]) -> str:
+        """A condition that can use an index. It takes exact forms, and may add to `bound`."""
+        raise NotImplementedError
+
+    def plain(self, value: Any, column: Column) -> Any:
+        """An exact form as a person would expect to see it."""
+        return value

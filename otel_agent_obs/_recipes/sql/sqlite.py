@@ -1,0 +1,174 @@
+"""How to read SQLite."""
+
+import contextlib
+import functools
+import re
+import sqlite3
+import time
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from otel_agent_obs._recipes.sql.sessions import Column, Effect, Session, Table
+from otel_agent_obs._recipes.sql.statements import TableName
+from otel_agent_obs._recipes.sql.tokens import Fragment, folded, keywords, quoted
+
+_STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 100
+_MAX_VALUE = 10_000_000  # bytes. SQLite cannot be interrupted inside one function.
+_NO_ROWID = "0"  # Such a table has a key, so no two of its rows are equal.
+_DETERMINISTIC = 0x800
+_SYNTAX = {"cast", "materialized", "json_each", "json_tree", "numeric", "varying", "character"}
+_DATE_FUNCTIONS = {"date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"}
+_AFFINITIES = {"int": "NUMERIC", "char|clob|text": "TEXT", "blob|^$": "", "real|floa|doub": "REAL"}
+_REFUSALS = (
+    *(sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH),
+    *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_AUTH, sqlite3.SQLITE_TOOBIG),
+)
+
+
+class SqliteSession(Session):
+    dialect = "sqlite"
+    sees_own_changes = True
+    lists_generated = False
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        connection, deadline = self._connection, self._deadline
+        connection.set_progress_handler(
+            lambda: time.monotonic() > deadline, _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK
+        )
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE)
+        connection.row_factory, connection.text_factory = None, str
+        self._execute(f"PRAGMA busy_timeout = {int((deadline - time.monotonic()) * 1000)}")
+        self._execute("PRAGMA query_only = ON")
+        if not connection.in_transaction:
+            self._execute("BEGIN")
+        yield  # The connection is not pooled, and closing it ends the transaction.
+
+    def table(self, name: TableName) -> Table | None:
+        schema = name.schema or self.default_schema()
+        entries = self.rows(
+            f"SELECT type, sql FROM {quoted(schema)}.sqlite_master"
+            " WHERE tbl_name = ? COLLATE NOCASE AND type <> 'index'",
+            [name.name],
+        )
+        definition = next((folded(sql) for kind, sql in entries if kind != "trigger"), None)
+        if definition is None:
+            return None
+        options = definition.rpartition(")")[2]
+        has_rowid = not re.search(r"\bwithout\s+rowid\b", options)
+        found = self.rows(
+            'SELECT name, type, "notnull", dflt_value, hidden, pk FROM pragma_table_xinfo(?, ?)',
+            [name.name, schema],
+        )
+        key_types = [folded(declared) for _, declared, *_, in_key in found if in_key]
+        columns = {
+            folded(column): Column(
+                *(folded(column), column, declared, bool(not_null)),
+                *(default is not None, bool(hidden), bool(in_key)),
+                fills_null=bool(in_key) and has_rowid and key_types == ["integer"],
+                category=_affinity(folded(declared), is_strict="strict" in options),
+            )
+            for column, declared, not_null, default, hidden, in_key in found
+        }
+        return Table(
+            *(schema, name.name, columns),
+            is_ordinary=definition.startswith("create table"),
+            has_trigger=len(entries) > 1,
+            may_divert=bool(re.search(r"\bon\s+conflict\s+(ignore|replace)\b", definition)),
+            row_id="{}._rowid_" if has_rowid else _NO_ROWID,
+            has_check=bool(re.search(r"\bcheck\s*\(", definition)),
+        )
+
+    def default_schema(self) -> str:
+        return "main"
+
+    def unique_keys(self, table: Table) -> list[list[str] | None]:
+        keys: dict[str, list[str | None]] = {}
+        for index, column in self.rows(
+            "SELECT i.name, CASE WHEN NOT i.partial AND c.coll = 'BINARY' THEN lower(c.name) END"
+            " FROM pragma_index_list(?, ?) i, pragma_index_xinfo(i.name, ?) c"
+            ' WHERE i."unique" AND c.key',
+            [table.name, table.schema, table.schema],
+        ):
+            keys.setdefault(index, []).append(column)
+        rowid = [[column.name] for column in table.key if column.fills_null]
+        return [*rowid, *(None if None in key else [*map(str, key)] for key in keys.values())]
+
+    def has_type(self, column: Column, declared: str) -> bool:
+        return re.sub(r"\W", "", folded(column.type)) == re.sub(r"\W", "", folded(declared))
+
+    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, Effect]:
+        found = {name: _own_functions()[name] for name in called if name in _own_functions()}
+        if "regexp" in names:  # It is a Python function, which no deadline can stop.
+            found["regexp"] = Effect.UNKNOWN_VALUE
+        return found
+
+    def views(self, names: Collection[str]) -> list[tuple[str, str]]:
+        views = self.rows("SELECT lower(name), sql FROM sqlite_master WHERE type = 'view'")
+        return [(name, definition) for name, definition in views if name in names]
+
+    def reads_clock(self, fragment: Fragment, column: Column | None) -> bool:
+        return any(
+            len(list(filter(None, arguments.split()))) <= (name == "strftime")
+            or not {"now", "subsec", "subsecond"}.isdisjoint(map(folded, _texts(arguments)))
+            for name, arguments in fragment.calls()
+            if name in _DATE_FUNCTIONS
+        )
+
+    def stored(self, sql: str, column: Column) -> str:
+        # A unary plus takes away the affinity of the expression, so that the cast's applies.
+        value = f"+({sql})"
+        if not column.category:
+            return value
+        converts = (
+            f"typeof({value}) IN ('integer', 'real')"
+            if column.category == "TEXT"
+            else f"CAST({value} AS NUMERIC) = {value} COLLATE BINARY"
+        )
+        return f"CASE WHEN {converts} THEN CAST({value} AS {column.category}) ELSE {value} END"
+
+    def added_later(self, table: Table) -> str:
+        if table.row_id == _NO_ROWID:
+            return "false"
+        [(newest,)] = self.rows(f"SELECT max(_rowid_) FROM {table.sql}")
+        return f"_rowid_ > {newest}" if isinstance(newest, int) else "true"
+
+    def exact(self, sql: str) -> str:
+        return f"+({sql}) COLLATE BINARY"
+
+    def is_among(self, column: Column, values: Collection[Any], bound: list[object]) -> str:
+        bound.extend(values)
+        return f"{column.sql} IN ({', '.join('?' * len(values))})"
+
+
+def _affinity(declared: str, *, is_strict: bool) -> str:
+    if is_strict and declared == "any":
+        return ""
+    return next((to for part, to in _AFFINITIES.items() if re.search(part, declared)), "NUMERIC")
+
+
+def _texts(fragment: Fragment) -> list[str]:
+    """Not only strings: SQLite takes a name in double quotes for a string if no column has it."""
+    return [token.text for run in fragment.runs() for token in run]
+
+
+@functools.cache
+def _own_functions() -> dict[str, Effect]:
+    """What any connection has. A function that a program has added may do anything."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as bare:
+        functions = bare.execute("SELECT name, type, flags FROM pragma_function_list").fetchall()
+        pragmas = bare.execute("SELECT 'pragma_' || name FROM pragma_pragma_list").fetchall()
+    effects = dict.fromkeys(keywords("sqlite") | _SYNTAX, Effect.NONE)
+    effects |= {name: Effect.UNKNOWN_VALUE for (name,) in pragmas}
+    for name, kind, flags in functions:
+        is_pure = kind != "s" or flags & _DETERMINISTIC or name in ("match", "regexp")
+        effects[name] = Effect.NONE if is_pure else Effect.UNKNOWN_VALUE
+    writers = ("load_extension", "pragma_optimize", "optimize", "fts3_tokenizer")
+    return effects | dict.fromkeys(writers, Effect.MAY_WRITE)
+
+
+def is_refusal(error: BaseException) -> bool:
+    if not isinstance(error, sqlite3.Error):
+        return False
+    code = getattr(error, "sqlite_errorcode", None)
+    return "one statement at a time" in str(error) if code is None else code & 0xFF in _REFUSALS
