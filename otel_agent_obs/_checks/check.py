@@ -75,8 +75,8 @@ def check(
             state, which may also take arguments and `before`. The transparent detail level shows
             its source, and the state before beside the state after.
         known: The states that make sense. Only these are shown in a summary; others block.
-        target: A template that names what is changed, such as `"order/{order_id}"`. By default
-            it is `name` and the arguments of `read`.
+        target: A template, not an f-string, that names what is changed: `"order/{order_id}"`. By
+            default it is `name` and the arguments of `read`.
         locate: For an action that creates something: more arguments for `read`, from the result.
         source: Where `read` looks.
         wait: For how many seconds to keep reading, if the state is not yet as expected.
@@ -99,6 +99,7 @@ def check(
         store: Where to save them. To settle a gated call, give it the gate's store.
         sure: A further condition for a ✓, in any form that `expect` takes, or False for never. If
             `expect` holds and this does not, the call is recorded as `changed`, with no alarm.
+            It gets a list where `read` gives a cursor, and cannot go with `within`.
         read_timeout: Seconds after which a read has failed. It holds for async reads, in the proxy
             and in `recheck`. A plain function in its caller's thread is not interrupted.
 
@@ -157,7 +158,7 @@ class CheckDecorator(Checker):
         check = self._check.fitted(callee)
         if self._within is None and self._store is None:
             return _Observations(check, None)
-        if callee.is_chosen:
+        if callee.chosen_by is not None:
             check.warn(
                 "was not saved, so its verdict is final at once", "within= cannot go with choose"
             )
@@ -232,6 +233,7 @@ class _Observations:
         if check.parameters.takes_keywords:
             _require_named_arguments(check, invocation)
         invocation.checks += (check.name,)
+        invocation.note_read_only(False)
         return [Observation(check, self.later)]
 
 
@@ -252,7 +254,8 @@ def _require_named_arguments(check: Check, invocation: Invocation) -> None:
     if check.locate:
         return
     declared, tool = invocation.declared, check.parameters.function
-    for name in check.expectation.compared:
+    sure = check.sure_expectation
+    for name in (*check.expectation.compared, *(sure.compared if sure else ())):
         if name == KEY or name in invocation.arguments:
             continue
         if declared is None:

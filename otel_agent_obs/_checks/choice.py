@@ -7,17 +7,20 @@ from typing import Any, TypeVar
 from opentelemetry import trace
 
 from otel_agent_obs import _names
+from otel_agent_obs._checks.reading import in_read
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._runtime.signatures import Filled
 from otel_agent_obs._runtime.steps import Steps, not_awaitable
 from otel_agent_obs._scopes.context import current_run
-from otel_agent_obs._scopes.decorating import Callee, decorating, layered
+from otel_agent_obs._scopes.decorating import ROLE, Callee, decorating, layered
 from otel_agent_obs._scopes.driver import Invocation, Layer, MakeLayers
 from otel_agent_obs._scopes.kinds import current_tool_name, enclosing_tool
 from otel_agent_obs._scopes.outcomes import type_name
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_BAD_CHOICE = "its function must return an obs.check(...), a list of them, obs.READ_ONLY or None"
 
 
 class Checker:
@@ -43,10 +46,10 @@ class Checker:
 Checkers = Checker | Sequence[Checker]
 
 
-def checkers_in(given: object, whose: str) -> list[Checker]:
+def checkers_in(given: object, complaint: str) -> list[Checker]:
     found: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not all(isinstance(each, Checker) for each in found):
-        raise TypeError(f"{whose} an obs.check(...), a list of them, or obs.READ_ONLY")
+        raise TypeError(complaint)
     return found
 
 
@@ -55,6 +58,10 @@ def choose(function: Callable[..., Checkers | None]) -> Checker:
 
     It is a decorator, and a value in `ToolChecks`. The function is asked once for each call, after
     a gate's transformers and before its guards. If it raises, the call is an unchecked write.
+
+    A chosen check does without `within=`, since no other process could find it. A gate sees the
+    choice only if it is right above this decorator, and not on a context manager. Otherwise it
+    takes every call for a write.
 
     Example:
         >>> notes = {}
@@ -98,22 +105,19 @@ class Choice(Checker):
 def _chosen_layers(function: Filled, callee: Callee, invocation: Invocation) -> Iterable[Layer]:
     try:
         chosen = not_awaitable(function(invocation.arguments))
-    except Exception as error:  # Its text may quote the arguments.
-        return _unchecked(callee, f"raised {type_name(error)}")
-    try:
-        checkers = [] if chosen is None else checkers_in(chosen, "it must be None,")
-        makers = [checker._fit(callee._replace(is_chosen=True)) for checker in checkers]
-    except (TypeError, ValueError) as error:
-        return _unchecked(callee, f"gave what does not fit: {error}")
-    return [layer for make in makers for layer in make(invocation)]
-
-
-def _unchecked(callee: Callee, what: str) -> list[Layer]:
-    faults.warn_once(
-        "A call of %s is an unchecked write, since choose's function %s.",
-        *(callee.parameters.function, what),
-    )
-    return []
+        checkers = [] if chosen is None else checkers_in(chosen, _BAD_CHOICE)
+        makers = [checker._fit(callee._replace(chosen_by=function.names)) for checker in checkers]
+    except Exception as error:
+        makers = []
+        # Only the type is logged, since the text may quote the arguments.
+        why = _BAD_CHOICE if error.args == (_BAD_CHOICE,) else type_name(error)
+        faults.warn_once(
+            "A call of %s is an unchecked write, since choose gave no check that fits: %s.",
+            *(callee.parameters.function, why),
+        )
+    if not makers:
+        invocation.note_read_only(False)
+    return [_TellTool(), *(layer for make in makers for layer in make(invocation))]
 
 
 class _ReadOnly(Checker):
@@ -123,32 +127,40 @@ class _ReadOnly(Checker):
         return "obs.READ_ONLY"
 
     def _fit(self, callee: Callee) -> MakeLayers:
-        return _read_only_layers
+        # A check further down has the last word, even behind someone else's decorator.
+        return _no_layers if getattr(callee.fn, ROLE, None) == "check" else _read_only_layers
+
+
+def _no_layers(invocation: Invocation) -> Iterable[Layer]:
+    return []
 
 
 def _read_only_layers(invocation: Invocation) -> Iterable[Layer]:
-    invocation.says_read_only = True
-    return [_MarkReadOnly()]
+    invocation.note_read_only(True)
+    return [_TellTool()]
 
 
-class _MarkReadOnly(Layer):
-    """Marks the tool's call, if this function is the whole tool and not just one of its steps."""
+class _TellTool(Layer):
+    """Tells the tool's call whether it is read-only, unless this function is one of its steps."""
 
     def before(self, invocation: Invocation) -> Steps[None]:
         yield from ()
-        if not invocation.is_read_only:
+        parameters, read_only = invocation.parameters, bool(invocation.is_read_only)
+        if in_read.get():
             return
-        function, call, span = (
-            invocation.parameters.function,
-            enclosing_tool(),
-            trace.get_current_span(),
-        )
-        if call and function in (call.function, call.tool):
-            call.mark_read_only()
-        elif function == current_tool_name():  # A framework made the span.
-            span.set_attribute(_names.READ_ONLY, True)
-            if run := current_run():
-                run.call_traced_as(span.get_span_context().span_id).read_only = True
+        if (call := enclosing_tool()) and call.is_made_of(parameters):
+            call.note_read_only(read_only)
+        elif parameters.function == current_tool_name():
+            span = trace.get_current_span()
+            if call is None or span is not call.span:
+                _tell_frameworks_span(span, read_only)
+
+
+def _tell_frameworks_span(span: trace.Span, read_only: bool) -> None:
+    read_only = read_only and getattr(span, "attributes", {}).get(_names.READ_ONLY) is not False
+    span.set_attribute(_names.READ_ONLY, read_only)
+    if run := current_run():
+        run.call_traced_as(span.get_span_context().span_id).read_only = read_only
 
 
 READ_ONLY: Checker = _ReadOnly()

@@ -46,11 +46,12 @@ def _concealed(
     for state in states:
         masks.learn(state.value)
 
-    ignored = arguments.keys() - given.keys() - {"self", "cls"}
+    ignored = check.ignored_in(arguments)
 
     def is_private(found: Mismatch) -> bool:
         return (
-            not ignored.isdisjoint([found.field, *check.expectation.sources(found.field)])
+            check.may_hold_ignored(arguments)
+            or not ignored.isdisjoint([found.field, *check.expectation.sources(found.field)])
             or any(isinstance(side, Sealed) for side in (found.expected, found.read))
             or bool(scan(encode(side).decode() for side in (found.expected, found.read)))
             or any(map(masks.covers, check.expectation.sources(found.field)))

@@ -24,7 +24,7 @@ class Conclusion(NamedTuple):
 
     @property
     def error(self) -> Exception | None:
-        """What kept the check from reading or judging. An honest no needs no judging."""
+        """What kept the check from reading or judging. After `declined`, that does not matter."""
         return None if self.ruling.reason == _names.DECLINED else self.evidence.error
 
 

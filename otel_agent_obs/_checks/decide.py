@@ -21,7 +21,7 @@ EXPECTED, _ANOTHER, _UNKNOWN = "expected", "another", "unknown"
 _FINGERPRINT = "after"
 _CONTRACT = Contract(known_states=(EXPECTED, _ANOTHER))
 # Where the only evidence is how the action itself ended, there need be no state.
-_ACTIONS_WORD = Contract(
+_NO_STATE_NEEDED = Contract(
     required_fields=tuple(f for f in _CONTRACT.required_fields if f not in ("state", "fingerprint"))
 )
 
@@ -53,13 +53,13 @@ def decide(check: Check, evidence: Evidence) -> Ruling:
     records = _records(check, evidence)
     assessed = assess(*records)
     if evidence.ended == "declined":
-        reason = _after_a_no(assessed.reason, evidence)
+        reason = _after_declining(assessed.reason, evidence)
     else:
-        reason = _after_a_write(assessed.reason, evidence)
+        reason = _after_acting(assessed.reason, evidence)
     shows_mismatches = reason not in (OVERLAP, "unrecognized_observed_state")
 
     if reason != OBSERVED and evidence.ended == "raised":
-        records = _actions_word(evidence, effect_status="unknown")
+        records = _records_without_a_reading(evidence, effect_status="unknown")
         reason = assess(*records).reason
     elif reason not in (OBSERVED, EFFECT_UNKNOWN) and evidence.is_awaited:
         reason = "awaiting_evidence"
@@ -67,7 +67,7 @@ def decide(check: Check, evidence: Evidence) -> Ruling:
     return Ruling(reason, records, assessed.missing_fields, already_met, shows_mismatches)
 
 
-def _after_a_write(assessed: str, evidence: Evidence) -> str:
+def _after_acting(assessed: str, evidence: Evidence) -> str:
     reading, overlap = evidence.reading, evidence.overlap
     if reading is None or REASONS[assessed].status == "blocked":
         return assessed
@@ -79,22 +79,22 @@ def _after_a_write(assessed: str, evidence: Evidence) -> str:
     is_undecided = assessed == NOT_OBSERVED and answer and answer.uncompared is not None
     if assessed != OBSERVED and not is_undecided:
         return assessed
-    if evidence.bystander.differs:
+    if evidence.unchanged.differs:
         # What this call must leave alone may be just what another call is for.
-        return OVERLAP if overlap.company else "unexpected_change"
+        return OVERLAP if overlap.same_reads else "unexpected_change"
     if assessed == OBSERVED and overlap.same_proof:
         return OVERLAP
     return CHANGED if is_undecided or reading.unsure is not None else OBSERVED
 
 
-def _after_a_no(assessed: str, evidence: Evidence) -> str:
+def _after_declining(assessed: str, evidence: Evidence) -> str:
     """The tool said that it did nothing. With no baseline, it is taken at its word."""
     if assessed not in (NOT_ADVANCED, NOT_OBSERVED):
         return assessed
     if evidence.reading and evidence.reading.changed:
         return OVERLAP if evidence.overlap.same_state else "declined_but_changed"
-    if evidence.bystander.differs:
-        return OVERLAP if evidence.overlap.company else "declined_but_changed"
+    if evidence.unchanged.differs:
+        return OVERLAP if evidence.overlap.same_reads else "declined_but_changed"
     return DECLINED
 
 
@@ -111,7 +111,9 @@ def doubt_about(snapshot: Snapshot, evidence: Evidence) -> str | None:
 def _records(check: Check, evidence: Evidence) -> Records:
     reading, action = evidence.reading, _action(evidence)
     if reading is None:
-        return _actions_word(evidence, "unconfirmed" if evidence.bystander.error else "observed")
+        return _records_without_a_reading(
+            evidence, "unconfirmed" if evidence.unchanged.error else "observed"
+        )
     answer = reading.answer
     stood_still = reading.changed is False or bool(
         reading.is_known and answer and answer.already_met
@@ -148,7 +150,7 @@ def _word_for(reading: Reading, evidence: Evidence) -> str:
 
 def _is_confirmed(reading: Reading, evidence: Evidence, stood_still: bool) -> bool:
     """Whether the reading can be trusted to say what this action did."""
-    if evidence.bystander.error:
+    if evidence.unchanged.error:
         return False
     if evidence.ended == "declined":
         return reading.changed is not None
@@ -162,7 +164,7 @@ def _is_confirmed(reading: Reading, evidence: Evidence, stood_still: bool) -> bo
     return is_wrong or not evidence.baseline_error
 
 
-def _actions_word(
+def _records_without_a_reading(
     evidence: Evidence, status: str = "observed", effect_status: str | None = None
 ) -> Records:
     action = _action(evidence)
@@ -175,7 +177,7 @@ def _actions_word(
         freshness="fresh",
         effect_status=effect_status,
     )
-    return Records(action, _ACTIONS_WORD, snapshot)
+    return Records(action, _NO_STATE_NEEDED, snapshot)
 
 
 def _action(evidence: Evidence) -> Action:

@@ -58,6 +58,7 @@ class Check:
     unchanged: Callable[..., Any] | None = None
     parameters: Parameters = NO_PARAMETERS
     can_await: bool = False
+    chosen_by: Collection[str] | None = None  # as for `Callee`
 
     def __post_init__(self) -> None:
         if not callable(self.otherwise) and self.otherwise not in ("record", "raise"):
@@ -86,6 +87,8 @@ class Check:
             if is_async(self.declined_result):
                 raise TypeError("declined must be a plain function: lambda r: 'error' in r")
             require_callback("declined", self.declined_result, ("result",), can_await=False)
+        if self.sure is None or isinstance(self.sure, list | tuple):
+            raise TypeError("sure must be False, or one condition such as obs.has(status='paid')")
         for role, judge in ("expect", self.expect), ("sure", self.sure):
             if is_async(judge):
                 raise TypeError(
@@ -118,7 +121,9 @@ class Check:
                 )
         parameters = callee.parameters
         parameters.require_ignorable(self.ignore)
-        check = replace(self, parameters=parameters, can_await=callee.can_await)
+        check = replace(
+            self, parameters=parameters, can_await=callee.can_await, chosen_by=callee.chosen_by
+        )
         _ = check.takes  # Working this out fits each of the check's functions.
         unknown = _fields_of(self.target) - parameters.names
         if unknown and not (self.locate or parameters.takes_keywords):
@@ -141,7 +146,7 @@ class Check:
     @cached_property
     def takes(self) -> frozenset[str]:
         """The names of all the arguments that the check uses."""
-        users = self.filled_read, self.filled_unchanged, self.expectation, self.confirmation
+        users = self.filled_read, self.filled_unchanged, self.expectation, self.sure_expectation
         return frozenset(_fields_of(self.target)).union(*(user.names for user in users if user))
 
     @cached_property
@@ -161,7 +166,7 @@ class Check:
         return self._fitted_expectation("expect", self.expect)
 
     @cached_property
-    def confirmation(self) -> Expectation | None:
+    def sure_expectation(self) -> Expectation | None:
         """What `sure=` asks for, unless that is simply True or False."""
         return None if isinstance(self.sure, bool) else self._fitted_expectation("sure", self.sure)
 
@@ -171,7 +176,9 @@ class Check:
 
     @cached_property
     def needs_before(self) -> bool:
-        return any("before" in each.names for each in (self.expectation, self.confirmation) if each)
+        return any(
+            "before" in each.names for each in (self.expectation, self.sure_expectation) if each
+        )
 
     @cached_property
     def needs_key(self) -> bool:
@@ -201,7 +208,9 @@ class Check:
         if _is_value(given):
             return Equals(given)
         site = Site(self._offered, self.filled_read.names, late=self.locate is not None)
-        fitted: Expectation = Predicate(given, site) if _is_predicate(given) else given.fitted(site)
+        fitted: Expectation = (
+            Predicate(role, given, site) if _is_predicate(given) else given.fitted(site)
+        )
         if fitted.needs_baseline and not self.baseline:
             wants = "takes 'before'" if "before" in fitted.names else "needs the state before"
             raise TypeError(
@@ -217,6 +226,14 @@ class Check:
         if not self.not_input:
             return arguments
         return {name: value for name, value in arguments.items() if name not in self.not_input}
+
+    def ignored_in(self, arguments: Arguments) -> set[str]:
+        """The arguments whose values must not show, although the check may use them."""
+        return (arguments.keys() & self.not_input) - {"self", "cls"}
+
+    def may_hold_ignored(self, arguments: Arguments) -> bool:
+        """Whether `choose` may have built this check's expected values from an ignored argument."""
+        return bool(self.chosen_by and not self.ignored_in(arguments).isdisjoint(self.chosen_by))
 
     def target_of(self, arguments: Arguments) -> str:
         if self.target is None:

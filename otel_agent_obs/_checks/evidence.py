@@ -17,13 +17,12 @@ class Reading(NamedTuple):
     changed: bool | None = None  # since the baseline; None if that is not known
     answer: Answer | None = None  # None if `expect` was not asked
     is_known: bool = True  # The state is among `known=`, or there is no such list.
-    unsure: tuple[str, ...] | None = (
-        None  # If `sure=` does not hold, the fields that keep it from it.
-    )
+    # None if `sure=` holds. Otherwise the fields that failed it, which may be none.
+    unsure: tuple[str, ...] | None = None
     error: Exception | None = None  # why the state could not be read, judged or compared
 
 
-class Bystander(NamedTuple):
+class Unchanged(NamedTuple):
     """What `unchanged=` gave. The action had to leave it alone."""
 
     before: State | None = None
@@ -38,7 +37,7 @@ class Overlap(NamedTuple):
     same_state: bool = False  # Another call had the same state.
     rival: bool = False  # Another call's write could pass for this one's, or hide it.
     same_proof: bool = False  # The very change that meets this check may be another call's.
-    company: bool = False  # Another call had the same state, or the same `unchanged=`.
+    same_reads: bool = False  # Another call had the same state, or the same `unchanged=`.
 
 
 class Evidence(NamedTuple):
@@ -50,15 +49,15 @@ class Evidence(NamedTuple):
     baseline: Baseline | None = None
     baseline_error: Exception | None = None
     reading: Reading | None = None
-    bystander: Bystander = Bystander()
+    unchanged: Unchanged = Unchanged()
     overlap: Overlap = Overlap()
     is_awaited: bool = False  # The check is saved, and `recheck` will look again.
 
     @property
     def error(self) -> Exception | None:
         """What went wrong in one of the user's functions, if anything did."""
-        if self.bystander.error or self.reading is None:
-            return self.bystander.error
+        if self.unchanged.error or self.reading is None:
+            return self.unchanged.error
         return self.reading.error or self.baseline_error
 
     def with_mark(self, mark: Mark) -> "Evidence":

@@ -50,11 +50,11 @@ class Answer(NamedTuple):
     """What an expectation makes of a reading."""
 
     met: bool
-    already_met: bool = False  # It is met, and the baseline met it too.
+    already_met: bool = False  # The state meets it, and so did the baseline.
     mismatches: tuple[Mismatch, ...] = ()
     # If not None, the state neither meets nor fails it, for want of these arguments.
     uncompared: tuple[str, ...] | None = None
-    # It is not what the baseline got, so something has changed, though the states look alike.
+    # The answer differs from the baseline's, so the state has changed even if it looks the same.
     moved: bool = False
     # The keys that lead to a mismatch that was found below the top. Their masks cover it.
     paths: Mapping[str, Collection[str]] = {}
@@ -78,9 +78,10 @@ class Expectation:
 
     names: Collection[str] = ()  # the arguments that it takes, with `before` if it takes that
     compared: Collection[str] = ()  # those of them that it compares with the state itself
-    takes_all = False  # It compares every input that `read` does not take.
+    takes_all = False  # whether it compares every input that `read` does not take
     needs_baseline = False
-    relative = False  # It rests on the old state, so another action's change could meet it.
+    # Whether it compares with the old state, in which case another call's change could meet it.
+    relative = False
 
     def fitted(self, site: Site) -> "Expectation":
         """This expectation for one function. A mistake raises here, at decoration."""
@@ -125,10 +126,10 @@ class Equals(Expectation):
 
 
 class Predicate(Expectation):
-    def __init__(self, fn: Callable[..., Any], site: Site) -> None:
+    def __init__(self, role: str, fn: Callable[..., Any], site: Site) -> None:
         self._fn = fn
         self._filled = Filled(
-            "expect", fn, site.parameters, ours=OURS, takes_state=True, late=site.late
+            role, fn, site.parameters, ours=OURS, takes_state=True, late=site.late
         )
         self._shadows = self._filled.state_name in site.parameters.names
         self.names = self._filled.names

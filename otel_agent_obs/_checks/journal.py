@@ -1,6 +1,6 @@
 """How a check is saved beyond its call. A gate does that for its retries, and `within=` too."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -58,6 +58,11 @@ class GatedCall(Witness):
     """A gate, as the checks inside it see it."""
 
     this_try: "Try | None" = None  # None if the gate has no store
+
+    @property
+    def outlives_as(self) -> Hashable:  # type: ignore[override]
+        """A task that the call has started can still ask for its idempotency key."""
+        return GatedCall if self.this_try else None
 
     def journal(self, reader: Reader, evidence: Evidence) -> Journal:
         """For a check that has just read its baseline."""

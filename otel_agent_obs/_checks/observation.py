@@ -11,7 +11,7 @@ from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.conclusion import Conclusion, outcome_from
 from otel_agent_obs._checks.decide import OBSERVED, OVERLAP, Ruling, decide
 from otel_agent_obs._checks.definition import DEFAULT_INTERVAL, Check
-from otel_agent_obs._checks.evidence import Bystander, Evidence, Reading
+from otel_agent_obs._checks.evidence import Evidence, Reading, Unchanged
 from otel_agent_obs._checks.expectation import KEY, NotCheckable
 from otel_agent_obs._checks.journal import NO_JOURNAL, Journal, Stage, gated_call
 from otel_agent_obs._checks.overlap import InFlight
@@ -26,7 +26,8 @@ from otel_agent_obs._scopes.outcomes import Unconfirmed, asks_for_input, outcome
 # What `within=` adds. It takes the gate's journal, and the ids of the checks on the same action.
 SaveForLater = Callable[[Reader, Journal, list[str]], Journal]
 
-_SOUND = ("observed", _names.CHANGED)
+_NO_TIME = (KeyboardInterrupt, SystemExit, GeneratorExit)  # After these, nothing may wait.
+_NO_ALARM = ("observed", _names.CHANGED)
 
 
 class Unverified(Unconfirmed):
@@ -63,7 +64,7 @@ class Observation(Layer):
         self._later = later
         self._journal = NO_JOURNAL
         self._in_flight: InFlight | None = None
-        self._bystander = Bystander()
+        self._unchanged = Unchanged()
         self._stage: Stage | None = None
         self._ruling: Ruling | None = None
         self._has_ended = False
@@ -74,7 +75,7 @@ class Observation(Layer):
         gate = gated_call()
         self.begin(invocation)
         check, reader = self.check, self.reader
-        around = [other for other in enclosing(Observation) if not other.is_over]
+        around = enclosing(Observation)
         part_of = [other._in_flight for other in around if other._in_flight]
         self._in_flight = InFlight(
             reader, self.evidence.target, gate.this_try if gate else None, part_of
@@ -83,7 +84,7 @@ class Observation(Layer):
             if check.baseline:
                 self.evidence = yield from reader.baseline(self.evidence)
             if check.unchanged:
-                self._bystander = yield from reader.bystander_before()
+                self._unchanged = yield from reader.unchanged_before()
             if gate:
                 self._journal = gate.journal(reader, self.evidence)
             if self._later:
@@ -117,11 +118,12 @@ class Observation(Layer):
 
     def after(self, ending: Ending) -> Steps[Any]:
         result, error = ending.result, ending.error
-        if error is not None and outcome_of(error) == "ok":  # A hand-off is a way to return.
+        outcome = None if error is None else outcome_of(error)
+        if outcome == "ok":  # A hand-off is a way to return.
             yield from self._read_back(NO_RESULT, None)
         elif not ending.began:
             self.abandon()
-        elif outcome_of(error) == "paused" if error is not None else asks_for_input(result):
+        elif outcome == "paused" or asks_for_input(result):
             self.abandon()
             note_pause()
         else:
@@ -133,7 +135,8 @@ class Observation(Layer):
     def _otherwise(self, result: Any, verdict: Verdict) -> Steps[Any]:
         otherwise = self.check.otherwise
         if callable(otherwise):
-            return (yield from self._invocation.answer(otherwise(result, verdict)))
+            given = otherwise(result, verdict)
+            return result if given is result else (yield from self._invocation.answer(given))
         if otherwise == "raise":
             raise Unverified(verdict)
         return result
@@ -142,7 +145,7 @@ class Observation(Layer):
         if self._has_ended:
             return
         started, is_checkable = time.time_ns(), True
-        self.learn(since=datetime.now(UTC))
+        self.learn(since=datetime.now(UTC), ended="returned" if error is None else "raised")
         try:
             yield from (
                 self._after_returning(result) if error is None else self._after_raising(error)
@@ -150,7 +153,8 @@ class Observation(Layer):
             if self.ruling.reason == OBSERVED:
                 yield from self._journal.look_around(self.evidence)
             self._close_journal()
-            yield from self._journal.confirm()
+            if not isinstance(error, _NO_TIME):
+                yield from self._journal.confirm()
         except NotCheckable:
             is_checkable = False
             self.abandon()
@@ -167,7 +171,6 @@ class Observation(Layer):
 
     def _after_returning(self, result: Any) -> Steps[None]:
         check = self.check
-        self.learn(ended="returned")
         if result is not NO_RESULT and self._says_no(check.declined_result, result):
             return (yield from self._after_declining())
         if check.locate:
@@ -178,7 +181,7 @@ class Observation(Layer):
             except Exception as error:
                 return self.learn(reading=Reading(datetime.now(UTC), error=error))
             self.learn(target=self.reader.first_evidence().target)
-        self._may_show_later("returned")
+        self._allow_proof("returned")
         return (yield from self.poll(check.wait, check.hold))
 
     def _after_raising(self, error: BaseException) -> Steps[None]:
@@ -188,9 +191,9 @@ class Observation(Layer):
         )
         no_effect = isinstance(error, check.no_effect)
         if check.reconcile and not (check.locate or declined or no_effect):
-            self._may_show_later("raised")
-        if isinstance(error, KeyboardInterrupt | SystemExit | GeneratorExit):
-            return  # There is no time to read when the process ends.
+            self._allow_proof("raised")
+        if isinstance(error, _NO_TIME):
+            return
         if declined:
             yield from self._after_declining()
         elif check.locate:
@@ -199,7 +202,7 @@ class Observation(Layer):
             self.learn(ended="returned")
             yield from self.poll(0, 0)
         elif check.reconcile:
-            # Each reading is judged as usual. Only the last shows whether the effect is unknown.
+            # Poll as if it had returned, since after "raised" any reading but a ✓ ends the wait.
             self.learn(ended="returned")
             # Whoever cancels a task is waiting for it, so a cancellation gets a single reading.
             yield from self.poll(check.wait if isinstance(error, Exception) else 0, check.hold)
@@ -212,9 +215,10 @@ class Observation(Layer):
             yield from self._look()
             yield from self._look_while(self._has_not_changed, self.check.wait, grow=True)
         if self.ruling.reason == _names.DECLINED:
-            yield from self._look_at_bystander()
+            yield from self._look_at_unchanged()
 
-    def _may_show_later(self, stage: Stage) -> None:
+    def _allow_proof(self, stage: Stage) -> None:
+        """A reading can still prove the action. A repeat is judged by its first try's baseline."""
         self._stage = stage
         self.evidence = self.evidence.with_mark(self._journal.first_mark())
 
@@ -233,9 +237,9 @@ class Observation(Layer):
         if wait:
             yield from self._look_while(self._may_yet_be_observed, wait, grow=True)
         if hold:
-            yield from self._look_while(lambda: self.ruling.status in _SOUND, hold, grow=False)
-        if self.ruling.status in _SOUND:
-            yield from self._look_at_bystander()
+            yield from self._look_while(lambda: self.ruling.status in _NO_ALARM, hold, grow=False)
+        if self.ruling.status in _NO_ALARM:
+            yield from self._look_at_unchanged()
 
     def _look_while(
         self, goes_on: Callable[[], bool], seconds: float, *, grow: bool
@@ -254,11 +258,12 @@ class Observation(Layer):
         )
         self.learn(reading=reading, overlap=overlap)
 
-    def _look_at_bystander(self) -> Steps[None]:
+    def _look_at_unchanged(self) -> Steps[None]:
         if self.check.unchanged and self._in_flight:
-            bystander = yield from self.reader.bystander_after(self._bystander)
-            self.learn(bystander=bystander)
-            self._learn_overlap(self._in_flight)
+            unchanged = yield from self.reader.unchanged_after(self._unchanged)
+            same_reads = self._in_flight.overlap(self.evidence, None).same_reads
+            overlap = self.evidence.overlap._replace(same_reads=same_reads)
+            self.learn(unchanged=unchanged, overlap=overlap)
 
     def _has_not_changed(self) -> bool:
         return not (self.evidence.reading and self.evidence.reading.changed)
@@ -293,13 +298,10 @@ class Observation(Layer):
             self.learn(overlap=self.evidence.overlap._replace(same_proof=True))
         if self._in_flight and self._later and self.ruling.reason != OBSERVED:
             # A rival that began since the last reading can spoil a later one.
-            self._learn_overlap(self._in_flight)
+            latest = self._in_flight.overlap(self.evidence, None)
+            self.learn(overlap=latest._replace(same_proof=self.evidence.overlap.same_proof))
         self._leave()
         self._journal.close(self.evidence, self.ruling, self._stage)
-
-    def _learn_overlap(self, in_flight: InFlight) -> None:
-        latest = in_flight.overlap(self.evidence, None)
-        self.learn(overlap=latest._replace(same_proof=self.evidence.overlap.same_proof))
 
     def _leave(self) -> None:
         self._has_ended = True
@@ -310,9 +312,9 @@ class Observation(Layer):
         self, started: int, raised: BaseException | None, tool: str | None, is_later: bool = False
     ) -> Verdict | None:
         """Make the outcome known."""
-        known = self.check, self.reader.arguments, self.evidence, self.ruling
-        outcome = outcome_from(*known, tool)
-        publish(Conclusion(outcome, *known, started, raised, is_later))
+        facts = self.check, self.reader.arguments, self.evidence, self.ruling
+        outcome = outcome_from(*facts, tool)
+        publish(Conclusion(outcome, *facts, started, raised, is_later))
         self.verdict = outcome if isinstance(outcome, Verdict) else None
         return self.verdict
 

@@ -1,5 +1,6 @@
 """Which calls look at one state at the same time, and whether one write could pass for both."""
 
+import functools
 import threading
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -13,7 +14,7 @@ from otel_agent_obs._checks.fields import Adds, Has
 from otel_agent_obs._checks.reading import Reader
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._runtime.forks import PerProcess
-from otel_agent_obs._runtime.signatures import Arguments
+from otel_agent_obs._runtime.signatures import Arguments, Filled
 
 if TYPE_CHECKING:
     from otel_agent_obs._store.repeats import Try
@@ -45,7 +46,7 @@ _tables = PerProcess(_Table)
 class InFlight:
     """One call's check, from before its baseline until its verdict."""
 
-    __slots__ = ("_aim", "_had_company", "_keys", "_others")
+    __slots__ = ("_aim", "_keys", "_others", "_shares_a_read")
 
     def __init__(
         self, reader: Reader, target: str, gated: "Try | None", part_of: Collection["InFlight"]
@@ -54,12 +55,12 @@ class InFlight:
         check, table = reader.check, _tables.get()
         self._aim = Aim(check.expectation, reader.asked, gated)
         self._others: list[Aim] = []  # of the calls that shared its state at some time
-        self._had_company = False
+        self._shares_a_read = False
         shared = _subjects(check, reader.filling)
         if check.target is not None:
             shared.append((check.name, target))
         unchanged = check.filled_unchanged
-        self._keys = [*shared, unchanged.identity] if unchanged else shared
+        self._keys = [*shared, *_identities(check, unchanged)] if unchanged else shared
         with table.lock:
             met: dict[InFlight, bool] = {}
             for key in self._keys:
@@ -69,7 +70,7 @@ class InFlight:
                         met.setdefault(other, key in shared)
                 here.append(self)
             for other, shares_state in met.items():
-                self._had_company = other._had_company = True
+                self._shares_a_read = other._shares_a_read = True
                 if shares_state:
                     self._others.append(other._aim)
                     other._others.append(self._aim)
@@ -86,7 +87,7 @@ class InFlight:
 
     def overlap(self, evidence: Evidence, reading: Reading | None) -> Overlap:
         if not (others := list(self._others)):
-            return Overlap(company=True) if self._had_company else evidence.overlap
+            return Overlap(same_reads=True) if self._shares_a_read else evidence.overlap
         rival = self._aim.expectation.relative or any(
             are_rivals(self._aim, other) for other in others
         )
@@ -95,15 +96,17 @@ class InFlight:
             assert reading.state
             before = evidence.baseline.state if evidence.baseline else None
             same_proof = _meets_another(self._aim, others, reading.state, before)
-        return Overlap(same_state=True, rival=rival, same_proof=same_proof, company=True)
+        return Overlap(same_state=True, rival=rival, same_proof=same_proof, same_reads=True)
 
 
 def _subjects(check: Check, filling: Arguments) -> list[Hashable]:
     """Two calls share a state if they have the very same `read`, and arguments for it."""
     try:
         reader, arguments = check.filled_read.subject(filling)
+        is_plain = reader is check.filled_read.identity and check.target is None
+        readers = _identities(check, check.filled_read) if is_plain else [reader]
         if ATOMS.issuperset(map(type, arguments.values())):
-            return [(reader, frozenset(arguments.items()))]
+            return [(reader, frozenset(arguments.items())) for reader in readers]
         # A list may name the state, as a list of ids does, or be the very state that is changing.
         passed = check.not_input
         by_value = {
@@ -111,9 +114,22 @@ def _subjects(check: Check, filling: Arguments) -> list[Hashable]:
             for n, v in arguments.items()
         }
         by_identity = {n: v if type(v) in ATOMS else id(v) for n, v in arguments.items()}
-        return [*{(reader, frozenset(keys.items())) for keys in (by_value, by_identity)}]
+        both = {frozenset(by_value.items()), frozenset(by_identity.items())}
+        return [(reader, keys) for reader in readers for keys in both]
     except Exception:  # The read will fail in the same way, and say so.
         return []
+
+
+def _identities(check: Check, read: Filled) -> list[Hashable]:
+    """`choose` may make a new function for each call, so that is also known by what it holds."""
+    if check.chosen_by is None:
+        return [read.identity]
+    fn = read.fn
+    held = [cell.cell_contents for cell in getattr(fn, "__closure__", None) or ()]
+    held += getattr(fn, "__defaults__", None) or ()
+    if isinstance(fn, functools.partial):
+        held += [*fn.args, *fn.keywords.values()]
+    return [read.identity, (check.name, *(value for value in held if type(value) in ATOMS))]
 
 
 def _by_value(value: Any) -> Hashable:

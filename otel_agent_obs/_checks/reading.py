@@ -25,7 +25,7 @@ from otel_agent_obs._assessment.sources import (
 from otel_agent_obs._assessment.states import ATOMS, State, copy_of, incomparable
 from otel_agent_obs._checks.decide import doubt_about
 from otel_agent_obs._checks.definition import Check
-from otel_agent_obs._checks.evidence import Bystander, Evidence, Reading
+from otel_agent_obs._checks.evidence import Evidence, Reading, Unchanged
 from otel_agent_obs._checks.expectation import KEY, Asked, Baseline, Expectation, Mark, NotCheckable
 from otel_agent_obs._runtime.foreign import is_one_of
 from otel_agent_obs._runtime.functions import is_async
@@ -48,7 +48,7 @@ class UntrustedBaseline(Exception):
 
 
 class Reader:
-    """It knows nothing of the action, so it can also finish what another process began."""
+    """Reads and judges one call's state. It needs no action, so `recheck` can use it too."""
 
     def __init__(
         self, check: Check, arguments: Arguments, left_out: Collection[str], correlation_id: str
@@ -61,12 +61,12 @@ class Reader:
         self.began: float | None = None  # when the action did, in seconds since the epoch
         self.filling = {"correlation_id": correlation_id, **arguments}
         self.error: Exception | None = None  # why no reading of this call can earn a ✓
-        self.asked = self._confirming = Asked({}, self.filling)  # for `expect` and for `sure`
+        self.asked = self._sure_asked = Asked({}, self.filling)  # for `expect` and for `sure`
         self._sure_mark: Mark = None
         try:
             self.asked = self._copies_for(check.expectation)
-            if check.confirmation:
-                self._confirming = self._copies_for(check.confirmation)
+            if check.sure_expectation:
+                self._sure_asked = self._copies_for(check.sure_expectation)
         except Exception as error:  # An argument cannot be copied. The action must run even so.
             self.error = error
         if check.needs_key and KEY not in arguments:
@@ -84,8 +84,8 @@ class Reader:
         self.arguments = self.arguments | located
         self.filling = self.filling | located
         self.asked = _with_located(self.asked, self.check.expectation, located)
-        if self.check.confirmation:
-            self._confirming = _with_located(self._confirming, self.check.confirmation, located)
+        if self.check.sure_expectation:
+            self._sure_asked = _with_located(self._sure_asked, self.check.sure_expectation, located)
 
     def _copies_for(self, expectation: Expectation) -> Asked:
         """The call as an expectation sees it, with copies of what the action may well use up."""
@@ -119,27 +119,27 @@ class Reader:
             before = copy_of(state.live) if check.needs_before else None
             # Even without a mark, a baseline shows whether a tool that declined did nothing.
             baseline = Baseline(None, state, before, snapshot.fingerprint if snapshot else None)
-            baseline = Baseline(check.expectation.mark(state, self.asked, before), *baseline[1:])
-            if check.confirmation:
+            baseline = baseline._replace(mark=check.expectation.mark(state, self.asked, before))
+            if check.sure_expectation:
                 with contextlib.suppress(Exception):  # It will not hold, which is no alarm.
-                    self._sure_mark = check.confirmation.mark(state, self._confirming, before)
+                    self._sure_mark = check.sure_expectation.mark(state, self._sure_asked, before)
         except NotCheckable:
             raise
         except Exception as caught:
             error = caught
         return evidence._replace(baseline=baseline, baseline_error=evidence.baseline_error or error)
 
-    def bystander_before(self) -> Steps[Bystander]:
+    def unchanged_before(self) -> Steps[Unchanged]:
         assert self.check.filled_unchanged
         try:
             state, _ = yield from self._state(self.check.filled_unchanged, first=True)
         except Exception as error:
-            return Bystander(error=error)
-        return Bystander(state)
+            return Unchanged(error=error)
+        return Unchanged(state)
 
     # --- After the action ---
 
-    def bystander_after(self, earlier: Bystander) -> Steps[Bystander]:
+    def unchanged_after(self, earlier: Unchanged) -> Steps[Unchanged]:
         if (was := earlier.before) is None or self.check.filled_unchanged is None:
             return earlier
         try:
@@ -148,8 +148,8 @@ class Reader:
             if (differs := now.differs_from(was)) is None:
                 raise incomparable(now.unsound or was.unsound)
         except Exception as error:
-            return Bystander(was, error=error)
-        return Bystander(was, now, differs)
+            return Unchanged(was, error=error)
+        return Unchanged(was, now, differs)
 
     def look(self, evidence: Evidence) -> Steps[Reading]:
         """After a tool has declined, this finds only whether the state has changed."""
@@ -160,7 +160,7 @@ class Reader:
             return self._judged(state, snapshot and self._dated(snapshot), evidence)
 
         try:
-            return (yield from self._read(check.filled_read, judged, False, for_predicate))
+            return (yield from self._read(check.filled_read, judged, for_predicate=for_predicate))
         except NotCheckable:
             raise
         except Exception as error:
@@ -177,7 +177,7 @@ class Reader:
         answer = unsure = None
         if not (evidence.baseline_error and expectation.needs_baseline):
             answer = expectation.judge(state, self.asked, baseline)
-            # A new answer shows a change. A relative one does not, since any two NaNs differ.
+            # A new answer shows a change, unless it compares with `before`: NaN != NaN.
             if answer.moved and not expectation.relative:
                 changed, error = True, None
             if answer.met and self.check.sure is not True:
@@ -186,11 +186,13 @@ class Reader:
         return Reading(taken, state, snapshot, changed, answer, is_known, unsure, error)
 
     def _unsure(self, state: State, baseline: Baseline | None) -> tuple[str, ...] | None:
-        if (sure := self.check.confirmation) is None:
+        if (sure := self.check.sure_expectation) is None:
             return ()
         try:
+            if isinstance(state.given, Iterator):  # `expect` has used it up, so `sure` gets a list.
+                state = State(state.live)
             baseline = baseline and baseline._replace(mark=self._sure_mark)
-            answer = sure.judge(state, self._confirming, baseline)
+            answer = sure.judge(state, self._sure_asked, baseline)
         except Exception as error:
             self.check.warn("is not sure, since sure= raised", type(error).__name__)
             return ()
@@ -208,13 +210,14 @@ class Reader:
     def _state(
         self, read: Filled, *, first: bool = False, for_predicate: bool = False
     ) -> Steps[tuple[State, Snapshot | None]]:
-        return self._read(read, lambda *found: found, first, for_predicate)
+        return self._read(read, lambda *found: found, first=first, for_predicate=for_predicate)
 
     def _read(
         self,
         read: Filled,
         then: Callable[[State, Snapshot | None], T],
-        first: bool,
+        *,
+        first: bool = False,
         for_predicate: bool,
     ) -> Steps[T]:
         """`then` runs on the thread that read, which may be the only one that can use a cursor."""

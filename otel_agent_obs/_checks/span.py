@@ -116,7 +116,9 @@ class _ObservationCall(Call):
             digest = self._state(_KEYS["state"], reading.state, known)
             if not reading.snapshot:
                 self.attributes[_FINGERPRINT] = digest
-        if isinstance(check.expectation, Equals):
+        if isinstance(check.expectation, Equals) and not check.may_hold_ignored(
+            conclusion.arguments
+        ):
             self._state(_EXPECTED, State(check.expectation.value), known)
         else:
             self.attributes[_EXPECTED] = PREDICATE
@@ -166,7 +168,7 @@ class _ObservationCall(Call):
         return value
 
     def _differences(self, conclusion: Conclusion) -> None:
-        outcome, (before, after, differs, _) = conclusion.outcome, conclusion.evidence.bystander
+        outcome, (before, after, differs, _) = conclusion.outcome, conclusion.evidence.unchanged
         if isinstance(outcome, Verdict) and outcome.mismatches:
             # By name too, so that a destination's own `display=` finds them, and masks the repeats.
             self.capture(None, list(map(_by_name, outcome.mismatches)), is_input=True)

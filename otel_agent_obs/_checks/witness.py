@@ -37,7 +37,7 @@ class Witnessed(list[Verdict]):
         else:
             self.findings.append(outcome)
         self._saw_change |= bool(reading and reading.changed) or ruling.status == "observed"
-        self._saw_change |= conclusion.evidence.bystander.differs
+        self._saw_change |= conclusion.evidence.unchanged.differs
         if ruling.reason == _names.DECLINED:
             self._refusal = conclusion.raised or self._refusal
         elif ruling.reason == EFFECT_UNKNOWN:

@@ -107,7 +107,7 @@ class Gate:
         callee = Callee.function(fn)._replace(can_await=is_async(fn))
         make = self._fit(callee)
         below = ignoring(fn, callee.parameters, self._rules.ignore)
-        return layered(below, callee.parameters, make, admits=True)
+        return layered(below, callee.parameters, make, is_gate=True)
 
     def _fit(self, callee: Callee) -> MakeLayers:
         self._rules.require_fit(can_await=callee.can_await)

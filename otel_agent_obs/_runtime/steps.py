@@ -118,6 +118,8 @@ async def _limited(awaitable: Awaitable[T], seconds: float) -> T:
         with library.move_on_after(seconds):
             return await awaitable
         raise TimeoutError
+    if library._get_running_loop() is None:  # Some other event loop, whose timers are unknown.
+        return await awaitable
     async with library.timeout(seconds):
         return await awaitable
 

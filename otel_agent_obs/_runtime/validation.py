@@ -34,7 +34,11 @@ def require_detail(detail: object, role: str = "detail") -> Detail:
 
 
 def require_period(role: str, seconds: object) -> None:
-    if not isinstance(seconds, int | float) or not 0 < seconds <= _A_CENTURY:
+    if (
+        type(seconds) is bool
+        or not isinstance(seconds, int | float)
+        or not 0 < seconds <= _A_CENTURY
+    ):
         raise ValueError(f"{role} must be a number of seconds above 0, not {seconds!r}")
 
 

@@ -18,7 +18,8 @@ from otel_agent_obs._runtime.functions import (
     unwrapped,
 )
 from otel_agent_obs._runtime.signatures import NO_PARAMETERS, Parameters, any_arguments
-from otel_agent_obs._runtime.steps import arun, run
+from otel_agent_obs._runtime.steps import Steps, arun, run
+from otel_agent_obs._scopes.context import framework_span
 from otel_agent_obs._scopes.driver import Driver, Ending, Invocation, Layer, MakeLayers, enclosing
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.generators import GeneratorFunction
@@ -31,7 +32,8 @@ Role = Literal["tool", "gate", "check"]
 
 _ORDER: tuple[Role, ...] = ("tool", "gate", "check")  # from the outside in
 ROLE = "__agent_obs_role__"
-_STACK = "__agent_obs_stack__"  # a wrapper of ours, with its stack. `wraps` copies it upwards.
+# Holds (wrapper, stack). `functools.wraps` copies it to other wrappers, so compare the first.
+_STACK = "__agent_obs_stack__"
 
 
 def decorating(role: Role | None, fn: F, build: Callable[[Any], Callable[..., Any]]) -> F:
@@ -70,7 +72,8 @@ class Callee(NamedTuple):
     fn: Callable[..., Any]
     parameters: Parameters
     can_await: bool
-    is_chosen: bool = False  # The check was picked by `obs.choose`, for a single call.
+    # If `obs.choose` picked the check for a single call: the arguments that its function took.
+    chosen_by: Collection[str] | None = None
 
     @classmethod
     def function(cls, fn: Callable[..., Any]) -> "Callee":
@@ -100,7 +103,7 @@ class _Stack:
 
     fn: Callable[..., Any]
     makers: tuple[MakeLayers, ...]
-    admits: bool  # It has a gate, which decides when a context manager is made, not when entered.
+    has_gate: bool  # A gate decides when a context manager is made, not when it is entered.
 
     def call(self, invocation: Invocation) -> Any:
         driver = Driver(self.makers, invocation)
@@ -122,14 +125,14 @@ def makers_in(fn: object) -> list[MakeLayers]:
 
 
 def layered(
-    fn: Callable[..., Any], parameters: Parameters, make: MakeLayers, *, admits: bool = False
+    fn: Callable[..., Any], parameters: Parameters, make: MakeLayers, *, is_gate: bool = False
 ) -> Callable[..., Any]:
     """A function like `fn`, whose every call goes through the layers that `make` gives."""
     stack = _stack_of(fn)
     # A context manager's checks read when it is entered, which is after its gate has decided.
-    if stack is None or (admits and stack.gives_block):
-        stack = _Stack(fn, (), admits)
-    stack = _Stack(stack.fn, (make, *stack.makers), admits or stack.admits)
+    if stack is None or (is_gate and stack.gives_block):
+        stack = _Stack(fn, (), is_gate)
+    stack = _Stack(stack.fn, (make, *stack.makers), is_gate or stack.has_gate)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         return stack.call(Invocation(parameters, args, kwargs))
@@ -151,12 +154,32 @@ def _blocks(stack: _Stack, parameters: Parameters) -> Callable[..., Any]:
     def new_driver(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Driver:
         return Driver(stack.makers, Invocation(parameters, args, kwargs))
 
-    # A manager that is used as a decorator is entered many times. Each entry is a call of its own.
-    def block(admitted: list[Driver], /, *args: Any, **kwargs: Any) -> Iterator[Any]:
-        driver = admitted.pop() if admitted else new_driver(args, kwargs)
-        manager = run(driver.manager(stack.fn))
+    def opened(
+        admitted: list[Driver], args: tuple[Any, ...], kwargs: dict[str, Any], can_await: bool
+    ) -> Steps[tuple[Driver, Any]]:
+        # A manager that is used as a decorator is entered many times. Each entry is a new call.
+        is_admitted = bool(admitted)
+        driver = admitted.pop() if is_admitted else new_driver(args, kwargs)
+        invocation = driver.invocation
+        invocation.can_await = can_await
+        if is_admitted:
+            driver.resume()
+        elif refusal := (yield from driver.before()):
+            return driver, refusal.result
         try:
-            with manager as value, driver.outside(unless=not stack.admits):
+            return driver, stack.fn(*invocation.args, **invocation.kwargs)
+        except BaseException as error:
+            yield from driver.after(Ending(error=error, began=False))
+            raise
+
+    def body(driver: Driver) -> contextlib.AbstractContextManager[None]:
+        """The caller's block is a part of a check's action, but not of a gated call."""
+        return driver.outside() if stack.has_gate else contextlib.nullcontext()
+
+    def block(admitted: list[Driver], /, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        driver, manager = run(opened(admitted, args, kwargs, can_await=False))
+        try:
+            with manager as value, body(driver):
                 yield value
         except BaseException as error:
             run(driver.after(Ending(error=error)))
@@ -164,12 +187,10 @@ def _blocks(stack: _Stack, parameters: Parameters) -> Callable[..., Any]:
         run(driver.after(Ending(value)))
 
     async def ablock(admitted: list[Driver], /, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        driver = admitted.pop() if admitted else new_driver(args, kwargs)
-        driver.invocation.can_await = True
-        manager = await arun(driver.manager(stack.fn))
+        driver, manager = await arun(opened(admitted, args, kwargs, can_await=True))
         try:
             async with manager as value:
-                with driver.outside(unless=not stack.admits):
+                with body(driver):
                     yield value
         except BaseException as error:
             await arun(driver.after(Ending(error=error)))
@@ -183,18 +204,22 @@ def _blocks(stack: _Stack, parameters: Parameters) -> Callable[..., Any]:
 
     def admitting(*args: Any, **kwargs: Any) -> Any:
         driver = new_driver(args, kwargs)
-        refusal = driver.admit()
-        return refusal.result if refusal else managers([driver])(*args, **kwargs)
+        with framework_span():
+            if refusal := run(driver.before()):
+                return refusal.result
+        manager = managers([driver])(*args, **kwargs)
+        return driver.suspend_until(manager)
 
-    return admitting if stack.admits else managers([])
+    return admitting if stack.has_gate else managers([])
 
 
 class _Ignoring(Layer):
-    """What is no input to a decorator is none to the checks below it on the same function."""
+    """Passes a decorator's `ignore=` down to the checks on the same function."""
 
     def __init__(self, names: frozenset[str], invocation: Invocation) -> None:
         self.names = names
         self.callee = _callee_of(invocation)
+        self.outlives_as = names, invocation.parameters.function, id(invocation.parameters.origin)
 
 
 def _ignoring_layer(names: frozenset[str], invocation: Invocation) -> Iterable[Layer]:
@@ -208,7 +233,7 @@ def ignoring_layers(names: frozenset[str]) -> MakeLayers:
 def ignoring(
     fn: Callable[..., Any], parameters: Parameters, names: frozenset[str]
 ) -> Callable[..., Any]:
-    if not (names and hasattr(fn, _STACK)) or is_generator(fn):
+    if not (names and makers_in(fn)) or is_generator(fn):
         return fn
     return layered(fn, parameters, ignoring_layers(names))
 

@@ -7,7 +7,7 @@ traceback and a `StopIteration` reach the caller untouched.
 import contextlib
 import inspect
 import weakref
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,15 +15,15 @@ from otel_agent_obs._runtime.signatures import Arguments, Parameters
 from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs._scopes.context import framework_span
 
-NO_RESULT: Any = object()  # of an action that raised, and of a `with` block
+NO_RESULT: Any = object()  # The action has none: it raised, or it is a `with` block.
 
 
 class Invocation:
     """One call of a function. Its arguments are bound once, when they are first needed."""
 
     can_await = False
-    checks: tuple[str, ...] = ()  # the names of those that are on the whole call
-    says_read_only = False  # `obs.choose` gave READ_ONLY.
+    checks: tuple[str, ...] = ()  # the names of the checks that cover the whole call
+    is_read_only: bool | None = None  # None if nothing has said
     declared: Collection[str] | None = None  # the names in the tool's schema, if that is known
     # Whether an error means that a framework rejected the arguments, so that nothing has acted.
     was_rejected: Callable[[BaseException], bool] | None = None
@@ -50,9 +50,9 @@ class Invocation:
         """The arguments that are only defaults."""
         return self.parameters.left_out(self.args, self.kwargs)
 
-    @property
-    def is_read_only(self) -> bool:
-        return self.says_read_only and not self.checks
+    def note_read_only(self, read_only: bool) -> None:
+        """A call is read-only only if everything that speaks of it says so."""
+        self.is_read_only = read_only and self.is_read_only is not False
 
     def answer(self, given: Any) -> Steps[Any]:
         """What an `otherwise=` function gave, awaited if that is needed and possible."""
@@ -70,7 +70,9 @@ class Ending(NamedTuple):
 class Layer:
     """What is done before and after one call's action. Each call gets new layers."""
 
-    is_over = False
+    # A task that the action starts may outlive the call. If that task still needs this layer, this
+    # is a key for it. Of the layers that have ended, only the innermost with each key is kept.
+    outlives_as: Hashable = None
 
     def prepare(self, invocation: Invocation) -> Iterable[Any]:
         """Steps that may change the arguments. All layers are prepared before any `before`."""
@@ -87,38 +89,62 @@ class Layer:
         return ending.result
 
     def abandon(self) -> None:
-        """Called in place of `after` if the action is a coroutine that nobody ever awaits."""
+        """Called in place of `after` if the action is never awaited, or never entered."""
 
 
 L = TypeVar("L", bound=Layer)
+T = TypeVar("T")
 
 MakeLayers = Callable[[Invocation], Iterable[Layer]]
 
-_enclosing: ContextVar[tuple[Layer, ...]] = ContextVar("agent_obs.layers", default=())
+
+class _Slot:
+    """Holds a layer in the context, which tasks copy. So a layer that has ended can be let go."""
+
+    __slots__ = ("has_ended", "layer")
+
+    def __init__(self, layer: Layer) -> None:
+        self.layer: Layer | None = layer
+        self.has_ended = False
+
+    def end(self) -> None:
+        self.has_ended = True
+        if self.layer and self.layer.outlives_as is None:
+            self.layer = None
+
+
+_slots: ContextVar[tuple[_Slot, ...]] = ContextVar("agent_obs.layers", default=())
 
 
 def enclosing(kind: type[L]) -> list[L]:
     """The layers of one kind that the present code runs inside, outermost first."""
-    return [layer for layer in _enclosing.get() if isinstance(layer, kind)]
+    return [layer for slot in _slots.get() if isinstance(layer := slot.layer, kind)]
 
 
-def _step_inside(layers: Iterable[Layer]) -> None:
-    # Layers that are over are dropped, or tasks that start each other would form a chain.
-    _enclosing.set((*[layer for layer in _enclosing.get() if not layer.is_over], *layers))
+def _step_inside(slots: Iterable[_Slot]) -> None:
+    outer = _slots.get()
+    if outer:  # Keeping every layer that has ended would chain up tasks that start each other.
+        kept = {layer.outlives_as: slot for slot in outer if (layer := slot.layer)}.values()
+        outer = tuple(slot for slot in outer if not slot.has_ended or slot in kept)
+    _slots.set((*outer, *slots))
 
 
-def _step_outside(layers: Collection[Layer]) -> None:
+def _step_outside(slots: Collection[_Slot]) -> None:
     # No token is used: the garbage collector may end a call from any context.
-    _enclosing.set(tuple([layer for layer in _enclosing.get() if layer not in layers]))
+    _slots.set(tuple([slot for slot in _slots.get() if slot not in slots]))
 
 
 class Driver:
-    """Takes one invocation through its layers. Use `call`, `acall`, or `before` and `after`."""
+    """Takes one invocation through its layers.
+
+    `call` and `acall` do all of it. Where the action is a block, call `before` and `after`.
+    """
 
     def __init__(self, makers: Iterable[MakeLayers], invocation: Invocation) -> None:
         self.invocation = invocation
-        self._makers = iter(makers)
-        self._entered: list[Layer] = []
+        self._makers = makers
+        self._entered: list[_Slot] = []
+        self._if_never_resumed: weakref.finalize[Any, Any] | None = None
 
     def call(self, fn: Callable[..., Any]) -> Any:
         invocation = self.invocation
@@ -133,10 +159,7 @@ class Driver:
                 raise
             # A coroutine function under someone's plain decorator has not acted yet.
             if inspect.iscoroutine(result):
-                _step_outside(self._entered)
-                rest = self._resumed(result)
-                weakref.finalize(rest, self._abandon)
-                return rest
+                return self.suspend_until(self._resumed(result))
             return run(self.after(Ending(result)))
 
     async def acall(self, fn: Callable[..., Awaitable[Any]]) -> Any:
@@ -164,8 +187,8 @@ class Driver:
             for layer in layers:
                 if refusal := (yield from layer.before(invocation)):
                     break
-                self._entered.append(layer)
-                _step_inside([layer])
+                self._entered.append(slot := _Slot(layer))
+                _step_inside([slot])
         except BaseException as error:
             yield from self.after(Ending(error=error, began=False))
             raise
@@ -174,50 +197,43 @@ class Driver:
     def after(self, ending: Ending) -> Steps[Any]:
         """What the caller gets. If the action raised, the caller must raise that again."""
         while self._entered:
-            layer = self._entered.pop()
-            _step_outside([layer])
+            slot = self._entered.pop()
+            _step_outside([slot])
             try:
-                result = yield from layer.after(ending)
+                assert slot.layer
+                result = yield from slot.layer.after(ending)
             except BaseException as error:
                 yield from self.after(Ending(error=error, began=ending.began))
                 raise
             finally:
-                layer.is_over = True
+                slot.end()
             if result is not ending.result:
                 ending = ending._replace(result=result)
         return ending.result
 
-    def manager(self, fn: Callable[..., Any]) -> Steps[Any]:
-        """For a function that gives a context manager: that, or what a refusal gives instead."""
-        _step_inside(self._entered)  # Those that `admit` has left.
-        if refusal := (yield from self.before()):
-            return refusal.result
-        try:
-            return fn(*self.invocation.args, **self.invocation.kwargs)
-        except BaseException as error:
-            yield from self.after(Ending(error=error, began=False))
-            raise
-
-    def admit(self) -> Ending | None:
-        """`before`, for a context manager that is entered later."""
-        with framework_span():
-            refusal = run(self.before())
+    def suspend_until(self, rest: T) -> T:
+        """Leave the layers until `resume`. If `rest` is dropped first, the action never runs."""
         _step_outside(self._entered)
-        return refusal
+        self._if_never_resumed = weakref.finalize(rest, self._abandon)
+        return rest
+
+    def resume(self) -> None:
+        if self._if_never_resumed:
+            self._if_never_resumed.detach()
+        _step_inside(self._entered)
 
     @contextlib.contextmanager
-    def outside(self, *, unless: bool) -> Iterator[None]:
+    def outside(self) -> Iterator[None]:
         """Run code that is no part of the action, such as the body of a gated block."""
-        layers = [] if unless else self._entered
-        _step_outside(layers)
+        _step_outside(self._entered)
         try:
             yield
         finally:
-            _step_inside(layers)
+            _step_inside(self._entered)
 
     async def _resumed(self, action: Awaitable[Any]) -> Any:
         self.invocation.can_await = True
-        _step_inside(self._entered)
+        self.resume()
         return await self._awaited(action)
 
     async def _awaited(self, action: Awaitable[Any]) -> Any:
@@ -235,7 +251,10 @@ class Driver:
 
     def _abandon(self) -> None:
         while self._entered:
-            self._entered.pop().abandon()
+            slot = self._entered.pop()
+            assert slot.layer
+            slot.layer.abandon()
+            slot.end()
 
 
 def _never_entered(fn: Callable[..., Any], error: BaseException) -> bool:

@@ -101,6 +101,8 @@ class ToolCall(Call):
     input_key = _names.TOOL_ARGUMENTS
     output_key = _names.TOOL_RESULT
     result: WriteResult = "unchecked"  # of all the checks that have ended inside it
+    origin: object = None  # the function that is the tool, without its decorators
+    _chosen_read_only: bool | None = None
     dispatched = False  # by name, so that the function behind it may have an `obs.tool` as well
 
     def __init__(
@@ -140,11 +142,15 @@ class ToolCall(Call):
             bare.withhold()  # It was begun without these rules.
             bare.policy = decorated.policy
 
-    def mark_read_only(self) -> None:
-        self.read_only = True
-        self.set({_names.READ_ONLY: True})
-        if self.record:
-            self.record.read_only = True
+    def is_made_of(self, parameters: Parameters) -> bool:
+        """Whether a function is this whole tool. A block and a dispatched call go by its name."""
+        if self.origin is None:
+            return parameters.function == self.tool
+        return parameters.origin is self.origin
+
+    def note_read_only(self, read_only: bool) -> None:
+        """What `obs.choose` found. One write among several reads makes the call a write."""
+        self._chosen_read_only = read_only and self._chosen_read_only is not False
 
     def add_check(self, result: WriteResult) -> None:
         """A check ended inside this call, and so inside the tool calls around it too."""
@@ -180,8 +186,12 @@ class ToolCall(Call):
                 faults.report("calling failed=")
 
     def ending(self, error: BaseException | None) -> None:
+        if self._chosen_read_only and self.result == "unchecked":
+            self.read_only = True
+            self.set({_names.READ_ONLY: True})
         if self.record:
             self.record.outcome = self.outcome
+            self.record.read_only |= self.read_only
         if self._twin:
             self._twin.outcome = self.outcome
             self._twin.read_only |= self.read_only
@@ -275,6 +285,7 @@ def tool(
 
         def start(invocation: Invocation) -> Call:
             call = ToolCall(called, policy, failed, parameters.function, read_only)
+            call.origin = parameters.origin
             if find_id and call.recording and (found := find_id(invocation)):
                 call.attributes[_names.TOOL_CALL_ID] = found
             return call

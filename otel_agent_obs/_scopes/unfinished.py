@@ -36,11 +36,11 @@ def traced_to_the_end(
     if gives_block(fn) or gives_async_block(fn):
         return _covering(fn, parameters, begin)
     if not is_tool:
-        begin = functools.partial(_begin_route, begin)
+        begin = functools.partial(_binding_background_tasks, begin)
     return traced(fn, parameters, begin, functools.partial(_finish, is_tool))
 
 
-def _begin_route(begin: Begin, invocation: Invocation) -> Call:
+def _binding_background_tasks(begin: Begin, invocation: Invocation) -> Call:
     try:
         for value in (*invocation.args, *invocation.kwargs.values()):
             cls: type = type(value)
@@ -70,7 +70,7 @@ def _follower(cls: type, is_tool: bool) -> Follower | None:
     if cls is tuple:
         return _tuple
     if cls is dict and not is_tool:
-        return _record
+        return _dict
     if responses.is_response(cls):
         return _response
     if cls in _ADAPTERS or cls.__module__ == "itertools" or issubclass(cls, streams.StandIn):
@@ -121,7 +121,7 @@ def _tuple(call: Call, items: tuple[Any, ...]) -> Any:
     return None
 
 
-def _record(call: Call, record: dict[Any, Any]) -> Any:
+def _dict(call: Call, record: dict[Any, Any]) -> Any:
     for key, item in itertools.islice(record.items(), _MAX_FIELDS):
         if _is_lazy(item):
             return {**record, key: _unrecorded(call, record).follow(item)}

@@ -61,7 +61,9 @@ class ToolChecks:
         patterns = [read_only] if isinstance(read_only, str) else read_only
         self._tools = ToolSet(
             {
-                require_text("a tool's name", tool): checkers_in(given, f"{tool!r} must have")
+                require_text("a tool's name", tool): checkers_in(
+                    given, f"{tool!r} must have an obs.check(...) or a list of them"
+                )
                 for tool, given in checks.items()
             },
             gate,

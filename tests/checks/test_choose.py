@@ -1,6 +1,7 @@
 """`obs.choose` picks the checks for each call, as a decorator and in `ToolChecks`."""
 
 import asyncio
+import functools
 import logging
 
 import pytest
@@ -132,9 +133,9 @@ def test_a_read_only_call_may_repeat_while_other_guards_still_run(tool, memory, 
 @pytest.mark.parametrize(
     ("chooser", "logged"),
     [
-        (lambda key: {}[key], "raised KeyError"),
-        (lambda: True, "it must be None, an obs.check"),
-        (lambda: obs.check("note", read=lambda: 1, expect=lambda: 2), "must take the state"),
+        (lambda key: {}[key], "KeyError"),
+        (lambda: True, "must return an obs.check"),
+        (lambda: obs.check("note", read=lambda: 1, expect=lambda: 2), "TypeError"),
     ],
 )
 def test_a_function_that_fails_leaves_an_unchecked_write(
@@ -229,3 +230,89 @@ def test_a_name_that_a_call_lacks_is_logged_once_where_no_schema_is_known(caplog
     for plan in "pro", "team":
         checks.call("change", {"plan": plan, "seats": 5}, lambda name, given: account.update(given))
     assert caplog.text.count("names 'seets', which a call of change lacked") == 1
+
+
+def test_checks_that_are_made_for_each_call_still_see_each_other():
+    rows = []
+
+    def checks_for(payee):
+        return obs.check(
+            "paid", read=lambda: [r for r in rows if r["to"] == payee], expect=obs.adds("cents")
+        )
+
+    @obs.choose(checks_for)
+    async def pay(payee, cents, dropped=False):
+        await asyncio.sleep(0)
+        rows.extend([] if dropped else [{"to": payee, "cents": cents}])
+        await asyncio.sleep(0)
+
+    async def run():
+        with obs.agent("support"):
+            await asyncio.gather(pay("ann", 5), pay("ann", 5, dropped=True), pay("bob", 5))
+            return [verdict.reason for verdict in obs.verdicts()]
+
+    assert asyncio.run(run()) == [*["overlapping_action"] * 2, "expected_state_observed"]
+
+
+def plain(fn):
+    return functools.wraps(fn)(lambda *args, **kwargs: fn(*args, **kwargs))
+
+
+def in_one_block(gate, bank):
+    gated = gate(obs.choose(reads_get)(bank))
+    with obs.tool("bank"):
+        gated("get"), gated("pay")
+
+
+def with_a_read_through_itself(gate, bank):
+    def checks_for(command):
+        return reads_get(command) or obs.check("a", read=lambda: gated("get"), expect=1)
+
+    gated = gate(obs.choose(checks_for)(bank))
+    obs.tool(gated)("pay")
+
+
+def with_two_choices(gate, bank):
+    obs.tool(gate(obs.choose(reads_get)(obs.READ_ONLY(bank))))("pay")
+
+
+def above_a_check(gate, bank):
+    checked = obs.check("a", read=lambda: 0, expect=1)(bank)
+    obs.tool(gate(obs.READ_ONLY(plain(checked))))("pay")
+
+
+def reads_get(command):
+    return obs.READ_ONLY if command == "get" else None
+
+
+@pytest.mark.parametrize(
+    "pay", [in_one_block, with_a_read_through_itself, with_two_choices, above_a_check]
+)
+def test_a_write_never_passes_as_read_only(pay, summary, tmp_path):
+    gate = obs.Gate(guards=[obs.no_blind_retry], store=obs.Store(tmp_path / "agent.db"))
+
+    def bank(command):
+        if command == "pay":
+            raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        pay(gate, bank)
+    assert "agent_obs.read_only" not in summary.one("execute_tool").attributes
+    with pytest.raises(obs.Denied):
+        pay(gate, bank)
+
+
+@pytest.mark.parametrize("expect", [lambda code: obs.has(value=code), lambda code: code])
+def test_an_ignored_argument_does_not_show_through_the_check_made_from_it(expect, transparent):
+    state = {"value": "old"}
+
+    @obs.tool(ignore=["code"])
+    @obs.choose(lambda code: obs.check("code", read=lambda: state, expect=expect(code)))
+    def store(code):
+        state["value"] = "wrong"
+
+    with obs.agent("support"):
+        store("S3CRET-VALUE")
+        [verdict] = obs.verdicts()
+    assert verdict.status == "not_observed"
+    assert b"S3CRET" not in str(verdict).encode() + transparent.wire

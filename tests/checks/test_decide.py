@@ -11,7 +11,7 @@ import otel_agent_obs as obs
 from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.decide import decide
 from otel_agent_obs._checks.definition import Check
-from otel_agent_obs._checks.evidence import Bystander, Evidence, Overlap, Reading
+from otel_agent_obs._checks.evidence import Evidence, Overlap, Reading, Unchanged
 from otel_agent_obs._checks.expectation import Answer
 
 THEN = datetime(2026, 1, 1, tzinfo=UTC)
@@ -23,7 +23,7 @@ WRONG = RIGHT._replace(answer=Answer(met=False))
 SAME = WRONG._replace(changed=False)
 UNREAD = Reading(THEN, error=OSError())
 NO = {"ended": "declined"}
-COLLATERAL = {"bystander": Bystander(differs=True)}
+COLLATERAL = {"unchanged": Unchanged(differs=True)}
 
 
 @pytest.mark.parametrize(
@@ -42,8 +42,8 @@ COLLATERAL = {"bystander": Bystander(differs=True)}
         (RIGHT._replace(unsure=()), {}, "changed"),
         (SAME._replace(answer=Answer(False, failure="no_rows_matched")), {}, "no_rows_matched"),
         (RIGHT, COLLATERAL, "unexpected_change"),
-        (RIGHT, {"bystander": Bystander(error=OSError())}, "snapshot_not_confirmed"),
-        (RIGHT, COLLATERAL | {"overlap": Overlap(company=True)}, "overlapping_action"),
+        (RIGHT, {"unchanged": Unchanged(error=OSError())}, "snapshot_not_confirmed"),
+        (RIGHT, COLLATERAL | {"overlap": Overlap(same_reads=True)}, "overlapping_action"),
         (WRONG, {"overlap": Overlap(rival=True)}, "overlapping_action"),
         (SAME, {"overlap": Overlap(rival=True)}, "snapshot_not_advanced"),
         (RIGHT, {"overlap": Overlap(same_proof=True)}, "overlapping_action"),

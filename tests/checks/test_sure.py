@@ -60,3 +60,15 @@ def test_it_is_fitted_at_decoration_like_expect(tmp_path):
     later = {"within": 60, "store": obs.Store(tmp_path / "agent.db")}
     with pytest.raises(TypeError, match="within= cannot go with sure="):
         obs.check("a", read=lambda: 0, expect=1, sure=False, **later)(lambda: None)
+
+
+def test_it_sees_the_rows_of_a_cursor_that_expect_has_used_up(summary):
+    rows = []
+    with obs.check(
+        "a",
+        read=lambda: iter(rows),
+        expect=lambda found: len(list(found)) == 1,
+        sure=lambda found: all(row == "paid" for row in found),
+    ):
+        rows.append("failed")
+    assert summary.names == ["changed a"]
