@@ -21,26 +21,26 @@ import otel_agent_obs as obs
 
 SIZES = (0, 10_000, 100_000)
 ROUNDS = 200
+NUMBERS = itertools.count()
 POSTGRES = os.environ.get("OTEL_AGENT_OBS_TEST_POSTGRES")
 
-# For each earlier call: its row, two audit rows, both undelivered, and an approval. One call in
-# ten is unsettled and one approval in ten unused, so the indexes that a call searches grow too.
+# For each earlier call: its row, two audit rows, both undelivered, and an approval. Every call is
+# remembered or unsettled, and one approval in ten is unused, so the indexes grow too.
 COUNT = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {size}) "
 FILL = (
     COUNT + "INSERT INTO agent_obs_calls "
-    "(id, identity, tool, digest, process, phase, unsettled, started_at, updated_at) "
-    "SELECT 'call_0' || i, i || '{hash}', 'gate.pay', '{hash}', 'host:1', 'raised', "
-    "CASE WHEN i / 10 * 10 = i THEN 1 ELSE 0 END, i, i FROM n",
+    "(id, fingerprint, tool, digest, identity_digest, idempotency_key, process, phase, unsettled, "
+    "remember_for, started_at, updated_at) "
+    "SELECT 'call_0' || i, i || '{hash}', 'gate.cases.<locals>.pay', "
+    "i || '{hash}', i || '{hash}', 'key' || i, 'host:1', 'returned', "
+    "CASE WHEN i / 10 * 10 = i THEN 1 ELSE 0 END, 1e10, i, i FROM n",
     "INSERT INTO agent_obs_audit (recorded_at, event, call_id, tool, digest) "
     "SELECT started_at, event, id, tool, digest "
     "FROM agent_obs_calls, (SELECT 'running' AS event UNION SELECT 'raised') AS events",
-    "INSERT INTO agent_obs_tries (call_id, identity, likeness, idempotency_key, asked_for_key, "
-    "baselines, remember_for, checks) "
-    "SELECT id, identity, identity, id, 0, '{{}}', 0, 0 FROM agent_obs_calls",
     "INSERT INTO agent_obs_outbox SELECT id FROM agent_obs_audit",
     "INSERT INTO agent_obs_approvals "
-    "(id, identity, call_id, tool, digest, reason, requested_at, expires_at, decision, used_by) "
-    "SELECT id, identity, id, tool, digest, 'Sure?', 1, 2, 'approved', "
+    "(id, fingerprint, call_id, tool, digest, reason, requested_at, expires_at, decision, used_by) "
+    "SELECT id, fingerprint, id, tool, digest, 'Sure?', 1, 2, 'approved', "
     "CASE WHEN unsettled = 0 THEN id END FROM agent_obs_calls",
 )
 
@@ -89,19 +89,21 @@ def cases(store):
 
     guards = [obs.no_blind_retry, lambda request: obs.Ask("Sure?")]
     asking = obs.Gate(guards=guards, store=store, otherwise=approve)(pay)
+    by_invoice = obs.Gate(guards=guards[:1], store=store, identity=["invoice"])(pay)
     return {
         "a call under `no_blind_retry`": obs.Gate(guards=guards[:1], store=store)(pay),
+        "the same, with `identity=`": by_invoice,
         "ask, decide, call again": lambda n: (asking(n), asking(n)),
     }
 
 
 def measure(functions):
     """Median milliseconds of each. They take turns, so that noise falls on all alike."""
-    numbers, times = itertools.count(), [[] for _ in functions]
+    times = [[] for _ in functions]
     for _ in range(ROUNDS):
         for function, taken in zip(functions, times, strict=True):
             began = time.perf_counter()
-            function(next(numbers))
+            function(next(NUMBERS))
             taken.append(1000 * (time.perf_counter() - began))
     return [f"{statistics.median(taken):.2f} ms" for taken in times]
 
@@ -110,6 +112,7 @@ def row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+@obs.agent("benchmark", conversation_id="c1")
 def main():
     row("Store", "Median of", *(f"{size:,} earlier calls" for size in SIZES))
     row("---", "---", *["---:"] * len(SIZES))

@@ -17,13 +17,14 @@ folder = Path(sys.argv[1] if len(sys.argv) > 1 else tempfile.mkdtemp(prefix="pay
 folder.mkdir(parents=True, exist_ok=True)
 store = obs.Store(folder / "agent.db")
 payments = []  # The bank's books.
+customer = uuid.uuid4().hex  # Each run of the example plays a new one, with an INV-7 of their own.
 
 # `otherwise=str` hands the denial to the model as the tool's result.
 gate = obs.Gate(
     guards=[obs.no_blind_retry],
     store=store,
     identity=["invoice"],
-    remember_for=86400,
+    scope=lambda request: customer,
     otherwise=str,
 )
 

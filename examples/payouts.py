@@ -32,6 +32,7 @@ fates = {
     "INV-3": [Fate(lands_after=None), Fate()],
 }
 provider = PayoutService(lambda invoice: fates[invoice].pop(0))
+customer = uuid.uuid4().hex  # Each run of the example plays a new one, with invoices of their own.
 http = build_opener(ProxyHandler({}))
 
 
@@ -48,7 +49,7 @@ def our_payout(invoice, idempotency_key):
 
 # There is no `no_blind_retry`: a repeat runs with the first try's key, and the provider drops it.
 @obs.tool
-@obs.Gate(store=store, identity=["invoice"], remember_for=86400)
+@obs.Gate(store=store, identity=["invoice"], scope=lambda request: customer, remember_for=86400)
 @obs.check(
     "payout",
     read=our_payout,

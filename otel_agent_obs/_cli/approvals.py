@@ -9,15 +9,17 @@ from datetime import datetime
 from typing import Any
 
 from otel_agent_obs._cli import stores, terminal
-from otel_agent_obs._store.backlog import awaited_verdicts
+from otel_agent_obs._store.outstanding import awaited_verdicts
 from otel_agent_obs._store.records import ApprovalRecord, AwaitedRecord, CallRecord
 from otel_agent_obs._store.store import Store
 
-# For each action: what its id names, and its help.
+_Record = ApprovalRecord | CallRecord | AwaitedRecord
+
+# For each action: what its ids name, and its help.
 _ACTIONS = {
-    "approve": ("APPROVAL_ID", "let the call run, once"),
-    "reject": ("APPROVAL_ID", "deny the call"),
-    "settle": ("CALL_ID", "record whether an unsettled call took effect"),
+    "approve": ("APPROVAL_ID", "let each call run, once"),
+    "reject": ("APPROVAL_ID", "deny each call"),
+    "settle": ("CALL_ID", "record whether unsettled calls took effect"),
 }
 
 
@@ -26,7 +28,8 @@ def add_parser(subparsers: Any) -> None:
         "approvals",
         help="list and decide pending approvals; list and settle unsettled calls",
         description="With no action, list the store's pending approvals, its unsettled calls and "
-        "the verdicts that it awaits.",
+        "the verdicts that it awaits. The store holds no arguments: to see a call, give its trace "
+        "to `show --trace-id`.",
     )
     stores.add_argument(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -35,7 +38,7 @@ def add_parser(subparsers: Any) -> None:
     actions.add_parser("list", help="list what is open (the default)")
     for name, (metavar, summary) in _ACTIONS.items():
         action = actions.add_parser(name, help=summary, description=summary)
-        action.add_argument("id", metavar=metavar)
+        action.add_argument("id", metavar=metavar, nargs="+")
         action.add_argument("--actor", help="who decided (default: your login name)")
     for action in actions.choices.values():  # With a default, it would undo an earlier --json.
         action.add_argument(
@@ -49,32 +52,56 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     try:
         with closing(stores.existing(args.store)) as store:
-            facts, lines = _act(store, args) if args.action in _ACTIONS else _listing(store)
-    except (*stores.ERRORS, LookupError) as error:
+            if args.action in _ACTIONS:
+                return _act_on_each(store, args)
+            _print(*_listing(store), as_json=args.json)
+    except stores.ERRORS as error:
         return stores.complain(error)
-    if args.json:
-        print(json.dumps(facts, indent=2, default=_plain))
-    else:
-        terminal.write([(line, "plain")] for line in lines)
     return 0
 
 
-def _plain(value: Any) -> object:
-    return value.isoformat() if isinstance(value, datetime) else dataclasses.asdict(value)
-
-
-def _act(store: Store, args: argparse.Namespace) -> tuple[object, list[str]]:
-    actor = getpass.getuser() if args.actor is None else args.actor
-    if args.action == "settle":
-        store.settle(args.id, happened=args.happened, actor=actor)
-        event = "happened" if args.happened else "not_happened"
-        answer = "happened" if args.happened else "did not happen"
-        line = f"Settled {args.id} as {actor}: it {answer}."
+def _print(facts: object, lines: list[str], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(facts, indent=2, default=_plain))
     else:
-        store.decide(args.id, approve=args.action == "approve", actor=actor)
-        event = "approved" if args.action == "approve" else "rejected"
-        line = f"{event.capitalize()} {args.id} as {actor}."
-    return {"id": args.id, "event": event, "actor": actor}, [line]
+        terminal.write([(line, "plain")] for line in lines)
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return dataclasses.asdict(value) | {"trace_id": _trace_id(value)}
+
+
+def _act_on_each(store: Store, args: argparse.Namespace) -> int:
+    """An id that is unknown or closed is an error, and holds up none of the others."""
+    actor = getpass.getuser() if args.actor is None else args.actor
+    facts, lines, code = [], [], 0
+    try:
+        for id in dict.fromkeys(args.id):
+            try:
+                event, line = _act(store, args, id, actor)
+            except (LookupError, TypeError) as error:
+                code = stores.complain(error)
+            else:
+                facts.append({"id": id, "event": event, "actor": actor})
+                lines.append(line)
+    finally:  # If the store fails half-way, say what was done before that.
+        if facts:
+            _print(facts if len(args.id) > 1 else facts[0], lines, as_json=args.json)
+    return code
+
+
+def _act(store: Store, args: argparse.Namespace, id: str, actor: str) -> tuple[str, str]:
+    """The audit event, and a line that tells of it."""
+    if args.action == "settle":
+        store.settle(id, happened=args.happened, actor=actor)
+        if args.happened:
+            return "happened", f"Settled {id} as {actor}: it happened."
+        return "not_happened", f"Settled {id} as {actor}: it did not happen."
+    store.decide(id, approve=args.action == "approve", actor=actor)
+    event = "approved" if args.action == "approve" else "rejected"
+    return event, f"{event.capitalize()} {id} as {actor}."
 
 
 def _listing(store: Store) -> tuple[object, list[str]]:
@@ -93,9 +120,9 @@ def _listing(store: Store) -> tuple[object, list[str]]:
 
 def _approval(approval: ApprovalRecord) -> list[str]:
     return _card(
-        approval.id,
+        approval,
         tool=approval.tool,
-        scope=approval.scope,
+        scope=_scope(approval),
         asked=_time(approval.requested_at),
         expires=_time(approval.expires_at),
         reason=approval.reason,
@@ -104,37 +131,40 @@ def _approval(approval: ApprovalRecord) -> list[str]:
 
 def _call(call: CallRecord, is_awaited: bool) -> list[str]:
     return _card(
-        call.id,
+        call,
         tool=call.tool,
-        scope=call.scope,
+        scope=_scope(call),
         started=_time(call.started_at),
         process=call.process,
         phase="running, or crashed" if call.phase == "running" else call.phase,
         error=call.error_type,
         verdict="awaited, so recheck may yet settle it" if is_awaited else call.verdict,
-        trace=_trace(call.traceparent),
     )
 
 
 def _awaited(verdict: AwaitedRecord) -> list[str]:
     return _card(
-        verdict.id,
+        verdict,
         check=verdict.check,
         tool=verdict.tool,
         call=verdict.call_id,
         started=_time(verdict.started_at),
         due=_time(verdict.due_at),
         deadline=_time(verdict.deadline_at),
-        trace=_trace(verdict.traceparent),
     )
 
 
-def _trace(traceparent: str | None) -> str | None:
-    return traceparent and traceparent.split("-")[1]
+def _card(record: _Record, **fields: str | None) -> list[str]:
+    fields |= {"conversation": record.conversation_id, "trace": _trace_id(record)}
+    return ["", record.id, *(f"  {name:<12} {text}" for name, text in fields.items() if text)]
 
 
-def _card(title: str, **fields: str | None) -> list[str]:
-    return ["", title, *(f"  {name:<8} {text}" for name, text in fields.items() if text)]
+def _scope(record: ApprovalRecord | CallRecord) -> str | None:
+    return None if record.scope == record.conversation_id else record.scope
+
+
+def _trace_id(record: _Record) -> str | None:
+    return record.traceparent and record.traceparent.split("-")[1]
 
 
 def _time(moment: datetime) -> str:

@@ -14,8 +14,8 @@ import otel_agent_obs as obs
 from otel_agent_obs import _names
 from otel_agent_obs._checks.later.recheck import Rechecker
 from otel_agent_obs._cli import inputs, modules, stores, terminal
-from otel_agent_obs._store.backlog import backlog
 from otel_agent_obs._store.dialects import StoreUnavailable
+from otel_agent_obs._store.outstanding import outstanding
 
 _PAUSE = 0.5  # Seconds between rounds. One with nothing due is a single look at an index.
 _REPEAT_AFTER = 600  # Seconds until the same problem is told of again.
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         _see_to_tracing(arguments.file)
         with closing(store), _until_terminated(Rechecker(store._database, problems.tell)) as worker:
             finished = _watch(worker, problems) if arguments.watch else _round(worker)
-            awaited = backlog(store._database).awaited.size
+            awaited = outstanding(store._database).awaited.size
     except (*stores.ERRORS, modules.NotLoaded) as error:
         return stores.complain(error)
     terminal.say(f"Finished: {finished}. Still awaited: {awaited}.")

@@ -1,10 +1,12 @@
-"""`Attempt`: the layer that admits one call or denies it, and records how it ended."""
+"""`Attempt`: the layer that admits one call or denies it, and records how it ended.
+
+`_admit` lists the steps before the call. `_phase_of_result` and `_phase_of_error` list the endings.
+"""
 
 import contextlib
 import inspect
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -31,72 +33,64 @@ from otel_agent_obs._gate.hooks import (
 from otel_agent_obs._gate.journal import GateJournal
 from otel_agent_obs._gate.rules import Rules
 from otel_agent_obs._gate.signature import GatedSignature
+from otel_agent_obs._gate.waiting import STORE, Failed, Refused, answer_of, stored, wrong_answer
 from otel_agent_obs._runtime import faults
-from otel_agent_obs._runtime.faults import logger
 from otel_agent_obs._runtime.functions import is_async, name_of
 from otel_agent_obs._runtime.signatures import Arguments
-from otel_agent_obs._runtime.steps import Steps
-from otel_agent_obs._runtime.timeouts import call_within, in_turn
-from otel_agent_obs._scopes.context import current_run, inject
+from otel_agent_obs._runtime.steps import Steps, shielded
+from otel_agent_obs._runtime.timeouts import in_turn
+from otel_agent_obs._scopes.context import carrier_naming, current_run, resumed_approvals
 from otel_agent_obs._scopes.driver import Ending, Invocation
 from otel_agent_obs._scopes.kinds import tool_made_of
 from otel_agent_obs._scopes.outcomes import asks_for_input, outcome_of, type_name
-from otel_agent_obs._store import dialects, ledger
+from otel_agent_obs._store import ledger
 from otel_agent_obs._store.database import Database
-from otel_agent_obs._store.jobs import Job, Lane, store_limit
-from otel_agent_obs._store.records import new_id
+from otel_agent_obs._store.dialects import StoreUnavailable
+from otel_agent_obs._store.jobs import Job, Lane
+from otel_agent_obs._store.records import Entry, new_id
 from otel_agent_obs._store.repeats import STEPS_TO_COME, Try
 
 T = TypeVar("T")
-
-STORE = "store"  # In `decided_by`, beside the names of hooks.
-
-
-class Failed(Exception):
-    """A hook or the store raised (see `__cause__`) or ran out of time. The text has no content."""
 
 
 class Attempt(GatedCall):
     def __init__(self, rules: Rules, signature: GatedSignature, invocation: Invocation) -> None:
         super().__init__()
-        self.rules = rules
-        self.signature = signature
-        self.invocation = invocation
-        self._given, self.passed = signature.split(invocation)
+        self._rules = rules
+        self._signature = signature
+        self._invocation = invocation
         self._tool = tool_made_of(signature.name)
-        self.known_as = self._tool.tool if self._tool else signature.name  # to the model
-        self.database = rules.store._database if rules.store else None
-        self.frozen: Arguments = {}  # Only copies of these ever leave this object.
-        self.reason: str | None = None
-        self.actor: str | None = None
-        self.rejected_by: str | None = None
-        self.lane = Lane(self.database.jobs) if self.database else None
-        self.has_run = False
+        self._known_as = self._tool.tool if self._tool else signature.name  # to the model
+        self._given, self._passed_on = signature.split(invocation)
+        self._frozen: Arguments = {}  # Only copies of these ever leave this object.
+        self._database = rules.store._database if rules.store else None
+        self._lane = Lane(self._database.jobs) if self._database else None
+        self._reason: str | None = None  # the guards' question, or why the call was denied
+        self._actor: str | None = None  # who approved or denied it
+        self._rejected_by: str | None = None
         self._denial: Denied | None = None
+        self._repeats = retry.RepeatRule()
+        self._is_admitted = False
 
         call_id, run = new_id("call"), current_run()
         ids = run.ids if run else {}
-        self.spans = spans.Spans(signature.name, call_id, self._given)
-        self.entry = ledger.Entry(
+        self._spans = spans.Spans(signature.name, call_id, self._given)
+        self._entry = Entry(
             id=call_id,
             tool=signature.lasting_name,
             run_id=ids.get(_names.RUN_ID),
             conversation_id=ids.get(_names.CONVERSATION_ID),
             request_id=ids.get(_names.REQUEST_ID),
-            traceparent=self.spans.traceparent,
+            traceparent=self._spans.traceparent,
         )
-
-    @property
-    def read_only(self) -> bool:
-        return self.invocation.is_read_only or (self._tool is not None and self._tool.read_only)
 
     # --- The layer ---
 
     def prepare(self, invocation: Invocation) -> Steps[None]:
         """Transform the arguments. A denial waits for `before`, which records it."""
         with self._denying():
-            yield from self._transform(self._given)
-            invocation.arguments = self.arguments()
+            yield from self._transform()
+            invocation.arguments = self._arguments()
 
     def before(self, invocation: Invocation) -> Steps[Ending | None]:
         refusal: Denied | ApprovalPending | None = None
@@ -105,21 +99,24 @@ class Attempt(GatedCall):
                 refusal = yield from self._admit()
         if denial := self._denial:
             refusal = denial
-            self.reason, self.actor = denial.reason, self.rejected_by or denial.decided_by
-            self.spans.denied(denial)
-            yield from self.report("denied", to_store=denial.decided_by != STORE)
+            self._reason, self._actor = denial.reason, self._rejected_by or denial.decided_by
+            self._spans.denied(denial)
+            yield from self._report("denied", to_store=denial.decided_by != STORE)
         if refusal is None:
             return None
-        if not callable(self.rules.otherwise):
+        if not callable(self._rules.otherwise):
             raise refusal
-        self.spans.replaced(outcome_of(refusal))
-        return Ending((yield from invocation.answer(self.rules.otherwise(refusal))), began=False)
+        self._spans.replaced(outcome_of(refusal))
+        return Ending((yield from invocation.answer(self._rules.otherwise(refusal))), began=False)
 
     def after(self, ending: Ending) -> Steps[Any]:
-        if ending.error is None:
-            yield from self._returned(ending.result)
+        error = ending.error
+        if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not wait.
+            return ending.result
+        if error is None or outcome_of(error) == "ok":  # A hand-off is raised, its work done.
+            yield from self._returned(None if error else ending.result)
         else:
-            yield from self._raised(ending.error, ending.began)
+            yield from self._raised(error, ending.began)
         return ending.result
 
     def journal(self, reader: Reader, evidence: Evidence) -> Journal:
@@ -128,238 +125,326 @@ class Attempt(GatedCall):
 
     @contextlib.contextmanager
     def _denying(self) -> Iterator[None]:
+        """Keep whatever refuses the call as its denial."""
         try:
-            yield
-        except Unfreezable as error:
-            self._denial = self.breakdown(error.explanation(), "freeze", error.__cause__)
-        except Denied as denial:
-            self._denial = denial
+            with _freezing():
+                yield
+        except Refused as refused:
+            reason = refused.reason
+            message = f"{self._known_as} was not run. {reason}"
+            self._denial = Denied(message, reason, self._entry.id, refused.decided_by)
+            if isinstance(refused, Failed):  # Logged, or `otherwise` might tell only the model.
+                self._denial.__cause__ = refused.__cause__
+                faults.logger.warning("%s%s", message, refused.detail)
 
-    # --- The steps before the call, in order. Any of them may deny it, and a fault in one does. ---
+    # --- Admission. Any step may raise `Refused`, and a fault in any step does. ---
 
     def _admit(self) -> Steps[ApprovalPending | None]:
-        yield from self._freeze()
-        self.this_try = self._as_a_try()
-        claim = retry.Claim(self.this_try, self.read_only)
-        if question := (yield from self._guard(claim)):
-            self.reason = question
+        """The steps after the transformers, in order. None means that the function may run."""
+        self._freeze()
+        yield from self._find_scope()
+        self._begin_try()
+        if question := (yield from self._guard()):
+            yield from self._refuse_doomed_call()
             if pending := (yield from self._approve(question)):
                 return pending
-            # A default that is compared by identity has no private copy.
-            if digest_of(self.frozen) != self.entry.digest:
-                raise self.denial("A default argument changed while it awaited approval.", "freeze")
+            self._require_unchanged()
         yield from self._audit()
-        self.signature.pass_on(self.invocation)
-        if self.database:
-            yield from self._claim(alone=claim.alone)
-        self.spans.decided("allowed")
-        self.has_run = True
+        self._signature.pass_on(self._invocation)
+        yield from self._claim()
+        self._spans.decided("allowed")
+        self._is_admitted = True
         return None
 
-    def _transform(self, arguments: Arguments) -> Steps[None]:
-        # Before the first wait, during which the caller could change what it passed.
-        self.frozen = self.signature.copies(arguments)
-        for transformer in self.rules.transformers:
-            answer = yield from self.ask("transformer", transformer)
+    def _transform(self) -> Steps[None]:
+        # Copied before the first wait, during which the caller could change what it passed.
+        self._frozen = self._signature.copies(self._given)
+        passed_on = self._passed_on
+        for transformer in self._rules.transformers:
+            answer = yield from self._ask("transformer", transformer)
             if answer is None:
                 continue
             # A missing name is refused, not filled in: its default may be the dangerous value.
             if not (
                 isinstance(answer, Mapping)
-                and answer.keys() - self.passed.keys() == self.frozen.keys()
-                and all(answer.get(name, value) is value for name, value in self.passed.items())
+                and answer.keys() - passed_on.keys() == self._frozen.keys()
+                and all(answer.get(name, value) is value for name, value in passed_on.items())
             ):
                 wanted = "None or a dict of the same arguments, with injected ones unchanged"
-                raise self.nonsense("transformer", transformer, answer, wanted)
-            self.frozen = self.signature.copies({name: answer[name] for name in self.frozen})
+                raise wrong_answer("transformer", transformer, answer, wanted)
+            self._frozen = self._signature.copies({name: answer[name] for name in self._frozen})
 
-    def _freeze(self) -> Steps[None]:
-        self.learn(digest=digest_of(self.frozen))
-        scope = self.entry.conversation_id
-        if (hook := self.rules.scope) is not None:
-            answer = yield from self.ask("scope function", hook)
-            if not isinstance(answer, str | int | UUID | None):
-                raise self.nonsense("scope function", hook, answer, "a string, an id or None")
-            scope = None if answer is None else str(answer)
-        self.learn(scope=scope)
+    def _freeze(self) -> None:
+        self._learn(digest=digest_of(self._frozen))
+        if (names := self._rules.identity) and names <= self._frozen.keys():
+            self._learn(identity_digest=digest_of({name: self._frozen[name] for name in names}))
 
-    def _as_a_try(self) -> Try | None:
-        rules, entry = self.rules, self.entry
-        if not (self.database and self.lane and entry.identity):
-            return None
-        likeness = entry.identity
-        if rules.identity and rules.identity <= self.frozen.keys():
-            likeness = entry.identity_by(digest_of({n: self.frozen[n] for n in rules.identity}))
-        return Try(
-            database=self.database,
-            lane=self.lane,
-            call_id=entry.id,
-            identity=entry.identity,
-            likeness=likeness,
-            remember_for=0 if self.read_only else rules.remember_for or 0,
-            may_be_repeated=retry.no_blind_retry not in rules.guards,
-            checks=set()
-            if self.signature.is_checked or self.invocation.checks
-            else {STEPS_TO_COME},
-        )
+    def _find_scope(self) -> Steps[None]:
+        hook = self._rules.scope
+        scope = None if hook is None else (yield from self._ask("scope function", hook))
+        if hook is None or scope is None:
+            self._learn(scope=self._entry.conversation_id)
+        elif isinstance(scope, str | int | UUID) and not isinstance(scope, bool):
+            self._learn(scope=str(scope), is_scoped=1)
+        else:
+            raise wrong_answer("scope function", hook, scope, "a string, an id or None")
 
-    def _guard(self, claim: retry.Claim) -> Steps[str]:
-        """What the guards want a person to be asked, if anything. The first denial ends it."""
+    def _begin_try(self) -> None:
+        if self._database and self._lane:
+            is_checked = self._signature.is_checked or self._invocation.checks
+            self.this_try = self._repeats.this_try = Try(
+                database=self._database,
+                lane=self._lane,
+                entry=self._entry,
+                is_read_only=self._is_read_only,
+                heeds_remembered=self._rules.remember_for != 0,
+                may_be_repeated=retry.no_blind_retry not in self._rules.guards,
+                checks=set() if is_checked else {STEPS_TO_COME},
+            )
+
+    def _guard(self) -> Steps[str]:
+        """What the guards want a person to be asked, if anything. The first denial is final."""
         questions = []
-        outer = retry.current_claim.get()
-        retry.current_claim.set(claim)
-        try:
-            for guard in self.rules.guards:
-                match (yield from self._answer_of(guard, claim)):
+        with self._repeats.in_force():
+            for guard in self._rules.guards:
+                if guard is retry.no_blind_retry and self._lane:  # Its work is all the store's.
+                    answer = yield from stored(self._lane.submit(self._repeats.objection))
+                else:
+                    answer = yield from self._ask("guard", guard)
+                match answer:
                     case None:
                         pass
                     case Ask(reason):
                         questions.append(reason)
                     case Deny(reason):
-                        raise self.denial(reason, name_of(guard))
-                    case answer:
-                        raise self.nonsense("guard", guard, answer, "None, Deny or Ask")
-        finally:
-            retry.current_claim.set(outer)
+                        raise Refused(reason, name_of(guard))
+                    case _:
+                        raise wrong_answer("guard", guard, answer, "None, Deny or Ask")
         return " ".join(questions)
 
-    def _answer_of(self, guard: Hook, claim: retry.Claim) -> Steps[object]:
-        if guard is retry.no_blind_retry and self.lane:  # All of its work is the store's.
-            return (yield from self.stored(self.lane.submit(claim.objection)))
-        return (yield from self.ask("guard", guard))
+    def _refuse_doomed_call(self) -> Steps[None]:
+        """Spare a person from approving a repeat that `_claim` would then refuse."""
+        this = self.this_try
+        if this and this.entry.identity_digest and not self._repeats.found_none:
+            look = partial(ledger.find_twin, this, alone=False)
+            if twin := (yield from stored(this.lane.submit(look))):
+                raise self._repeats.refusal(twin)
 
     def _approve(self, question: str) -> Steps[ApprovalPending | None]:
-        if self.rules.approver is not None:
-            decision = yield from self._wait_for(self.rules.approver, question)
-        elif self.database:
-            ttl = self.rules.approval_ttl
-            work = self.write(ledger.seek_approval, question, ttl)
-            approval = yield from self.stored(work)
-            self.learn(approval_id=approval.id)
-            self.spans.saved_approval(approval)
-            if approval.actor is None:
-                self.spans.decided("pending")
-                yield from self.report("pending", to_store=False)
-                return ApprovalPending(approval.id, inject(), self.request(), self.known_as)
-            decision = Decision(approval.decision == "approved", approval.actor)
+        self._reason = question
+        if self._rules.approver is not None:
+            answer = yield from self._ask_approver(self._rules.approver, question)
+        elif self._database:
+            answer = yield from self._seek_saved_approval(question)
         else:
-            raise self.denial(
-                f"It needs approval, and there is nobody to ask: {question}", "approval"
-            )
-        if not decision.approve:
-            self.rejected_by = decision.actor
-            raise self.denial("Approval was asked for, and refused.", "approval")
-        self.actor = decision.actor
+            raise Refused(f"It needs approval, and there is nobody to ask: {question}", "approval")
+        if isinstance(answer, ApprovalPending):
+            return answer
+        if not answer.approve:
+            self._rejected_by = answer.actor
+            raise Refused("Approval was asked for, and refused.", "approval")
+        self._actor = answer.actor
         return None
 
-    def _wait_for(self, approver: Hook, question: str) -> Steps[Decision]:
-        yield from self.record("waiting")
-        request, began = self.request(), time.monotonic()
-        with self.spans.approval(question) as span:
+    def _ask_approver(self, approver: Hook, question: str) -> Steps[Decision | ApprovalPending]:
+        yield from self._record("waiting")
+        request, began = self._request(), time.monotonic()
+        with self._spans.approval(question) as span:
             try:
-                answer = yield from _answer(self.rules.approval_ttl, approver, request)
+                answer = yield from answer_of(
+                    "approver", approver, request, self._rules.approval_ttl
+                )
             except Failed as failure:
-                name, cause = name_of(approver), failure.__cause__
-                if cause and outcome_of(cause) == "paused":
-                    self.spans.decided("pending")
-                    yield from self.report("pending")
-                    raise cause from None
+                if (pause := failure.__cause__) and outcome_of(pause) == "paused":
+                    self._spans.decided("pending")
+                    yield from self._report("pending")
+                    raise pause from None
                 spans.answered(span, "unanswered", None, time.monotonic() - began)
-                raise self.breakdown(f"The approver {name} {failure}", name, cause) from cause
+                raise
             except BaseException:  # The caller was cancelled, and must not be kept waiting.
-                if self.database:
-                    self.write(ledger.record, "withdrawn", None)
+                if self._database:
+                    self._write(ledger.record, "withdrawn", None)
                 raise
             if not isinstance(answer, Decision):
-                raise self.nonsense("approver", approver, answer, "a Decision")
-            word = "approved" if answer.approve else "rejected"
-            spans.answered(span, word, answer.actor, time.monotonic() - began)
-        self.actor = answer.actor
-        yield from self.record(word)
+                raise wrong_answer("approver", approver, answer, "a Decision")
+            phase = "approved" if answer.approve else "rejected"
+            spans.answered(span, phase, answer.actor, time.monotonic() - began)
+        self._actor = answer.actor
+        yield from self._record(phase)
         return answer
 
-    def _audit(self) -> Steps[None]:
-        for auditor in self.rules.auditors:
-            if (answer := (yield from self.ask("auditor", auditor, "allowed"))) is not None:
-                raise self.nonsense("auditor", auditor, answer, "None")
+    def _seek_saved_approval(self, question: str) -> Steps[Decision | ApprovalPending]:
+        ttl = self._rules.approval_ttl
+        seek = self._write(ledger.seek_approval, resumed_approvals(), question, ttl)
+        approval, missed_one = yield from stored(seek)
+        self._learn(approval_id=approval.id)
+        self._spans.saved_approval(approval)
+        if approval.actor is not None:
+            return Decision(approval.decision == "approved", approval.actor)
+        if missed_one:
+            faults.warn_once(
+                "%s asks for approval again, though an identical call has been approved for "
+                "another conversation or run. If this is that call, make it under "
+                "obs.resume(pending.carrier), or give both the same obs.agent(conversation_id=). "
+                "Or give the gate a scope= that includes the user.",
+                self._entry.tool,
+            )
+        self._spans.decided("pending")
+        yield from self._report("pending", to_store=False)
+        carrier = carrier_naming(approval.id)
+        return ApprovalPending(approval.id, carrier, self._request(), self._known_as)
 
-    def _claim(self, *, alone: bool) -> Steps[None]:
+    def _require_unchanged(self) -> None:
+        """A default that is compared by identity has no private copy, so it may have changed."""
+        if digest_of(self._frozen) != self._entry.digest:
+            raise Refused("A default argument changed while it awaited approval.", "freeze")
+
+    def _audit(self) -> Steps[None]:
+        for auditor in self._rules.auditors:
+            yield from self._tell(auditor, "allowed")
+
+    def _claim(self) -> Steps[None]:
         """The last step, so that whatever is recorded as running was about to run."""
-        work = self.write(ledger.claim, self.actor, self.this_try, alone)
+        if (this := self.this_try) is None:
+            return
+        this.remember_for = self._memory()
+        claim = self._write(ledger.claim, self._actor, this, self._repeats.found_none)
         try:
-            conflict = yield from self.stored(work)
+            conflict = yield from stored(claim)
         except BaseException:
-            self.write(_withdraw, work, must=True)
+            self._write(_withdraw, claim, must=True)
             raise
         if conflict and conflict.twin:
-            raise self.denial(retry.explain(conflict.twin), name_of(retry.no_blind_retry))
+            raise self._repeats.refusal(conflict.twin)
         if conflict:
-            raise self.denial(
+            raise Refused(
                 "Its approval has just expired, or been used by another call.", "approval"
             )
 
-    # --- After the call: whether it has settled itself ---
+    def _memory(self) -> float:
+        """For how many seconds the call is remembered, if it takes effect."""
+        if self._rules.remember_for is not None:
+            return self._rules.remember_for
+        # A tool set's one gate also covers clicks and test runs, which are meant to be repeated.
+        is_known_write = (
+            not self._signature.is_dispatched
+            or self._invocation.checks
+            or self._entry.identity_digest
+            or any(v.tool == self._known_as for v in (*self.witnessed, *self.witnessed.findings))
+        )
+        return retry.DEFAULT_MEMORY if self._repeats.was_asked and is_known_write else 0
+
+    # --- Endings. `ledger.UNSETTLED` says which of these phases leave the effect in doubt. ---
+
+    def _phase_of_result(self, result: object) -> str:
+        if asks_for_input(result):
+            return self._phase_of_question()
+        if self.witnessed.did_nothing():
+            return "no_effect"
+        if self._reports_failure(result):
+            return "no_effect" if self._is_read_only else "failed"
+        if _has_work_left(result) or self._entry.verdict not in (None, "observed"):
+            return "unverified"
+        return "returned"
+
+    def _phase_of_error(self, error: BaseException, began: bool) -> str:
+        is_from_a_check = isinstance(error, Unverified)  # The function itself returned.
+        if not began or self._is_read_only or isinstance(error, self._rules.no_effect):
+            return "no_effect"
+        if self.witnessed.did_nothing(None if is_from_a_check else error):
+            return "no_effect"
+        if asks_for_input(error):
+            return self._phase_of_question()
+        if is_from_a_check:
+            return "unverified"
+        return "paused" if outcome_of(error) == "paused" else "raised"
+
+    def _phase_of_question(self) -> str:
+        """An MCP tool asks before it acts, and is called again. A verdict shows that it acted."""
+        return "paused" if self.witnessed else "input_required"
+
+    def _reports_failure(self, result: object) -> bool:
+        tool = self._spans.tool_call
+        if tool and tool.outcome == "error":  # By `obs.current().fail(...)`.
+            return True
+        rule = self._rules.failed or (tool and tool.failed)
+        try:
+            return bool(rule and rule(result))
+        except Exception:
+            faults.report("calling failed=")
+            return True
 
     def _returned(self, result: object) -> Steps[None]:
-        verdicts = self.witnessed
-        verdict = self._sum_up()
+        self._sum_up_checks()
         if self.this_try:
             self.this_try.checks.discard(STEPS_TO_COME)
-        # An awaitable or a generator has its work still to do, where the gate cannot see it.
-        lazy = (
-            inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
-        )
-        if asks_for_input(result):
-            phase = self._asked()
-        elif verdicts.did_nothing():
-            phase = "no_effect"
-        elif self._failed(result):
-            phase = "no_effect" if self.read_only else "failed"
-        elif lazy or verdict not in (None, "observed"):
-            phase = "unverified"
-            self._explain_harmless_repeat()
-        else:
-            phase = "returned"
         try:
-            yield from self.report(phase)
+            yield from self._report(self._phase_of_result(result))
+        except GeneratorExit:
+            raise
         except BaseException as error:  # Cancelled at the last moment: the caller sees a failure.
-            yield from self._raised(error)
+            yield from self._raised(error, began=True)
             raise
 
-    def _raised(self, error: BaseException, began: bool = True) -> Steps[None]:
-        verdicts = self.witnessed
-        if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not wait.
-            return
-        if outcome_of(error) == "ok":  # A hand-off: the work is done.
-            yield from self._returned(None)
-            return
-        self._sum_up()
-        self.learn(error_type=type_name(error))
-        declined = verdicts.did_nothing(None if isinstance(error, Unverified) else error)
-        is_harmless = self.read_only or not began
-        if declined or is_harmless or isinstance(error, self.rules.no_effect):
-            yield from self.report("no_effect")
-        elif asks_for_input(error):
-            yield from self.report(self._asked())
-        elif isinstance(error, Unverified):
-            self._explain_harmless_repeat()
-            yield from self.report("unverified")
-        else:
-            yield from self.report("paused" if outcome_of(error) == "paused" else "raised")
+    def _raised(self, error: BaseException, began: bool) -> Steps[None]:
+        self._sum_up_checks()
+        self._learn(error_type=type_name(error))
+        report = self._report(self._phase_of_error(error, began))
+        yield from shielded(report) if self._invocation.can_await else report
 
-    def _sum_up(self) -> str | None:
+    def _sum_up_checks(self) -> None:
         verdicts = self.witnessed
-        verdict = worst(v.status for v in verdicts)
-        self.learn(verdict=verdict)
+        self._learn(verdict=worst(verdict.status for verdict in verdicts))
         if this := self.this_try:
             this.is_over = True
+            this.remember_for = self._memory()  # A check may have turned up inside the function.
             # These include an `observe`, and the checks of a gated call inside this one.
             this.checks |= {str(v.correlation_id) for v in verdicts if v.status != "observed"}
-        return verdict
+
+    # --- Reporting an ending, which is too late to deny anything ---
+
+    def _report(self, phase: str, *, to_store: bool = True) -> Steps[None]:
+        """Tell the store and every auditor how the attempt ended. What happened stands."""
+        if phase == "unverified":
+            self._explain_harmless_repeat()
+        store_works = self._database is not None and to_store
+        if store_works and self._is_admitted:
+            # Left as `running`, the call would hold up every repeat until a person came.
+            end = self._write(ledger.end, phase, self._actor, self.this_try, must=True)
+            store_works = yield from self._went_through(end)
+        elif store_works:
+            store_works = yield from self._went_through(
+                self._write(ledger.record, phase, self._actor)
+            )
+        for auditor in self._rules.auditors:
+            try:
+                with _freezing():
+                    yield from self._tell(auditor, phase)
+            except Failed as failure:
+                self._degraded(failure)
+                if store_works:
+                    note = self._write(ledger.note, "audit_degraded", name_of(auditor))
+                    yield from self._went_through(note)
+
+    def _went_through(self, write: Job[None]) -> Steps[bool]:
+        try:
+            yield from stored(write)
+        except Failed as failure:
+            is_retried = write.must and isinstance(failure.__cause__, StoreUnavailable | None)
+            self._degraded(failure, " It will be tried again." if is_retried else "")
+            return False
+        return True
+
+    def _degraded(self, failure: Failed, outlook: str = "") -> None:
+        self._spans.degraded()
+        faults.logger.warning(
+            "The end of %s (%s) is missing from an audit trail. %s",
+            *(self._signature.name, self._entry.id, failure.reason + outlook + failure.detail),
+        )
 
     def _explain_harmless_repeat(self) -> None:
-        """Setting a value to what it is already holds up every later call that does so."""
-        if retry.no_blind_retry in self.rules.guards:
+        """A call that sets a value to what it already is stays unsettled, which may surprise."""
+        if retry.no_blind_retry in self._rules.guards:
             for check in self.witnessed.already_met:
                 check.warn(
                     "found its state as expected before the action, so no_blind_retry will refuse "
@@ -367,34 +452,23 @@ class Attempt(GatedCall):
                     "if repeating the action is harmless, give the check baseline=False",
                 )
 
-    def _asked(self) -> str:
-        """An MCP tool asks before it acts, and is called again. A verdict shows that it acted."""
-        return "paused" if self.witnessed else "input_required"
-
-    def _failed(self, result: object) -> bool:
-        tool = self.spans.tool_call
-        if tool and tool.outcome == "error":  # By `obs.current().fail(...)`.
-            return True
-        rule = self.rules.failed or (tool and tool.failed)
-        try:
-            return bool(rule and rule(result))
-        except Exception:
-            faults.report("calling failed=")
-            return True
-
     # --- What hooks and the store are told ---
 
-    def learn(self, **facts: Any) -> None:
-        self.entry = replace(self.entry, **facts)
+    @property
+    def _is_read_only(self) -> bool:
+        return self._invocation.is_read_only or (self._tool is not None and self._tool.read_only)
 
-    def arguments(self) -> dict[str, Any]:
-        return self.signature.copies(self.frozen) | self.passed
+    def _learn(self, **facts: Any) -> None:
+        self._entry = replace(self._entry, **facts)
 
-    def request(self, phase: str = "proposed") -> Request:
-        entry = self.entry
+    def _arguments(self) -> dict[str, Any]:
+        return self._signature.copies(self._frozen) | self._passed_on
+
+    def _request(self, phase: str = "proposed") -> Request:
+        entry = self._entry
         return Request(
-            tool=self.signature.name,
-            arguments=ReadOnlyArguments(self.arguments()),
+            tool=self._signature.name,
+            arguments=ReadOnlyArguments(self._arguments()),
             digest=entry.digest,
             scope=entry.scope,
             call_id=entry.id,
@@ -402,129 +476,43 @@ class Attempt(GatedCall):
             conversation_id=entry.conversation_id,
             request_id=entry.request_id,
             phase=phase,
-            reason=self.reason,
-            actor=self.actor,
+            reason=self._reason,
+            actor=self._actor,
         )
 
-    # --- Denials ---
-
-    def denial(self, reason: str, decided_by: str) -> Denied:
-        return Denied(f"{self.known_as} was not run. {reason}", reason, self.entry.id, decided_by)
-
-    def breakdown(self, what: str, decided_by: str, cause: BaseException | None = None) -> Denied:
-        """A denial for a fault. It is logged: `otherwise` might show it to the model alone."""
-        denial = self.denial(f"{what}.", decided_by)
-        denial.__cause__ = cause
-        logger.warning("%s%s", denial, _detail(cause))
-        return denial
-
-    def nonsense(self, role: str, hook: Hook, answer: object, wanted: str) -> Denied:
-        if inspect.iscoroutine(answer):
-            answer.close()
-        name, kind = name_of(hook), type(answer).__name__
-        return self.breakdown(f"The {role} {name} must return {wanted}, not this {kind}", name)
-
-    # --- Steps that deny when they fail ---
-
-    def ask(self, role: str, hook: Hook, phase: str = "proposed") -> Steps[Any]:
-        try:
-            return (yield from self._call_hook(hook, phase))
-        except Failed as failure:
-            name, cause = name_of(hook), failure.__cause__
-            raise self.breakdown(f"The {role} {name} {failure}", name, cause) from cause
-
-    def _call_hook(self, hook: Hook, phase: str) -> Steps[Any]:
-        steps = _answer(self.rules.hook_timeout, hook, self.request(phase))
+    def _ask(self, role: str, hook: Hook, phase: str = "proposed") -> Steps[Any]:
+        steps = answer_of(role, hook, self._request(phase), self._rules.hook_timeout)
         # A hook is soon over, so it may queue for a thread. Its time starts when it gets one.
-        return in_turn(steps) if self.invocation.can_await and not is_async(hook) else steps
+        return in_turn(steps) if self._invocation.can_await and not is_async(hook) else steps
 
-    def stored(self, work: Job[T]) -> Steps[T]:
-        try:
-            return (yield from _stored(work))
-        except Failed as failure:
-            cause = failure.__cause__
-            raise self.breakdown(f"The audit store {failure}", STORE, cause) from cause
+    def _tell(self, auditor: Hook, phase: str) -> Steps[None]:
+        if (answer := (yield from self._ask("auditor", auditor, phase))) is not None:
+            raise wrong_answer("auditor", auditor, answer, "None")
 
-    def record(self, phase: str) -> Steps[None]:
-        if self.database:
-            yield from self.stored(self.write(ledger.record, phase, self.actor))
+    def _record(self, phase: str) -> Steps[None]:
+        if self._database:
+            yield from stored(self._write(ledger.record, phase, self._actor))
 
-    def write(self, change: Callable[..., T], *args: Any, must: bool = False) -> Job[T]:
-        """Start `change(database, entry, *args)` after any earlier write, awaited or given up."""
-        assert self.lane
-        return self.lane.submit(partial(change, self.database, self.entry, *args), must=must)
-
-    # --- A step that is too late to deny anything ---
-
-    def report(self, phase: str, *, to_store: bool = True) -> Steps[None]:
-        """Tell the store and every auditor how the attempt ended. What happened stands."""
-        store_works = self.database is not None and to_store
-        if store_works:
-            store_works = yield from self._told(self._write_ending(phase))
-        for auditor in self.rules.auditors:
-            try:
-                if (yield from self._call_hook(auditor, phase)) is not None:
-                    raise Failed("did not return None")
-            except (Failed, Unfreezable) as failure:
-                self._degraded(f"auditor {name_of(auditor)}", failure)
-                if store_works:
-                    yield from self._told(
-                        self.write(ledger.note, "audit_degraded", name_of(auditor))
-                    )
-
-    def _write_ending(self, phase: str) -> Job[None]:
-        if self.has_run:  # Left as `running`, it would hold up every repeat until a person came.
-            return self.write(ledger.end, phase, self.actor, self.this_try, must=True)
-        return self.write(ledger.record, phase, self.actor)
-
-    def _told(self, write: Job[None]) -> Steps[bool]:
-        try:
-            yield from _stored(write)
-        except Failed as failure:
-            cause = failure.__cause__
-            retried = write.must and isinstance(cause, dialects.StoreUnavailable | None)
-            self._degraded(STORE, failure, " It will be tried again." if retried else "")
-            return False
-        return True
-
-    def _degraded(self, who: str, failure: Exception, outlook: str = "") -> None:
-        self.spans.degraded()
-        logger.warning(
-            "The end of %s (%s) is missing from an audit trail: the %s %s.%s%s",
-            *(
-                self.signature.name,
-                self.entry.id,
-                who,
-                failure,
-                outlook,
-                _detail(failure.__cause__),
-            ),
-        )
+    def _write(self, change: Callable[..., T], *args: Any, must: bool = False) -> Job[T]:
+        """Start `change(database, entry, *args)`, after this call's earlier writes."""
+        assert self._lane
+        return self._lane.submit(partial(change, self._database, self._entry, *args), must=must)
 
 
-def _detail(cause: BaseException | None) -> str:
-    """The store's errors are safe to log. A hook's may quote the arguments."""
-    return f" {cause}" if isinstance(cause, dialects.StoreError) else ""
+@contextlib.contextmanager
+def _freezing() -> Iterator[None]:
+    try:
+        yield
+    except Unfreezable as error:
+        raise Failed(f"{error.explanation()}.", "freeze") from error.__cause__
 
 
-def _answer(seconds: float, hook: Hook, request: Request) -> Steps[Any]:
-    return _result_of((yield from call_within(seconds, hook, request)), seconds)
+def _has_work_left(result: object) -> bool:
+    """An awaitable or a generator does its work later, where the gate cannot see it."""
+    return inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
 
 
-def _stored(job: Job[T]) -> Steps[T]:
-    yield from job.wait(seconds := store_limit())
-    return _result_of(job, seconds)
-
-
-def _result_of(work: Future[T], seconds: float) -> T:
-    if work.cancelled() or not work.done():
-        raise Failed(f"gave no answer within {seconds:g} s")
-    if (error := work.exception()) is not None:
-        raise Failed(f"raised {type(error).__name__}") from error
-    return work.result()
-
-
-def _withdraw(database: Database, entry: ledger.Entry, claim: Job[object]) -> None:
+def _withdraw(database: Database, entry: Entry, claim: Job[object]) -> None:
     """A claim may commit although its caller has given up. That call never ran."""
     if claim.may_have_committed():
         ledger.withdraw(database, entry)

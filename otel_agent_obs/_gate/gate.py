@@ -40,8 +40,9 @@ class Gate:
         auditors: Each records the request, before the call and after it, and returns None.
         approver: Answers an `Ask` with a `Decision`. Without one, the store saves the question.
         store: Keeps calls, approvals and audit rows.
-        scope: A function of the request. Approvals and retries are matched within one scope,
-            which is by default the conversation.
+        scope: A function of the request that says whose call it is. Approvals, repeats and keys
+            are then matched in that scope alone. An approval passes anyone in its scope, so the
+            value should include the user. Without a value, the conversation is the scope.
         ignore: Parameters that are not input, and are passed on as they are.
         failed: Whether a result reports a failure. By default, the enclosing tool's rule.
         no_effect: Exceptions that mean that the call did nothing, so that it may be retried.
@@ -49,13 +50,15 @@ class Gate:
             `ApprovalPending`.
         hook_timeout: Seconds that a transformer, guard, auditor or scope function may take.
         approval_ttl: Seconds from asking for an approval until it expires.
-        identity: The arguments that make two calls identical. A function that lacks one of them
-            uses all of its own. An approval is always bound to every argument.
+        identity: The arguments that make two calls identical, even in two conversations. A
+            function that lacks one of them uses all of its own, within one conversation. An
+            approval is always bound to every argument.
         remember_for: For how many seconds after a call took effect an identical one is a repeat.
+            By default 600 under `no_blind_retry`, and otherwise 0.
 
     Raises:
         TypeError: A hook does not fit its role, or a setting needs a store. At decoration: the
-            function is a generator, or has a gate already.
+            function is a generator, has a gate already, or takes `self` and needs `scope`.
         ValueError: A time is out of range.
     """
 
@@ -110,8 +113,10 @@ class Gate:
         return layered(below, callee.parameters, make, is_gate=True)
 
     def _fit(self, callee: Callee) -> MakeLayers:
-        self._rules.require_fit(can_await=callee.can_await)
-        return functools.partial(_attempts, self._rules, GatedSignature(callee, self._rules.ignore))
+        self._rules.require_callable(can_await=callee.can_await)
+        signature = GatedSignature(callee, self._rules.ignore)
+        self._rules.require_fit(signature)
+        return functools.partial(_attempts, self._rules, signature)
 
 
 def _attempts(rules: Rules, signature: GatedSignature, invocation: Invocation) -> list[Attempt]:

@@ -44,7 +44,7 @@ class Request:
         tool: The function's name.
         arguments: By name, with defaults. It is read-only, and its values are this hook's copies.
         digest: A hash of the arguments. None before they are frozen.
-        scope: Within which approvals and repeats are matched. None before the freeze.
+        scope: What the gate's `scope` gave, or else the conversation's id. None before the guards.
         call_id: This call's id in the store, and in `agent_obs.gate.call_id`.
         run_id: Of the enclosing agent's run, if there is one.
         conversation_id: Likewise.
@@ -163,7 +163,7 @@ class Denied(Refusal):
         message: The exception's text.
         reason: The guard's sentence, or what went wrong.
         call_id: The call's id in the store.
-        decided_by: The name of a hook, or `"freeze"`, `"approval"` or `"store"`.
+        decided_by: The name of a hook, or `"freeze"`, `"approval"`, `"identity"` or `"store"`.
     """
 
     def __init__(self, message: str, reason: str, call_id: str, decided_by: str) -> None:
@@ -188,12 +188,14 @@ class ApprovalPending(Pause):
         ...     pay("INV-7")
         ... except obs.ApprovalPending as pending:
         ...     store.decide(pending.id, approve=True, actor="on-call")
-        >>> pay("INV-7")
-        'paid'
+        ...     with obs.resume(pending.carrier):
+        ...         print(pay("INV-7"))
+        paid
 
     Args:
         id: The approval's id in the store.
-        carrier: For `obs.resume`, which puts the second call in the first one's trace and run.
+        carrier: For `obs.resume`, which puts the second call in the first one's trace, run and
+            conversation, and lets it use this approval.
         request: The call. Save its `arguments` if the process may end, since the store does not.
         known_as: The tool's name in the exception's text, if that is not the function's.
     """

@@ -21,8 +21,8 @@ class GateJournal(Journal):
     def __init__(self, this: Try, reader: Reader, evidence: Evidence) -> None:
         self.this_try = this
         self._reader = reader
-        self._first: Mark = None  # of the first try's baseline, if this is a repeat
-        self._is_news = False
+        self._first: Mark = None  # what the first try's baseline showed, if this is a repeat
+        self._has_new_baseline = False
         this.checks.add(reader.correlation_id)
         check = reader.check
         if check.baseline and not check.expectation.relative and len(this.slots) < _MOST_BASELINES:
@@ -31,11 +31,11 @@ class GateJournal(Journal):
             if self._first is None and evidence.baseline and not evidence.baseline_error:
                 # A predicate that raised, as on a row that is not there yet, was not met.
                 mark = evidence.baseline.mark
-                this.baselines[slot], self._is_news = False if mark is None else mark, True
+                this.baselines[slot], self._has_new_baseline = False if mark is None else mark, True
 
     def save(self, evidence: Evidence) -> Steps[None]:
         this = self.this_try
-        if this.has_saved_checks or (self._is_news and this.may_be_repeated):
+        if this.has_saved_checks or (self._has_new_baseline and this.may_be_repeated):
             try:
                 yield from this.save().outcome()
             except RuntimeError as error:
@@ -69,7 +69,8 @@ def idempotency_key() -> str:
 
     It is a random UUID, which the gate's store keeps, so it is the same in every process. A check
     gets it through a parameter named `idempotency_key`. Once a repeat that asked for the key has
-    returned, the earlier tries are settled.
+    returned, the earlier tries are settled. A call that has returned has repeats only while it is
+    remembered, so give the gate `remember_for=`.
 
     Example:
         >>> sent = []
@@ -82,7 +83,7 @@ def idempotency_key() -> str:
 
     Raises:
         RuntimeError: It was called outside a function that is gated with a store. A thread that
-            the function starts needs `obs.bind`. Or the store lacks the table that keeps keys.
+            the function starts needs `obs.bind`.
     """
     if key := saved_key.get():
         return key
@@ -93,8 +94,6 @@ def idempotency_key() -> str:
             "idempotency_key() works only inside a function that has a Gate with a store; "
             "in a thread that it starts, use obs.bind."
         )
-    if this.why_no_key:
-        raise RuntimeError(this.why_no_key)
     if not in_read.get():  # A read sends the provider nothing to act on.
         this.asked_for_key = True
     return this.key

@@ -1,37 +1,60 @@
 """`no_blind_retry`: the guard that refuses a repeat, and says what is known of the first call."""
 
+import contextlib
+from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 from otel_agent_obs._gate.hooks import Deny, Request
+from otel_agent_obs._gate.waiting import Refused
 from otel_agent_obs._store import ledger
+from otel_agent_obs._store.records import CallRecord, Entry
 from otel_agent_obs._store.repeats import Try, Twin
 
+DEFAULT_MEMORY = 600.0  # Seconds for which a call is remembered, if its gate does not say.
 
-@dataclass
-class Claim:
-    """How the guard reaches its gate, even when another guard calls it."""
 
-    this_try: Try | None
-    read_only: bool
-    alone: bool = False
+class RepeatRule:
+    """`no_blind_retry` for one call. The guard finds it even when another guard calls the guard."""
+
+    this_try: Try | None = None
+    was_asked = False
+    # The guard's look only spares the later steps. What stops a race is a second look, which this
+    # asks for, inside the transaction that claims the call.
+    found_none = False
+
+    @contextlib.contextmanager
+    def in_force(self) -> Iterator[None]:
+        outer = _current_rule.get()
+        _current_rule.set(self)
+        try:
+            yield
+        finally:  # No token is used: the garbage collector may end a call from any context.
+            _current_rule.set(outer)
 
     def objection(self) -> Deny | None:
-        if self.this_try is None or self.read_only:
+        assert self.this_try
+        self.was_asked = True
+        if self.this_try.is_read_only:
             return None
-        # Looking now spares a person from approving a doomed call. What stops a race is the second
-        # look, which `alone` asks for, inside the transaction that claims the call.
-        if twin := ledger.twin(self.this_try.database, self.this_try):
-            return Deny(explain(twin))
-        self.alone = True
+        if twin := ledger.find_twin(self.this_try, alone=True):
+            return Deny(_explain(self.this_try.entry, twin))
+        self.found_none = True
         return None
 
+    def refusal(self, twin: Twin) -> Refused:
+        """For a repeat that the store finds after the guards have passed it."""
+        assert self.this_try
+        decided_by = no_blind_retry.__name__ if self.found_none else "identity"
+        return Refused(_explain(self.this_try.entry, twin), decided_by)
 
-current_claim: ContextVar[Claim | None] = ContextVar("otel_agent_obs.claim", default=None)
+
+_current_rule: ContextVar[RepeatRule | None] = ContextVar("agent_obs.repeat_rule", default=None)
 
 
 def no_blind_retry(request: Request) -> Deny | None:
     """A guard that refuses a repeat: a call identical to one that is unsettled or remembered.
+
+    A call that took effect is remembered for 10 minutes, unless the gate has `remember_for=`.
 
     Example:
         >>> @obs.Gate(guards=[obs.no_blind_retry], store=obs.Store("agent.db"), otherwise=str)
@@ -49,32 +72,61 @@ def no_blind_retry(request: Request) -> Deny | None:
     Raises:
         RuntimeError: It was called from outside the guards of a gate with a store.
     """
-    claim = current_claim.get()
-    if claim is None or claim.this_try is None:
+    rule = _current_rule.get()
+    if rule is None or rule.this_try is None:
         raise RuntimeError("no_blind_retry works only among the guards of a Gate with a store.")
-    return claim.objection()
+    return rule.objection()
 
 
-def explain(twin: Twin) -> str:
+# --- The words of a refusal: first for the model, and then for the developer ---
+
+_DOUBTS = {
+    "running": "is still running, or crashed before it could report",
+    "paused": "was paused part-way",
+    "failed": "reported a failure",
+    "unverified": "returned without proof that it worked",
+}
+
+
+def _explain(entry: Entry, twin: Twin) -> str:
     call = twin.call
-    which = f"An identical call ({call.id}, at {call.started_at:%Y-%m-%d %H:%M:%S} UTC)"
-    what = {
-        "running": "is still running, or crashed before it could report",
-        "raised": f"raised {call.error_type}",
-        "paused": "was paused part-way",
-        "failed": "reported a failure",
-        "unverified": "returned without proof that it worked",
-    }.get(call.phase)
-    if what is None:
-        how = ", and a check observed it" if call.verdict == "observed" else ""
-        return f"{which} already took effect{how}; do not repeat it."
+    where = " in another conversation" if twin.is_elsewhere else ""
+    which = f"An identical call ({call.id}, at {call.started_at:%Y-%m-%d %H:%M:%S} UTC){where}"
+    fixes = " ".join(_fixes(entry, twin))
+    return f"{which} {_what_is_known(twin)}" + (f" (For the developer: {fixes})" if fixes else "")
+
+
+def _what_is_known(twin: Twin) -> str:
+    call, is_observed = twin.call, twin.call.verdict == "observed"
+    if _took_effect(call):
+        proof = ", and a check observed it" if is_observed else ""
+        return f"already took effect{proof}; do not repeat it."
+    doubt = f"raised {call.error_type}" if call.phase == "raised" else _DOUBTS[call.phase]
     if twin.is_awaited:
-        return f"{which} {what}, and its effect is still awaited; do not repeat it."
-    if call.verdict == "observed":
-        effect = "but a check observed its effect"
-    else:
-        effect = "and it may have taken effect"
+        return f"{doubt}, and its effect is still awaited; do not repeat it."
+    effect = "but a check observed its effect" if is_observed else "and it may have taken effect"
     return (
-        f"{which} {what}, {effect}; "
+        f"{doubt}, {effect}; "
         "do not repeat it, but check the current state or ask a person to settle it."
     )
+
+
+def _fixes(entry: Entry, twin: Twin) -> Iterator[str]:
+    call = twin.call
+    if entry.scope is None:
+        yield (
+            "This call has no conversation id, so the earlier one may be another user's: "
+            "give obs.agent a conversation_id=."
+        )
+    if twin.is_elsewhere or (entry.scope is None and entry.identity_digest):
+        yield (
+            "identity= matches calls in every conversation. If two users' calls can look alike, "
+            "give the gate a scope= that includes the user."
+        )
+    is_proven_later = (call.phase, call.verdict) == ("happened", "observed")
+    if _took_effect(call) and not is_proven_later:
+        yield "If equal calls can both be meant, give the gate remember_for=0."
+
+
+def _took_effect(call: CallRecord) -> bool:
+    return call.phase not in ledger.UNSETTLED

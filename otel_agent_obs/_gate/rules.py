@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from otel_agent_obs._gate.hooks import Hook
 from otel_agent_obs._gate.retry import no_blind_retry
+from otel_agent_obs._gate.signature import GatedSignature
 from otel_agent_obs._runtime.functions import is_async, is_generator, name_of
 from otel_agent_obs._runtime.validation import require_callback, require_period
 from otel_agent_obs._store.store import Store
@@ -44,17 +45,33 @@ class Rules:
                     "no_blind_retry is a guard, and needs a store: "
                     "Gate(guards=[obs.no_blind_retry], store=obs.Store('agent.db'))"
                 )
-        self.require_fit(can_await=True)
+        self.require_callable(can_await=True)
 
     def _require_repeats(self) -> None:
-        if self.remember_for is not None:
+        if self.remember_for is False or self.remember_for not in (None, 0):
             require_period("remember_for", self.remember_for)
         if self.store is None and (self.identity or self.remember_for):
             raise TypeError("identity= and remember_for= need a store: store=obs.Store('agent.db')")
         if both := self.identity & self.ignore:
             raise ValueError(f"{min(both)!r} cannot be both in identity= and in ignore=")
 
-    def require_fit(self, *, can_await: bool) -> None:
+    def require_fit(self, signature: GatedSignature) -> None:
+        """Refuse a function whose calls this gate could not tell apart as it was asked to."""
+        if self.store and self.scope is None and signature.takes_self:
+            raise TypeError(
+                f"a gate cannot tell one `self` of {signature.name}() from another, so one "
+                "object's approval or idempotency key would pass for another's. Give it a scope= "
+                "that includes the user, such as scope=lambda request: "
+                'request.arguments["self"].user_id. A new scope does not match the calls that are '
+                "open already, so settle those first"
+            )
+        if unseen := signature.not_input_among(self.identity):
+            raise TypeError(
+                f"identity= names {min(unseen)!r}, which is not input to {signature.name}(); "
+                "if it says whose call this is, use it in a scope= that includes the user"
+            )
+
+    def require_callable(self, *, can_await: bool) -> None:
         for role, function, takes in self._functions():
             if not callable(function):
                 raise TypeError(f"a {role} must be a function, not a {type(function).__name__}")

@@ -20,7 +20,9 @@ class GatedSignature:
         declared = parameters_of(callee.fn)
         self.name = callee.parameters.function
         self.lasting_name = callee.lasting_name
-        # If not, a check inside the function may be on just one of its steps.
+        self.is_dispatched = callee.is_dispatched
+        self.takes_self = [p.name for p in declared[:1]] == ["self"]
+        # Whether any check is on the whole call. One inside the function may be on just one step.
         self.is_checked = callee.is_dispatched or has_checks(callee.fn)
         # One gate serves many functions, so its `ignore` may name parameters that this one lacks.
         self._not_input = callee.parameters.not_input | ignore
@@ -39,6 +41,12 @@ class GatedSignature:
                 self._defaults |= wrapper.keywords
         # A default such as `MISSING = object()` means something only as that very object.
         self._sentinels = list(filter(_compared_by_identity, self._defaults.values()))
+
+    def not_input_among(self, names: frozenset[str]) -> frozenset[str]:
+        """If the function has all these parameters: those of them that the gate never digests."""
+        return (
+            names & self._not_input if names <= self._signature.parameters.keys() else frozenset()
+        )
 
     def split(self, invocation: Invocation) -> tuple[Arguments, Arguments]:
         """A call's input, and what is passed on as it is. A wrong call raises TypeError."""

@@ -1,14 +1,17 @@
 """`StateMachine`: where a run is, how it got there, and how often, kept across restarts."""
 
-import asyncio
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Any
 
 from otel_agent_obs import _names
-from otel_agent_obs._runtime.validation import require_text
+from otel_agent_obs._runtime.steps import Steps, Wait, arun, shielded
+from otel_agent_obs._runtime.timeouts import in_a_thread, in_turn
+from otel_agent_obs._runtime.validation import require_bool, require_text
 from otel_agent_obs._scopes.engine import Call, Handle, child
 from otel_agent_obs._scopes.outcomes import Refusal, outcome_of
 from otel_agent_obs._store.checkpoints import Checkpoint, Checkpoints, Status
@@ -64,7 +67,7 @@ class StateMachine:
         key: Which run this is. If the store has its checkpoint, the machine continues from it.
 
     Raises:
-        TypeError: The transitions or limits are malformed, or only one of `store` and `key` is set.
+        TypeError: An argument is malformed, or only one of `store` and `key` is set.
         ValueError: `initial` or a limit names an unknown state.
         RuntimeError: The store failed.
     """
@@ -83,9 +86,9 @@ class StateMachine:
         self._name = require_text("a machine's name", name)
         self._transitions = _transitions(transitions)
         states = set(self._transitions).union(*self._transitions.values())
-        self._limits = _limits(limits or {}, states)
-        self._strict = strict
-        if initial not in states:
+        self._limits = _limits({} if limits is None else limits, states)
+        self._strict = require_bool("strict", strict)
+        if require_text("initial", initial) not in states:
             raise ValueError(f"initial={initial!r} is not among the states: {sorted(states)}")
         if not isinstance(store, Store | None) or (store is None) != (key is None):
             raise TypeError("checkpoints need both: store=obs.Store(...), key='this run's id'")
@@ -135,7 +138,7 @@ class StateMachine:
     def _declared(self, state: str) -> bool:
         """Besides `next`: the initial state at the start, and what a limit falls back to."""
         allowed = list(self.next if self._visits else (self._state, *self.next))
-        for candidate in allowed:  # It grows, since a fallback may be exhausted in its turn.
+        for candidate in allowed:  # The list grows, since a fallback may be exhausted in its turn.
             if self._exhausted(candidate) and self._limits[candidate][1] not in allowed:
                 allowed.append(self._limits[candidate][1])
         return state in allowed
@@ -211,17 +214,7 @@ class Visit:
     async def __aenter__(self) -> Handle:
         if not self._machine._checkpoints:
             return self.__enter__()
-        begin = asyncio.create_task(
-            asyncio.to_thread(self._machine._begin, self._state, self._reason)
-        )
-        try:
-            self._call = await asyncio.shield(begin)
-        except asyncio.CancelledError as cancellation:
-            # The thread goes on regardless. Let it finish, or it would move the machine later.
-            with suppress(Exception):
-                (await begin).end(cancellation)
-                self._machine._interrupted = True
-            raise
+        self._call = await arun(in_turn(self._begin_on_a_thread()))
         return self._call.__enter__()
 
     async def __aexit__(
@@ -229,9 +222,29 @@ class Visit:
     ) -> None:
         with self._ending(error):
             if self._machine._checkpoints and not isinstance(error, GeneratorExit):
-                await asyncio.to_thread(self._machine._finish, error)
+                await arun(shielded(in_turn(self._finish_on_a_thread(error))))
             else:
                 self._machine._finish(error)
+
+    def _begin_on_a_thread(self) -> Steps[Call]:
+        begun = in_a_thread(self._machine._begin, self._state, self._reason)
+        try:
+            yield from _wait_for(begun)
+        except GeneratorExit:
+            raise
+        except BaseException as cancellation:
+            # The thread goes on regardless. Wait for it, or it would move the machine later.
+            yield from shielded(_wait_for(begun))
+            if begun.exception() is None:
+                begun.result().end(cancellation)
+                self._machine._interrupted = True
+            raise
+        return begun.result()
+
+    def _finish_on_a_thread(self, error: BaseException | None) -> Steps[None]:
+        finished = in_a_thread(self._machine._finish, error)
+        yield from _wait_for(finished)
+        finished.result()
 
     @contextmanager
     def _ending(self, error: BaseException | None) -> Iterator[None]:
@@ -243,6 +256,10 @@ class Visit:
         finally:
             self._call.leave()
             self._call.end(error)
+
+
+def _wait_for(work: Future[Any]) -> Steps[None]:
+    yield Wait(work, math.inf)  # The store has time limits of its own.
 
 
 def _transitions(given: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...]]:
@@ -261,10 +278,16 @@ def _transitions(given: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...
 
 
 def _limits(given: Mapping[str, tuple[int, str]], states: set[str]) -> dict[str, tuple[int, str]]:
+    if not isinstance(given, Mapping):
+        raise TypeError(
+            "limits maps a state to its limit and fallback: {'query': (3, 'ask_human')}"
+        )
     limits = {}
     for state, limit in given.items():
         match limit:
-            case (int(most), str(fallback)) if most > 0 and fallback not in ("", state):
+            case (int(most), str(fallback)) if (
+                most is not True and most > 0 and fallback not in ("", state)
+            ):
                 limits[state] = most, fallback
             case _:
                 raise TypeError(

@@ -82,6 +82,17 @@ async def arun(steps: Steps[T]) -> T:
             resume, value = steps.throw, error
 
 
+def shielded(steps: Steps[T]) -> Steps[T]:
+    """For async code: steps that clean up after a cancellation, and end in a limited time.
+
+    asyncio cancels a task once. trio would cancel each of these steps again.
+    """
+    if not is_trio():
+        return (yield from steps)
+    with async_library().CancelScope(shield=True):
+        return (yield from steps)
+
+
 def not_awaitable(value: T) -> T:
     """Refuse what nobody here can await: it would pass for a state, or for True."""
     if inspect.isawaitable(value):

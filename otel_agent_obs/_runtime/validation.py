@@ -43,7 +43,9 @@ def require_period(role: str, seconds: object) -> None:
 
 
 def require_ignore(ignore: Iterable[str]) -> frozenset[str]:
-    names = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    names = frozenset(
+        ignore if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
+    )
     if not all(isinstance(name, str) for name in names):
         raise TypeError("ignore takes the names of parameters, such as ignore=['session']")
     return names

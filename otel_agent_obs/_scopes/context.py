@@ -24,6 +24,7 @@ from otel_agent_obs._scopes.sidepath import sidepath
 
 RUN = otel.create_key("agent_obs.run")
 _ADOPTED = otel.create_key("agent_obs.adopted")
+_APPROVALS = otel.create_key("agent_obs.approvals")
 
 [_BAGGAGE] = baggage.clear(Context())  # the key under which a context holds it
 
@@ -121,7 +122,20 @@ def inject() -> dict[str, str]:
     return carrier_of(surroundings())
 
 
+def carrier_naming(approval_id: str) -> dict[str, str]:
+    """`inject`, for a call that awaits a saved approval. A call under this carrier may use it."""
+    return carrier_of(otel.set_value(_APPROVALS, (approval_id,), surroundings()))
+
+
+def resumed_approvals(context: Context | None = None) -> tuple[str, ...]:
+    """The ids of the approvals that are named by the carriers which this code runs under."""
+    ids: Any = otel.get_value(_APPROVALS, context)
+    return ids or ()
+
+
 def carrier_of(context: Context) -> dict[str, str]:
+    if approvals := resumed_approvals(context):
+        context = baggage.set_baggage(_names.APPROVAL_ID, " ".join(approvals), context)
     if run := current_run(context):
         _injected[run.ids.get(_names.RUN_ID, "")] = run
         for key, value in run.ids.items():
@@ -214,6 +228,10 @@ def resumed(headers: Mapping[str, str], context: Context) -> Context:
         context = as_summary_only(context)
 
     entries = baggage.get_all(context)
+    if named := entries.get(_names.APPROVAL_ID):
+        approvals = dict.fromkeys([*resumed_approvals(context), *str(named).split()])
+        context = otel.set_value(_APPROVALS, tuple(approvals), context)
+        context = baggage.remove_baggage(_names.APPROVAL_ID, context)
     ids = {key: str(entries[key]) for key in _IDS if key in entries}
     for key in ids:
         context = baggage.remove_baggage(key, context)

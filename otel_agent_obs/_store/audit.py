@@ -1,6 +1,6 @@
-"""The audit trail, and the one way by which a call's doubt is lifted from outside."""
+"""The audit trail, and the settling of calls, which always leaves a row in it."""
 
-from otel_agent_obs._store.database import Row, Transaction
+from otel_agent_obs._store.transaction import Row, Transaction
 
 _COPIED = (
     *("tool", "scope", "digest", "approval_id", "traceparent"),

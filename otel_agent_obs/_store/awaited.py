@@ -1,11 +1,13 @@
 """The checks whose verdict may come later. Each public function is one transaction.
 
-A row is saved as `acting`, and is due at its deadline: by then its process is taken for dead. When
-the action ends in doubt, the row becomes `returned` or `raised`, and is due a second after its
-gated call has ended. A row that is `proven` has lost its arguments, and stays only to settle a
-gated call whose process dies before it can record its end. A row that is `unread` has lost them
-too: its verdict is final, but no reading ruled out its write, so it stays to keep other calls from
-taking that write for their own.
+| A row's stage | Meaning |
+|---|---|
+| `acting` | The action runs. At the row's deadline, its process is taken for dead. |
+| `returned`, `raised` | The action ended in doubt. The row is due a second after its call ends. |
+| `proven` | The check was observed. The row stays to settle a call that dies before its end. |
+| `unread` | The verdict is final, but the write may yet land, and must not pass for another's. |
+
+A `proven` or `unread` row no longer holds the check's arguments.
 """
 
 from dataclasses import dataclass
@@ -14,9 +16,10 @@ from typing import Literal
 from otel_agent_obs._assessment.severity import worst
 from otel_agent_obs._store import repeats
 from otel_agent_obs._store.audit import audit
-from otel_agent_obs._store.database import Database, Row, Transaction
+from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.repeats import Try
 from otel_agent_obs._store.schema import OPEN
+from otel_agent_obs._store.transaction import Row, Transaction
 
 _FIRST_PAUSE = 1.0
 _FEW = 100
@@ -32,6 +35,7 @@ class Awaited:
     definition: str  # Tells checks apart across processes.
     call_id: str | None
     traceparent: str | None
+    conversation_id: str | None
     saved: str
     subject: str | None  # Equal for two calls whose effects could be taken for each other's.
     idempotency_key: str | None
@@ -51,9 +55,11 @@ class Due:
 def save(
     database: Database, check: Awaited, seconds: float, counts: bool, gated: Try | None
 ) -> bool:
-    """Returns whether it `counts` items, and another awaited call's could be taken for its own."""
+    """Save a check before its action. True if another awaited call's item could pass for its own.
+
+    Only a check that `counts` items can know that so early.
+    """
     with database.transaction(lock=check.subject) as transaction:
-        transaction.require_added_tables()
         rivals = (
             counts
             and check.subject
@@ -78,7 +84,7 @@ def on_one_subject(database: Database, id: str) -> list[Row]:
     with database.transaction(write=False) as transaction:
         return transaction.run(
             "SELECT *, EXISTS ("
-            "  SELECT 1 FROM agent_obs_tries WHERE call_id = agent_obs_awaited.call_id "
+            "  SELECT 1 FROM agent_obs_calls WHERE id = agent_obs_awaited.call_id "
             f"  AND asked_for_key = {repeats.SENT_NO_KEY}"
             ") AS keyless, "
             "(SELECT phase FROM agent_obs_calls WHERE id = agent_obs_awaited.call_id) AS phase "
@@ -102,7 +108,7 @@ def hand_over(
     overlapped: bool,
     gated: Try | None,
 ) -> bool:
-    """Leave a check to `recheck`. False if that has given up on it already."""
+    """Leave a check to `recheck`. False if `recheck` has given up on it already."""
     with database.transaction(lock=check.call_id) as transaction:
         deadline = transaction.now + seconds_left
         # A gated call that is still running may have more checks to come: see `release`.
@@ -127,7 +133,7 @@ def prove(database: Database, check: Awaited, gated: Try) -> None:
             check.id,
         ):
             repeats.update(transaction, gated)
-            repeats.count_proof(transaction, gated.call_id)
+            repeats.count_proof(transaction, gated.entry.id)
 
 
 def drop(database: Database, check: Awaited) -> None:
@@ -178,20 +184,22 @@ def release(transaction: Transaction, call_id: str) -> None:
 
 
 def due(database: Database) -> list[Row]:
-    """Which rows are due, longest first. This reads none that is not."""
+    """The rows that are due, the most overdue first. No other row is read."""
     query = (
         "SELECT id, call_id, definition, check_name, tool, stage FROM agent_obs_awaited "
         "WHERE due_at <= ? ORDER BY due_at"
     )
     with database.transaction(write=False) as transaction:
-        transaction.require_added_tables()
         # With no limit, PostgreSQL guesses that many are due, and scans the table.
         rows = transaction.run(f"{query} LIMIT {_FEW}", transaction.now)
         return rows if len(rows) < _FEW else transaction.run(query, transaction.now)
 
 
 def take(database: Database, id: str, hold: float) -> Due | None:
-    """Put off a row's next look, unless another worker has. So a worker's death loses nothing."""
+    """Take a row by putting off its next look, so that it comes due again if this worker dies.
+
+    None if another worker has taken it first.
+    """
     with database.transaction(lock=id) as transaction:
         now = transaction.now
         rows = transaction.run(

@@ -1,5 +1,6 @@
 """What a database must offer to be a store, and how it fails."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -36,14 +37,23 @@ class Dialect(Protocol):
     label: str  # Names the store in messages, so it holds no password.
     connections: int  # How many transactions can usefully run at once.
     placeholder: str
-    serial: str  # A primary key that rises and is never reused.
+    # For the schema: `serial` is a primary key that rises and is never reused, and `generated`
+    # says how a computed column is kept.
+    words: Mapping[str, str]
     clock: str  # Seconds since 1970.
     find_table: str
-    find_usable_table: str  # One that is there, and that this role has been granted.
     driver: Any  # The DB-API module.
 
-    def transaction(self, *, write: bool) -> AbstractContextManager[Any]:
-        """Lend a connection, commit if the block ends normally, and roll back if not."""
+    def transaction(
+        self, *, write: bool, timeout: float | None = None
+    ) -> AbstractContextManager[Any]:
+        """Lend a connection, commit if the block ends normally, and roll back if not.
+
+        `timeout` takes the place of `TIMEOUT` for the transaction's locks and statements.
+        """
+
+    def is_forbidden(self, error: Any) -> bool:
+        """Whether the driver's error is about a missing right, or a read-only database."""
 
     def lock(self, connection: Any, name: str) -> None:
         """Exclude, until the commit, every other transaction that locks `name`."""

@@ -9,9 +9,9 @@ from opentelemetry.metrics import CallbackOptions, Meter, Observation
 from otel_agent_obs import _names
 from otel_agent_obs._runtime.faults import logger
 from otel_agent_obs._scopes import meters
-from otel_agent_obs._store.backlog import Backlog, backlog
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.dialects import StoreError
+from otel_agent_obs._store.outstanding import Outstanding, outstanding
 
 _GAUGES = [
     (_names.UNSETTLED_METRIC, "unsettled.size", "{call}", "Calls whose effect is in doubt."),
@@ -20,7 +20,8 @@ _GAUGES = [
     (f"{_names.AWAITED_METRIC}.age", "awaited.oldest_age", "s", "Of the oldest such verdict."),
 ]
 
-# Without keeping them open. Copying a dict's keys is safe while another thread adds to it.
+# Weak, so that metrics keep no store open. It is a dict because a dict's keys can be copied
+# safely while another thread adds to it.
 _databases: weakref.WeakKeyDictionary[Database, None] = weakref.WeakKeyDictionary()
 _unreadable: set[str] = set()
 
@@ -29,12 +30,12 @@ def watch(database: Database) -> None:
     _databases[database] = None
 
 
-def _read_stores() -> dict[str, Backlog]:
+def _read_stores() -> dict[str, Outstanding]:
     alive = filter(None, (reference() for reference in _databases.keyrefs()))
     found = {}
     for label, database in {each.dialect.label: each for each in alive if each.in_use}.items():
         try:
-            found[label] = backlog(database)
+            found[label] = outstanding(database)
             _unreadable.discard(label)
         except StoreError as error:
             if label not in _unreadable:
@@ -44,12 +45,12 @@ def _read_stores() -> dict[str, Backlog]:
 
 
 def _register(meter: Meter) -> None:
-    latest: dict[str, Backlog] = {}
+    latest: dict[str, Outstanding] = {}
 
     def reader(path: str, is_first: bool) -> Callable[[CallbackOptions], list[Observation]]:
         def read(_: CallbackOptions) -> list[Observation]:
             nonlocal latest
-            if is_first:  # They are called in order, and a store that is down is slow to say so.
+            if is_first:  # One reading serves all four gauges: a store that is down is slow.
                 latest = _read_stores()
             value = attrgetter(path)
             return [Observation(value(b), {_names.STORE: label}) for label, b in latest.items()]

@@ -9,11 +9,13 @@ import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, TypeVar
 
+from otel_agent_obs._runtime.forks import PerProcess
 from otel_agent_obs._runtime.steps import Steps, Wait
+from otel_agent_obs._runtime.workers import start_thread
 from otel_agent_obs._store import dialects
-from otel_agent_obs._store.forking import ForkAware
 
 T = TypeVar("T")
 
@@ -22,14 +24,14 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0  # Between the tries of a job that must 
 
 
 def store_limit() -> float:
-    """Past the store's own limits, which a server that has frozen never gets to apply."""
+    """How long to wait for a job. A server that has frozen never applies its own, shorter limit."""
     return 2 * dialects.TIMEOUT
 
 
 class Job(Future[T]):
-    """Its result is that of its first try. One that `must` be done is tried until it is."""
+    """A future with the first try's result. With `must`, the work is retried through an outage."""
 
-    def __init__(self, queue: "Queue", work: Callable[[], T], must: bool) -> None:
+    def __init__(self, pool: "_ThreadPool", work: Callable[[], T], must: bool) -> None:
         super().__init__()
         self.work = work
         self.must = must
@@ -37,10 +39,10 @@ class Job(Future[T]):
         self.pause = _FIRST_PAUSE
         self.started_at: float | None = None
         self._asked_at = time.monotonic()
-        self._queue = queue
+        self._pool = pool
 
     def wait(self, limit: float) -> Steps[bool]:
-        """Whether it ended in time. If not, and it has not begun, it never will, unless it must."""
+        """Whether the job ended in time. One that has not begun is cancelled, unless `must`."""
         try:
             while not self.done() and (left := limit - self._waited()) > 0:
                 yield Wait(self, left)
@@ -55,52 +57,56 @@ class Job(Future[T]):
         return self.result()
 
     def may_have_committed(self) -> bool:
-        """Ask this once it is over."""
+        """Whether the job's transaction may have been committed. The job must be over."""
         return not self.cancelled() and isinstance(
             self.exception(), dialects.CommitUnanswered | None
         )
 
     def _waited(self) -> float:
         """A wait behind others does not count while the store is getting through them."""
-        return time.monotonic() - (self.started_at or max(self._asked_at, self._queue.healthy_at))
+        return time.monotonic() - (self.started_at or max(self._asked_at, self._pool.healthy_at))
 
 
-class Queue(ForkAware):
-    """The threads are daemons, so that a store which hangs cannot keep the process alive."""
+class JobQueue:
+    """A store's jobs. A forked child leaves its parent's jobs to the parent."""
 
     def __init__(self, threads: int) -> None:
-        self._most = threads
-        self.healthy_at = 0.0
-        self._failed_at = -math.inf
-        self._reset()
-        super().__init__()
+        self._pools = PerProcess(partial(_ThreadPool, threads))
         _queues.add(self)
 
     def submit(
         self, work: Callable[[], T], *, must: bool = False, after: Job[Any] | None = None
     ) -> Job[T]:
-        job = Job(self, work, must)
+        pool = self._pools.get()
+        job = Job(pool, work, must)
         if must:
-            self.owed.add(job.over)
-            job.over.add_done_callback(self.owed.discard)
+            pool.owed.add(job.over)
+            job.over.add_done_callback(pool.owed.discard)
         if after is None:
-            self._put(job)
+            pool.put(job)
         else:
-            after.over.add_done_callback(lambda _: self._put(job))
+            after.over.add_done_callback(lambda _: pool.put(job))
         return job
 
-    def after_fork(self, *, child: bool) -> None:
-        if child:  # The jobs are the parent's to do.
-            self._reset()
+    def owed(self) -> set[Future[None]]:
+        """A future for each unfinished job that must be done."""
+        return self._pools.get().owed.copy()
 
-    def _reset(self) -> None:
+
+class _ThreadPool:
+    """One process's threads for a store. They start when there is work, and end when idle."""
+
+    def __init__(self, most: int) -> None:
         self.owed: set[Future[None]] = set()
+        self.healthy_at = 0.0  # when the store last finished a job, with no failure shortly before
+        self._failed_at = -math.inf
+        self._most = most
         self._changed = threading.Condition()
         self._waiting: list[tuple[float, int, Job[Any]]] = []
         self._order = itertools.count()
         self._threads = self._idle = 0
 
-    def _put(self, job: Job[Any], pause: float = 0) -> None:
+    def put(self, job: Job[Any], pause: float = 0) -> None:
         try:
             with self._changed:
                 if self._idle <= len(self._waiting) and self._threads < self._most:
@@ -114,7 +120,7 @@ class Queue(ForkAware):
 
     def _add_thread(self) -> None:
         try:
-            threading.Thread(target=self._serve, name="obs-store", daemon=True).start()
+            start_thread("store", self._serve)
         except RuntimeError:  # Out of threads, or the interpreter is exiting.
             if not self._threads:
                 raise
@@ -126,7 +132,7 @@ class Queue(ForkAware):
             if self._try(job):
                 job.over.set_result(None)
             else:
-                self._put(job, job.pause)
+                self.put(job, job.pause)
                 job.pause = min(2 * job.pause, _LONGEST_PAUSE)
 
     def _next(self) -> Job[Any] | None:
@@ -165,7 +171,7 @@ class Queue(ForkAware):
 class Lane:
     """Jobs that run one after another, whether or not anyone waited for the earlier ones."""
 
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: JobQueue) -> None:
         self._queue = queue
         self._last: Job[Any] | None = None
 
@@ -174,9 +180,9 @@ class Lane:
         return job
 
 
-_queues: weakref.WeakSet[Queue] = weakref.WeakSet()
+_queues: weakref.WeakSet[JobQueue] = weakref.WeakSet()
 
 
 @atexit.register
 def _finish_what_is_owed() -> None:
-    wait([over for queue in list(_queues) for over in queue.owed.copy()], dialects.TIMEOUT)
+    wait([over for queue in list(_queues) for over in queue.owed()], dialects.TIMEOUT)

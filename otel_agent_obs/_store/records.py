@@ -1,5 +1,7 @@
-"""What the store's rows look like to those who read them."""
+"""What the store is told of a call, and what its rows look like to those who read them."""
 
+import hashlib
+import json
 import secrets
 import time
 from dataclasses import dataclass, fields
@@ -10,6 +12,46 @@ from typing import Any, Self
 def new_id(kind: str) -> str:
     """Ids rise with time, so that new rows land together at the end of an index."""
     return f"{kind}_{time.time_ns() // 1_000_000:011x}{secrets.token_hex(8)}"
+
+
+def fingerprint_of(tool: str, scope: str | None, digest: str) -> str:
+    """Rows in existing stores are found by this hash, so it cannot change."""
+    return hashlib.sha256(json.dumps([tool, scope, digest]).encode()).hexdigest()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """All that the store may learn of a call. The arguments are not among it."""
+
+    id: str
+    tool: str
+    scope: str | None = None
+    is_scoped: int = (
+        0  # 1 if the gate's `scope=` gave the scope, which is otherwise the conversation
+    )
+    digest: str | None = None
+    identity_digest: str | None = None  # None unless the call has all of `identity=`'s names
+    run_id: str | None = None
+    conversation_id: str | None = None
+    request_id: str | None = None
+    traceparent: str | None = None
+    approval_id: str | None = None
+    error_type: str | None = None
+    verdict: str | None = None
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.digest and fingerprint_of(self.tool, self.scope, self.digest)
+
+    def shares_scope_with(self, row: dict[str, Any]) -> bool:
+        """Whether a row of calls or approvals is of this tool, in this scope.
+
+        A user's id from `scope=` is not the same scope as a conversation that is named alike.
+        """
+        is_same_kind = row["is_scoped"] in (None, self.is_scoped)
+        return is_same_kind and row["fingerprint"] == fingerprint_of(
+            self.tool, self.scope, row["digest"]
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +71,8 @@ class _Record(_Row):
     scope: str | None
     digest: str | None
     traceparent: str | None
+    run_id: str | None
+    conversation_id: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +89,7 @@ class CallRecord(_Record):
     Attributes:
         id: What `Store.call` and `Store.settle` take.
         tool: The function's name, with its module and class.
-        scope: Within which approvals and repeats are matched.
+        scope: What the gate's `scope=` gave, or else the conversation's id.
         digest: A hash of the arguments. None if the call was denied before they were frozen.
         traceparent: Of the call's span, if it was traced.
         phase: How far it got, such as `"running"`, `"returned"` or `"happened"`.
@@ -62,8 +106,6 @@ class CallRecord(_Record):
     error_type: str | None
     verdict: str | None
     approval_id: str | None
-    run_id: str | None
-    conversation_id: str | None
     request_id: str | None
     process: str
     started_at: datetime
@@ -84,7 +126,7 @@ class ApprovalRecord(_Record):
     Attributes:
         id: What `Store.decide` takes.
         call_id: Of the call that asked.
-        tool, scope, digest, traceparent: As in that call's `CallRecord`.
+        tool, scope, digest, traceparent, run_id, conversation_id: As in that call's `CallRecord`.
         reason: What the guards asked.
         decision: `"pending"`, `"approved"` or `"rejected"`.
         actor: Who decided.
@@ -128,8 +170,6 @@ class AuditRecord(_Record):
     actor: str | None
     call_id: str
     approval_id: str | None
-    run_id: str | None
-    conversation_id: str | None
     request_id: str | None
 
 
@@ -142,6 +182,7 @@ class AwaitedRecord(_Row):
     tool: str
     call_id: str | None
     traceparent: str | None
+    conversation_id: str | None
     started_at: datetime
     due_at: datetime
     deadline_at: datetime

@@ -2,13 +2,14 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from otel_agent_obs._runtime.forks import ForkAware, PerProcess
 from otel_agent_obs._store import dialects
-from otel_agent_obs._store.forking import ForkAware
 from otel_agent_obs._store.pool import Pool
 
 
@@ -17,9 +18,12 @@ class SQLite(ForkAware):
 
     connections = 1
     placeholder = "?"
-    serial = "INTEGER PRIMARY KEY AUTOINCREMENT"
+    words: Mapping[str, str] = {
+        "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
+        "generated": "VIRTUAL",
+    }
     clock = "(julianday('now') - 2440587.5) * 86400"
-    find_table = find_usable_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
     driver: Any = sqlite3
 
     def __init__(self, path: Path) -> None:
@@ -30,14 +34,20 @@ class SQLite(ForkAware):
         self.url = self.label = str(path)
         self.path = path
         self._inode: int | None = None
-        self._pool = Pool(self.connections, self.label)
+        self._pools = PerProcess(partial(Pool, self.connections, self.label))
         super().__init__()
 
+    @property
+    def _pool(self) -> Pool:
+        return self._pools.get()
+
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+    def transaction(
+        self, *, write: bool, timeout: float | None = None
+    ) -> Iterator[sqlite3.Connection]:
         with self._connection() as connection, connection:
             if write:
-                _insist(connection, "BEGIN IMMEDIATE")
+                _insist(connection, "BEGIN IMMEDIATE", timeout)
             else:
                 connection.execute("BEGIN")
             yield connection
@@ -45,8 +55,11 @@ class SQLite(ForkAware):
     def lock(self, connection: Any, name: str) -> None:
         """BEGIN IMMEDIATE has locked the whole file already."""
 
+    def is_forbidden(self, error: Any) -> bool:
+        return bool(error.sqlite_errorname.startswith("SQLITE_READONLY"))
+
     def has_table(self, name: str) -> bool:
-        # Not `_connect`, which turns WAL on. Not mode=ro, which leaves a WAL's side files behind.
+        # `_connect` would turn WAL on, and mode=ro would leave a WAL's side files behind.
         uri = f"{self.path.as_uri()}?mode=rw"
         with closing(sqlite3.connect(uri, timeout=dialects.TIMEOUT, uri=True)) as connection:
             try:
@@ -105,15 +118,13 @@ class SQLite(ForkAware):
         self._pool.close()
 
     def after_fork(self, *, child: bool) -> None:
-        if child:
-            self._pool = Pool(self.connections, self.label)
-        else:
+        if not child:
             self._pool.release()
 
 
-def _insist(connection: sqlite3.Connection, statement: str) -> None:
+def _insist(connection: sqlite3.Connection, statement: str, timeout: float | None = None) -> None:
     """Ask often for the file's lock. SQLite itself backs off, and loses to a busy process."""
-    deadline = time.monotonic() + dialects.TIMEOUT
+    deadline = time.monotonic() + (timeout or dialects.TIMEOUT)
     with _never_waiting(connection):
         while True:
             try:

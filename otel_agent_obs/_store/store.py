@@ -4,16 +4,18 @@ import os
 from collections.abc import Callable
 from datetime import timedelta
 
+from otel_agent_obs._runtime import uwsgi
 from otel_agent_obs._runtime.faults import logger
 from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._runtime.steps import not_awaitable
-from otel_agent_obs._runtime.validation import require_answer
+from otel_agent_obs._runtime.validation import require_answer, require_text
 from otel_agent_obs._store import gauges
 from otel_agent_obs._store.audit import audit, settle
-from otel_agent_obs._store.database import Database, Transaction
+from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.dialects import StoreUnavailable
 from otel_agent_obs._store.pruning import prune
 from otel_agent_obs._store.records import ApprovalRecord, AuditRecord, CallRecord
+from otel_agent_obs._store.transaction import Transaction
 
 _BATCH = 500  # Rows to a transaction, so that housekeeping never keeps a gate waiting long.
 
@@ -21,8 +23,8 @@ _BATCH = 500  # Rows to a transaction, so that housekeeping never keeps a gate w
 class Store:
     """Where gates, checks and state machines keep what must outlive the process.
 
-    It makes its own tables. Threads may share it, and it survives a fork and pickling. Its methods
-    block: from async code, call them through `asyncio.to_thread`.
+    It makes its own tables, and migrates those of an earlier release. Threads may share it, and it
+    survives a fork and pickling. Its methods block: from async code, call them on a thread.
 
     Example:
         >>> store = obs.Store("agent.db")
@@ -33,9 +35,11 @@ class Store:
         url: The path of a SQLite file, or a `postgresql://` URL.
 
     Raises:
+        TypeError: `url` is neither a string nor a path.
         ValueError: The URL is malformed, or names no lasting database.
         FileNotFoundError: The file's folder is missing.
-        RuntimeError: The file is not a database, or a newer release has changed its tables.
+        RuntimeError: The file is not a database, a newer release has changed its tables, or this
+            role may not make, migrate or use them.
         ImportError: PostgreSQL needs the `postgres` extra.
     """
 
@@ -48,6 +52,10 @@ class Store:
         except StoreUnavailable as error:
             # An outage should deny gated calls while it lasts, not keep the program from starting.
             logger.warning("%s Each use will try again.", error)
+        if (
+            uwsgi.is_loading()
+        ):  # It will fork with no warning, and a connection must not cross that.
+            self._database.dialect.close()
 
     def __repr__(self) -> str:
         return f"Store({self._database.dialect.label!r})"
@@ -76,6 +84,7 @@ class Store:
         Raises:
             LookupError: It is unknown, decided already or expired.
         """
+        require_text("id", id)
         require_answer("approve", approve, actor)
         decision = "approved" if approve else "rejected"
         with self._database.transaction(lock=id) as transaction:
@@ -104,6 +113,7 @@ class Store:
         Raises:
             LookupError: It has no row, as when it died before an approver or its function ran.
         """
+        require_text("call_id", call_id)
         with self._database.transaction(write=False) as transaction:
             return _find_call(transaction, call_id)
 
@@ -116,9 +126,10 @@ class Store:
         return [CallRecord.from_row(row) for row in rows]
 
     def settle(self, call_id: str, *, happened: bool, actor: str) -> None:
-        """Record whether an unsettled call took effect. One that did not may be made again.
+        """Record whether an unsettled call took effect.
 
-        So may one that did, unless its gate has `remember_for=`.
+        A call that did not may be made again at once. A call that did is remembered from now on,
+        for as long as its gate remembers calls.
 
         Args:
             call_id: The call's.
@@ -128,6 +139,7 @@ class Store:
         Raises:
             LookupError: It is unknown, or is not unsettled.
         """
+        require_text("call_id", call_id)
         require_answer("happened", happened, actor)
         phase = "happened" if happened else "not_happened"
         with self._database.transaction() as transaction:
@@ -141,6 +153,8 @@ class Store:
         Args:
             call_id: The call's. With None, every row.
         """
+        if call_id is not None:
+            require_text("call_id", call_id)
         where, values = ("", ()) if call_id is None else ("WHERE call_id = ?", (call_id,))
         with self._database.transaction(write=False) as transaction:
             rows = transaction.run(f"SELECT * FROM agent_obs_audit {where} ORDER BY id", *values)
@@ -156,9 +170,9 @@ class Store:
             send: A plain function of an `AuditRecord`.
 
         Raises:
-            TypeError: `send` is async, or a generator.
+            TypeError: `send` is not a function, is async, or is a generator.
         """
-        if is_async(send) or is_generator(send):
+        if not callable(send) or is_async(send) or is_generator(send):
             raise TypeError("deliver takes a plain function, which returns once the row is safe.")
         total = 0
         while batch := self._undelivered():

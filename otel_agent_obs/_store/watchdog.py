@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from otel_agent_obs._runtime.workers import start_thread
+
 _TICK = 0.1
 _IDLE_TICKS = 20  # After so many with nothing to watch, the thread ends.
 
@@ -26,7 +28,7 @@ class Watchdog:
         with self._lock:
             if not self._is_awake:
                 with suppress(RuntimeError):  # Out of threads, or the interpreter is exiting.
-                    threading.Thread(target=self._watch, name="obs-watchdog", daemon=True).start()
+                    start_thread("watchdog", self._watch)
                     self._is_awake = True
             self._deadlines[line] = time.monotonic() + seconds
         try:

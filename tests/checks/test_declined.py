@@ -108,7 +108,7 @@ def test_a_mistake_is_refused(options):
 @pytest.fixture
 def gate(tmp_path):
     store = obs.Store(tmp_path / "store.db")
-    yield obs.Gate(guards=[obs.no_blind_retry], store=store, scope=lambda request: "shop")
+    yield obs.Gate(guards=[obs.no_blind_retry], store=store, remember_for=0)
     store.close()
 
 

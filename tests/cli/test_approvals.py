@@ -1,4 +1,5 @@
 import getpass
+import json
 
 import pytest
 
@@ -15,10 +16,10 @@ def store_url(request, tmp_path):
 
 def asking(url, reason="Delete 3 files?"):
     @obs.Gate(guards=[lambda r: obs.Ask(reason)], store=obs.Store(url), otherwise=lambda e: e)
-    def delete():
+    def delete(name=None):
         return "deleted"
 
-    return delete
+    return obs.agent("janitor", conversation_id="chat-7")(delete)
 
 
 def test_an_approval_is_listed_and_then_given_from_another_process(store_url):
@@ -57,6 +58,64 @@ def test_an_unsettled_call_is_listed_and_settled(store_url, flag, phase):
         run("approvals", store_url, "settle", call.id)
     assert run("approvals", store_url, "settle", call.id, flag).code == 0
     assert (store.unsettled(), store.call(call.id).phase) == ([], phase)
+
+
+def test_each_row_has_the_conversation_and_the_trace_in_which_show_finds_its_call(tmp_path):
+    url, traces = tmp_path / "store.db", tmp_path / "traces.jsonl"
+    obs.configure("shop", file=traces, detail="transparent")
+    store = obs.Store(url)
+
+    @obs.tool
+    @obs.Gate(guards=[lambda r: obs.Ask("Sure?")], store=store, otherwise=str)
+    def delete(name):
+        pass
+
+    @obs.tool
+    @obs.Gate(store=store, failed=bool, scope=lambda request: "ann")
+    def refund(name):
+        return "error"
+
+    @obs.tool
+    @obs.check("paid", read=lambda: False, expect=True, within=60, store=store)
+    def pay(name):
+        pass
+
+    tools = {"pending": delete, "unsettled": refund, "awaited": pay}
+    for kind, tool in tools.items():
+        with obs.agent("support", conversation_id=f"chat-{kind}"):
+            tool(f"argument-{kind}")
+    obs.shutdown()
+
+    listing, facts = run("approvals", url).out, json.loads(run("approvals", url, "--json").out)
+    assert "scope        ann" in listing
+    assert "argument-" not in listing
+    for kind, tool in tools.items():
+        (row,) = facts[kind]
+        assert f"conversation chat-{kind}\n  trace        {row['trace_id']}\n" in listing
+        assert row["conversation_id"] == f"chat-{kind}"
+        assert tool.__name__ in run("show", traces, "--trace-id", row["trace_id"]).out
+
+
+def test_several_ids_are_decided_at_once_and_a_bad_one_holds_up_no_other(store_url):
+    delete = asking(store_url)
+    a, b, c, d = (delete(name).id for name in "abcd")
+    done = run("approvals", store_url, "approve", a, "approval_typo", b, a, "--actor", "on-call")
+    assert (done.code, done.out) == (2, f"Approved {a} as on-call.\nApproved {b} as on-call.\n")
+    assert (done.err.count("\n"), "approval_typo" in done.err) == (1, True)
+    rejected = run("approvals", store_url, "reject", c, d, "--json")
+    assert [(row["id"], row["event"]) for row in json.loads(rejected.out)] == [
+        (c, "rejected"),
+        (d, "rejected"),
+    ]
+    assert [delete(name) == "deleted" for name in "abcd"] == [True, True, False, False]
+
+
+def test_several_calls_are_settled_at_once(store_url):
+    store = obs.Store(store_url)
+    list(map(obs.Gate(store=store, failed=bool)(lambda n: n), [1, 2, 3]))
+    *ids, last = (call.id for call in store.unsettled())
+    assert run("approvals", store_url, "settle", *ids, "--not-happened").code == 0
+    assert [call.id for call in store.unsettled()] == [last]
 
 
 def test_a_reason_cannot_redraw_the_screen(tmp_path):

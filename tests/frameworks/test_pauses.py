@@ -1,6 +1,7 @@
 """MCP's elicitation is a pause, and LangGraph's hand-off is not."""
 
 import asyncio
+import contextlib
 from typing import TypedDict
 
 import pytest
@@ -37,7 +38,9 @@ def test_an_elicitation_has_no_verdict_and_one_approval_covers_both_legs(
 ):
     orders, legs, store = {"A": "paid"}, [], obs.Store(tmp_path / "gate.db")
     guards = [obs.no_blind_retry, lambda request: obs.Ask("Refund?")]
-    gate = obs.Gate(guards=guards, store=store, otherwise=str)
+    # A server has neither its client's run nor its conversation.
+    scope = (lambda request: "the signed-in user") if side == "server" else None
+    gate = obs.Gate(guards=guards, store=store, scope=scope, otherwise=str)
     check = obs.check("status", read=lambda order: orders[order], expect="refunded")
 
     async def refund(order: str, ctx: Context) -> str | InputRequiredResult:
@@ -65,12 +68,13 @@ def test_an_elicitation_has_no_verdict_and_one_approval_covers_both_legs(
                 with pytest.raises(MCPError):
                     await call()
             assert await call() == "Refunded."
-            assert "waiting for a person" in await call()
+            assert "already took effect" in await call()
 
-    asyncio.run(session())
+    with obs.agent("desk") if side == "client" else contextlib.nullcontext():
+        asyncio.run(session())
     assert [span.name for span in summary.all(" status")] == ["✓ observed status"]
     outcomes = [span.attributes["agent_obs.outcome"] for span in summary.all("execute_tool")]
-    assert outcomes == ["paused", "paused", "ok", "paused"]
+    assert outcomes == ["paused", "paused", "ok", "denied"]
 
 
 class State(TypedDict):

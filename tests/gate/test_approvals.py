@@ -8,6 +8,8 @@ import pytest
 import otel_agent_obs as obs
 from tests.support.stores import sql
 
+pytestmark = pytest.mark.usefixtures("one_run")
+
 
 def asks(request):
     return obs.Ask("Sure?")
@@ -122,7 +124,7 @@ def test_an_approval_for_one_card_does_not_pass_another_though_the_field_is_mask
 
 
 def test_an_approval_is_bound_to_the_tools_qualified_name(store):
-    gate = obs.Gate(guards=[asks], store=store)
+    gate = obs.Gate(guards=[asks], store=store, scope=lambda request: "ann")
 
     class Staging:
         @gate

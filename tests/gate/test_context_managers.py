@@ -11,7 +11,7 @@ import otel_agent_obs as obs
 @pytest.fixture
 def gate(tmp_path):
     with contextlib.closing(obs.Store(tmp_path / "gate.db")) as store:
-        yield obs.Gate(guards=[obs.no_blind_retry], store=store)
+        yield obs.Gate(guards=[obs.no_blind_retry], remember_for=0, store=store)
 
 
 @pytest.fixture(params=["sync", "async"])

@@ -183,7 +183,23 @@ def test_a_saved_approval_pauses_the_run_and_it_resumes(framework, legs, otherwi
     paid = []
     gate = obs.Gate(guards=[asks], store=store, otherwise=otherwise)
     leg = legs(refund_tool(framework, gate, lambda order: paid.append(order) or "ok", kind))
+    leg = obs.agent("support", conversation_id="thread-1")(leg)
     _, question = leg()
     assert not paid
     store.decide(question["id"], approve=True, actor="operator")
     assert (leg("go on"), paid) == ("ok", ["A-17"])
+
+
+def test_a_node_that_langgraph_replays_pays_once_and_goes_on(store):
+    paid = []
+    gate = obs.Gate(guards=[obs.no_blind_retry], store=store, otherwise=str)
+    pay = gate(lambda order: paid.append(order))
+
+    def refund(order_id: str) -> str:
+        """Refund an order."""
+        pay(order_id)
+        return interrupt("Tell the customer?")
+
+    leg = obs.agent("support", conversation_id="thread-1")(langgraph_legs(refund))
+    assert [leg(), leg("told")] == [("paused", "Tell the customer?"), "told"]
+    assert paid == ["A-17"]

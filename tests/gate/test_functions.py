@@ -63,7 +63,7 @@ def named(fn, name):
         lambda name: functools.update_wrapper(partial(drop, db=name), drop),
     ],
 )
-def test_an_approval_passes_only_the_function_that_it_was_given_for(make, tmp_path):
+def test_an_approval_passes_only_the_function_that_it_was_given_for(make, tmp_path, one_run):
     store = obs.Store(tmp_path / "store.db")
     gate = obs.Gate(guards=[asks], store=store, otherwise=lambda refusal: refusal)
     store.decide(gate(make("staging"))("users").id, approve=True, actor="operator")

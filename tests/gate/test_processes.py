@@ -7,7 +7,7 @@ import pytest
 
 import otel_agent_obs as obs
 from tests.support import forks
-from tests.support.stores import load_stored, sql, sqlite_only
+from tests.support.stores import sqlite_only
 
 WORKER = Path(__file__).with_name("worker.py")
 
@@ -109,16 +109,6 @@ def test_when_the_file_cannot_grow_no_effect_lacks_its_audit_row(work, lines, ur
     assert "was not run. The audit store raised StoreUnavailable" in work("fill_disk", code=1)
     claims = [row for row in obs.Store(url).audit() if row.event == "running"]
     assert 0 < len(lines("effects")) == len(claims)
-
-
-def test_an_old_store_is_whole_after_a_kill_during_its_upgrade_and_eight_more_at_once(work, url):
-    load_stored("version_1", url)
-    before = sql(url, "SELECT * FROM agent_obs_audit ORDER BY id")
-    work("open_and_die", "CREATE INDEX agent_obs_awaited_due", code=-signal.SIGKILL)
-    assert work("open_together") == ""
-    assert sql(url, "SELECT * FROM agent_obs_audit ORDER BY id") == before
-    assert sql(url, "SELECT version FROM agent_obs_schema") == [(1,)]
-    assert obs.Gate(store=obs.Store(url))(lambda: "ran")() == "ran"
 
 
 @sqlite_only

@@ -53,7 +53,7 @@ def test_calls_match_as_they_did_before_identity_was_set_and_after_it_is_taken_a
 
 
 @sqlite_only
-def test_an_approval_still_binds_every_argument(store):
+def test_an_approval_still_binds_every_argument(store, one_run):
     guards = [lambda request: obs.Ask("Sure?")]
     act = obs.Gate(guards=guards, store=store, identity=["invoice"], otherwise=lambda e: e)(pay)
     store.decide(act("A", "x").id, approve=True, actor="operator")
@@ -115,17 +115,6 @@ def test_a_read_only_tool_is_never_remembered(store):
     assert len({look(), look(), "refused"}) == 3
 
 
-@sqlite_only
-def test_a_call_that_is_made_often_leaves_one_try_to_look_through(store, url):
-    act = careful(store)(pay)
-    for _ in range(5):
-        act("A")
-    assert sql(url, "SELECT COUNT(*) FROM agent_obs_tries") == [(1,)]
-    sql(url, "UPDATE agent_obs_calls SET updated_at = 0")
-    assert store.prune(timedelta(days=1)) == 5
-    assert sql(url, "SELECT COUNT(*) FROM agent_obs_tries") == [(0,)]
-
-
 class Provider:
     """It drops a duplicate key, and loses as many replies as it is told to."""
 
@@ -160,13 +149,11 @@ def test_repeats_share_a_key_and_the_one_that_returns_settles_them(gated, store)
 
 
 @sqlite_only
-def test_a_remembered_call_keeps_its_key_and_another_scope_gets_its_own(store):
-    act = obs.Gate(store=store, identity=["invoice"], remember_for=60)(
-        lambda invoice, note: obs.idempotency_key()
-    )
+def test_a_remembered_call_keeps_its_key_and_another_conversation_gets_its_own(store):
+    act = obs.Gate(store=store, remember_for=60)(lambda invoice: obs.idempotency_key())
     with obs.agent("a", conversation_id="other"):
-        elsewhere = act("A", "x")
-    assert act("A", "x") == act("A", "y") != elsewhere
+        elsewhere = act("A")
+    assert act("A") == act("A") != elsewhere
 
 
 @sqlite_only
@@ -257,6 +244,11 @@ def test_with_no_gate_there_is_no_key_and_no_tick(caplog):
         ({"identity": ["a"], "store": None}, "need a store"),
         ({"remember_for": 60, "store": None}, "need a store"),
         ({"remember_for": -1}, "above 0"),
+        ({"remember_for": True}, "number of seconds"),
+        ({"remember_for": False}, "number of seconds"),
+        ({"approval_ttl": True}, "number of seconds"),
+        ({"scope": "tenant"}, "must be a function"),
+        ({"ignore": 5}, "names of parameters"),
         ({"remember_for": timedelta(days=1)}, "number of seconds"),
     ],
 )

@@ -12,7 +12,7 @@ from tests.support.stores import locked
 
 @pytest.fixture
 def careful(store):
-    return functools.partial(obs.Gate, guards=[obs.no_blind_retry], store=store)
+    return functools.partial(obs.Gate, guards=[obs.no_blind_retry], store=store, remember_for=0)
 
 
 def phases(store):
@@ -237,7 +237,7 @@ def test_of_threads_that_have_all_passed_the_guard_one_runs(store, guard):
     assert sum("is still running" in answer for answer in answers) == 7
 
 
-def test_a_guard_may_turn_the_refusal_into_a_question(store):
+def test_a_guard_may_turn_the_refusal_into_a_question(store, one_run):
     def ask_first(request):
         return (refusal := obs.no_blind_retry(request)) and obs.Ask(refusal.reason)
 

@@ -102,7 +102,7 @@ def test_the_approver_waits_inside_a_span(gated, detail):
 @pytest.mark.parametrize("resumed", [True, False])
 def test_a_saved_approval_continues_the_first_trace_or_links_to_it(summary, store, resumed):
     @obs.tool
-    @obs.Gate(guards=[asks], store=store, otherwise=lambda pending: pending)
+    @obs.Gate(guards=[asks], store=store, scope=lambda r: "ann", otherwise=lambda pending: pending)
     def pay():
         pass
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import otel_agent_obs as obs
 from otel_agent_obs._store import dialects
-from otel_agent_obs._store.database import Transaction
+from otel_agent_obs._store.transaction import Transaction
 
 job, url, folder, place = [*sys.argv[1:], None][:4]
 INCIDENT = {"gather": ["query"], "query": ["query", "report"]}
@@ -190,4 +190,5 @@ def end_while_locked():
     unlock.start()
 
 
-globals()[job]()
+with obs.agent("worker", conversation_id="c1"):
+    globals()[job]()

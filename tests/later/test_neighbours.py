@@ -207,7 +207,7 @@ def test_a_killed_try_that_is_settled_does_not_turn_into_a_rival_of_its_repeats(
     pay = obs.Gate(store=store)(check(lambda invoice: obs.idempotency_key()))
     pay("A")
     sql(url, "UPDATE agent_obs_calls SET phase = 'running'")  # All as a kill leaves them.
-    sql(url, "UPDATE agent_obs_tries SET asked_for_key = 0")
+    sql(url, "UPDATE agent_obs_calls SET asked_for_key = 0")
     sql(url, "UPDATE agent_obs_awaited SET stage = 'acting', due_at = deadline_at")
     pay("A"), pay("A")
     items.append({"invoice": "A"})

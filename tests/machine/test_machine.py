@@ -2,6 +2,8 @@ import asyncio
 import contextlib
 
 import pytest
+import trio
+import trio.testing
 
 import otel_agent_obs as obs
 from tests.support.recording import Recording
@@ -168,6 +170,38 @@ def test_an_async_visit_saves_off_the_event_loop(summary, store, url, cancelled)
         assert summary.parent(summary.one("sql")).name == "enter gather"
 
 
+@pytest.mark.parametrize("cancelled", ["never", "while it begins", "inside"])
+def test_a_visit_under_trio_is_saved_however_it_ends(store, url, cancelled):
+    machine = incident(store=store, key="1")
+
+    async def work(scope):
+        with scope:
+            async with machine.enter("gather"):
+                machine.data["rows"] = 1
+                if cancelled == "inside":
+                    scope.cancel()
+                await trio.sleep(0)
+
+    async def main():
+        scope = trio.CancelScope()
+        async with trio.open_nursery() as nursery:
+            with connect(url) as blocker:
+                blocker.execute(
+                    "BEGIN; LOCK agent_obs_checkpoints" if is_postgres(url) else "BEGIN IMMEDIATE"
+                )
+                nursery.start_soon(work, scope)
+                await trio.testing.wait_all_tasks_blocked()
+                if cancelled == "while it begins":
+                    scope.cancel()
+                    await trio.testing.wait_all_tasks_blocked()
+
+    trio.run(main)
+    saved = incident(store=store, key="1")
+    assert (saved.visits, saved.next, saved.data) == (machine.visits, machine.next, machine.data)
+    assert saved.next == (("query",) if cancelled == "never" else ("gather", "query"))
+    assert saved.data == ({} if cancelled == "while it begins" else {"rows": 1})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -176,6 +210,10 @@ def test_an_async_visit_saves_off_the_event_loop(summary, store, url, cancelled)
         ({"limits": {"qurey": (3, "person")}}, "'qurey'"),
         ({"limits": {"query": 3}}, "number of visits"),
         ({"limits": {"query": (0, "person")}}, "number of visits"),
+        ({"limits": {"query": (True, "person")}}, "number of visits"),
+        ({"limits": 3}, "limits maps"),
+        ({"initial": ["gather"]}, "initial must be"),
+        ({"strict": "no"}, "True or False"),
         ({"key": "1"}, "need both"),
     ],
 )

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._gate import attempt
+from otel_agent_obs._gate import waiting
 from otel_agent_obs._store import dialects, jobs, ledger
 from otel_agent_obs._store.pool import Pool
 from tests.support.stores import eventually, locked, postgres_only, sqlite_only
@@ -40,7 +40,7 @@ def test_a_wait_behind_others_is_no_fault_and_calls_run_in_order(store, monkeypa
     """Together the claims take longer than the limit for one."""
     clock, claim, ran = Clock(), ledger.claim, []
     monkeypatch.setattr(jobs, "time", clock)
-    monkeypatch.setattr(attempt, "store_limit", lambda: 0.01 + clock.step)
+    monkeypatch.setattr(waiting, "store_limit", lambda: 0.01 + clock.step)
     monkeypatch.setattr(ledger, "claim", lambda *args: clock.tick() or claim(*args))
 
     @obs.Gate(store=store)
@@ -169,7 +169,7 @@ def test_after_a_failover_silent_connections_are_replaced_and_no_call_is_denied(
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(pay, range(16))) == {"paid"}
         proxy.fail_over()
-        assert set(pool.map(pay, range(16))) == {"paid"}
+        assert set(pool.map(pay, range(16, 32))) == {"paid"}
 
 
 @postgres_only

@@ -3,13 +3,15 @@ import os
 import socket
 import sys
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._gate import attempt
+from otel_agent_obs._gate import waiting
 from otel_agent_obs._store import dialects, ledger
 from tests.support.recording import Recording
 from tests.support.stores import (
@@ -45,7 +47,7 @@ def test_a_locked_store_denies_and_then_recovers(gated, store, url, monkeypatch)
     store.close()  # SQLite takes its time limit when it connects.
     with locked(url), monkeypatch.context() as patch:
         patch.setattr(dialects, "TIMEOUT", 0.2)
-        patch.setattr(attempt, "store_limit", lambda: 30)
+        patch.setattr(waiting, "store_limit", lambda: 30)
         assert "unavailable" in assert_denies(gated, store)
     store.close()
     assert store.unsettled() == []
@@ -221,10 +223,10 @@ def test_pruning_keeps_all_that_is_still_needed(store, url, monkeypatch):
 
 
 def test_a_newer_schema_is_refused_even_by_a_store_already_open(gated, store, url):
-    sql(url, "UPDATE agent_obs_schema SET version = 2")
-    with pytest.raises(RuntimeError, match=r"schema version 2.*upgrade otel-agent-obs"):
+    sql(url, "UPDATE agent_obs_schema SET version = 3")
+    with pytest.raises(RuntimeError, match=r"schema version 3.*upgrade otel-agent-obs"):
         obs.Store(url)
-    assert "version 2" in assert_denies(gated, store)
+    assert "version 3" in assert_denies(gated, store)
 
 
 def test_a_path_or_a_sqlite_url_names_the_same_file_wherever_the_process_moves(
@@ -252,6 +254,40 @@ def test_a_bad_location_is_refused_and_left_as_it_was(tmp_path):
     with pytest.raises(RuntimeError, match="not a database"):
         obs.Store(notes)
     assert notes.read_text() == "not a database " * 50
+
+
+@sqlite_only
+def test_an_argument_of_the_wrong_kind_is_refused(store):
+    for misuse in (
+        lambda: obs.Store(None),
+        lambda: obs.Store(b"agent.db"),
+        lambda: store.decide(["approval_1"], approve=True, actor="on-call"),
+        lambda: store.settle(None, happened=True, actor="on-call"),
+        lambda: store.call(7),
+        lambda: store.audit(7),
+        lambda: store.deliver("audit.log"),
+    ):
+        with pytest.raises(TypeError):
+            misuse()
+
+
+@postgres_only
+def test_a_database_in_sql_ascii_keeps_any_text_and_finds_repeats(url):
+    name = f"ascii_{uuid.uuid4().hex}"
+    sql(url, f"CREATE DATABASE {name} ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    try:
+        store = obs.Store(urlsplit(url)._replace(path=f"/{name}", query="").geturl())
+        guards = [obs.no_blind_retry, lambda request: obs.Ask("退款?")]
+        pay = obs.Gate(guards=guards, store=store, otherwise=str)(lambda: "paid")
+        with obs.agent("billing", conversation_id="é"):
+            pay()
+            (approval,) = store.pending()
+            assert (approval.reason, approval.conversation_id) == ("退款?", "é")
+            store.decide(approval.id, approve=True, actor="on-call")
+            assert pay() == "paid"
+            assert "already took effect" in pay()
+    finally:
+        sql(url, f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def test_without_psycopg_the_error_names_the_extra(monkeypatch):

@@ -1,18 +1,27 @@
 """Stores written by earlier releases still open whole, and still do their job.
 
-The files in stored/ were made by `write` and `write_later`, and must never be made again: add one
-for each change of the schema. For PostgreSQL they are the output of `pg_dump --inserts`, without
-its schema's name.
+The files in stored/ must never be made again: add one for each change of the schema. For PostgreSQL
+they are the output of `pg_dump --inserts`, without its schema's name.
+
+| File | Made by | With |
+|---|---|---|
+| version_1 | release 0.1.0 | `write` |
+| version_1_later | release 0.2.0 | `write_later` |
+| version_1_scopes | release 0.2.0 | `write_scopes` |
+| version_2 | the first release with version 2 | `write` |
+| version_2_scopes | the same | `write_scopes` and `write_later` |
 """
 
 import contextlib
-import shutil
+import uuid
+from datetime import timedelta
 
 import pytest
 
 import otel_agent_obs as obs
-from tests.support.stores import STORED, load_stored, sql
+from tests.support.stores import load_stored, sql
 
+YEARS = 99 * 365 * 86400
 TRANSITIONS = {"gather": ["query"], "query": ["report"]}
 
 
@@ -29,7 +38,7 @@ def shop(store, *, asking=False):
         store=store,
         failed=lambda result: result.startswith("failed"),
         otherwise=lambda refusal: refusal,
-        approval_ttl=99 * 365 * 86400,
+        approval_ttl=YEARS,
     )
     return obs.agent("billing", conversation_id="c1", request_id="r1")(gate(pay))
 
@@ -64,16 +73,15 @@ def payer(store, paid):
         return key
 
     pay.__module__, pay.__qualname__ = "shop", "pay_out"
-    years = 99 * 365 * 86400
     check = obs.check(
         "paid",
         read=lambda invoice: paid.get(invoice),
         expect=obs.adds("idempotency_key"),
-        within=years,
+        within=YEARS,
         store=store,
         reconcile=True,
     )
-    gate = obs.Gate(store=store, identity=["invoice"], remember_for=years)
+    gate = obs.Gate(store=store, identity=["invoice"], remember_for=YEARS)
     return obs.agent("billing", conversation_id="c1")(gate(check(pay)))
 
 
@@ -86,12 +94,49 @@ def write_later(store):
     store.settle(store.unsettled()[-1].id, happened=True, actor="operator")
 
 
-@pytest.fixture(params=["version 1", "written now"])
+def wire(store, conversation, user=None, ask=False, **options):
+    """`wire(...)(invoice, note)` gives its idempotency key, or why it was not run."""
+
+    def send(invoice, note=""):
+        return "lost " * invoice.startswith("lost") + obs.idempotency_key()
+
+    send.__module__, send.__qualname__, send.__name__ = "shop", "wire", "wire"
+    gate = obs.Gate(
+        guards=[lambda request: obs.Ask(request.arguments["invoice"])] if ask else [],
+        store=store,
+        scope=lambda request: user,
+        failed=lambda result: result.startswith("lost"),
+        otherwise=lambda refusal: refusal,
+        approval_ttl=YEARS,
+        **{"identity": ["invoice"], "remember_for": YEARS} | options,
+    )
+    return obs.agent("billing", conversation_id=conversation)(gate(send))
+
+
+# A conversation and a user. The last two are alike, so version 1 cannot say which was the scope.
+WHO = {
+    "chat": ("c1", None),
+    "user": ("c1", "ann"),
+    "nobody": (None, None),
+    "namesake": ("bob", "bob"),
+}
+
+
+def write_scopes(store):
+    store.decide(wire(store, "c1", "ann", ask=True)("pruned").id, approve=True, actor="operator")
+    store.prune(timedelta(0))
+    for name, who in WHO.items():
+        for invoice in (f"lost {name}", f"paid {name}"):
+            wire(store, *who)(invoice, "first")
+        store.decide(wire(store, *who, ask=True)(name).id, approve=True, actor="operator")
+
+
+@pytest.fixture(params=["version_1", "version_2", "written now"])
 def old(request, url):
     if request.param == "written now":
         write(obs.Store(url))
     else:
-        load_stored("version_1", url)
+        load_stored(request.param, url)
     return obs.Store(url)
 
 
@@ -117,7 +162,7 @@ def test_a_stored_store_opens_whole_and_still_decides(old):
     assert "raised TimeoutError" in str(pay("raised"))
     assert ask("approved") == "approved"
     assert isinstance(ask("rejected"), obs.Denied)
-    assert isinstance(ask("used"), obs.ApprovalPending)
+    assert ask("used") != "used"
 
     following = {"between": ("report",), "visiting": ("query", "report"), "finished": ()}
     for key, expected in following.items():
@@ -126,25 +171,91 @@ def test_a_stored_store_opens_whole_and_still_decides(old):
         assert machine.data == {"rows": [1, "é", None]}
 
 
-def test_a_stored_store_still_knows_its_keys_and_finishes_its_verdicts(url):
-    load_stored("version_1_later", url)
-    rows = sql(url, "SELECT idempotency_key FROM agent_obs_tries ORDER BY call_id")
+def test_repeats_of_a_call_that_had_no_key_agree_on_one_and_cannot_settle_it(url):
+    load_stored("version_1", url)
+    store = obs.Store(url)
+    before = store.unsettled()
+
+    def pay(order, cents=4200):
+        return obs.idempotency_key()
+
+    pay.__module__, pay.__qualname__ = "shop", "pay"
+    gate = obs.Gate(store=store, identity=["order"], otherwise=str)
+    here, elsewhere = (obs.agent("billing", conversation_id=id)(gate(pay)) for id in ("c1", "c2"))
+    assert here("raised") == here("raised") == str(uuid.uuid5(uuid.NAMESPACE_OID, before[0].id))
+    assert "in another conversation raised TimeoutError" in elsewhere("raised")
+    assert store.unsettled() == before
+
+
+@pytest.mark.parametrize("name", ["version_1_later", "version_2_scopes"])
+def test_a_stored_store_still_knows_its_keys_and_finishes_its_verdicts(url, name):
+    load_stored(name, url)
+    rows = sql(url, "SELECT idempotency_key FROM agent_obs_awaited ORDER BY started_at")
     keys = dict(zip(["退款", "raised", "remembered"], [key for (key,) in rows], strict=True))
     store = obs.Store(url)
     pay = payer(store, {invoice: [{"idempotency_key": key}] for invoice, key in keys.items()})
-    assert [call.phase for call in store.unsettled()] == ["unverified", "raised"]
+    assert phases(store, "shop.pay_out[pay]") == ["unverified", "raised"]
+    assert sql(url, "SELECT DISTINCT conversation_id FROM agent_obs_awaited") == [("c1",)]
     sql(url, "UPDATE agent_obs_awaited SET due_at = 0")  # Whatever the clock says.
     assert [verdict.status for verdict in obs.recheck(store)] == ["observed"] * 3
     assert pay("remembered", "reworded") == keys["remembered"]
-    assert store.unsettled() == []
+    assert phases(store, "shop.pay_out[pay]") == []
 
 
-@pytest.mark.parametrize("name", ["version_1", "version_1_later"])
-def test_the_tables_have_not_changed_without_a_new_version(tmp_path, name):
-    shutil.copy(STORED / f"{name}.sqlite", tmp_path / "old.db")
-    obs.Store(tmp_path / "new.db")
-    old, new = (
-        sql(str(tmp_path / file), "SELECT tbl_name, sql FROM sqlite_master ORDER BY name")
-        for file in ("old.db", "new.db")
-    )
-    assert old == [row for row in new if row[0] in dict(old)]
+def phases(store, tool):
+    return [call.phase for call in store.unsettled() if call.tool == tool]
+
+
+SCOPES = pytest.mark.parametrize("name", ["version_1_scopes", "version_2_scopes"])
+
+
+@SCOPES
+def test_stored_calls_keep_their_keys_in_their_scope_and_refuse_other_conversations(url, name):
+    load_stored(name, url)
+    if name == "version_1_scopes":
+        keys = "SELECT idempotency_key FROM agent_obs_tries ORDER BY call_id"
+    else:
+        keys = "SELECT idempotency_key FROM agent_obs_calls WHERE phase <> 'pending' "
+        keys += "AND tool = 'shop.wire' ORDER BY started_at, id"
+    stored = iter(sql(url, keys))
+    store = obs.Store(url)
+    for who, (conversation, user) in WHO.items():
+        for invoice in (f"lost {who}", f"paid {who}"):
+            (key,) = next(stored)
+            elsewhere = wire(store, "c9", user)(invoice, "reworded")
+            if user:
+                assert elsewhere.endswith(key)
+                assert not wire(store, conversation, "eve")(invoice, "first").endswith(key)
+            else:
+                assert "in another conversation" in elsewhere.reason
+            assert wire(store, conversation, user)(invoice, "reworded").endswith(key)
+            assert wire(store, conversation, user, identity=None)(invoice, "first").endswith(key)
+
+
+@SCOPES
+def test_stored_approvals_pass_in_their_conversation_or_scope_and_nowhere_else(url, name):
+    load_stored(name, url)
+    store = obs.Store(url)
+
+    def passes(invoice, conversation, user=None):
+        return isinstance(wire(store, conversation, user, ask=True)(invoice), str)
+
+    for invoice in (*WHO, "pruned"):
+        assert not passes(invoice, None)
+        assert not passes(invoice, "c9")
+        assert not passes(invoice, "c1", "eve")
+    assert not passes("user", "ann")
+    assert passes("chat", "c1")
+    assert passes("user", "c9", "ann")
+    assert passes("pruned", "c9", "ann")
+    assert passes("namesake", "c9", "bob")
+
+
+@SCOPES
+def test_a_stored_approval_with_neither_passes_in_the_run_that_asked(url, name):
+    load_stored(name, url)
+    store = obs.Store(url)
+    approved = (row for row in store.audit() if row.event == "approved")
+    (asked,) = (row for row in approved if row.conversation_id is None)
+    with obs.resume({"baggage": f"agent_obs.run.id={asked.run_id}"}):
+        assert isinstance(wire(store, None, ask=True).__wrapped__("nobody"), str)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from otel_agent_obs import _names
 from otel_agent_obs._checks.decide import EFFECT_UNKNOWN, OBSERVED, OVERLAP, Ruling
 from otel_agent_obs._checks.definition import Check
 from otel_agent_obs._checks.evidence import Evidence
@@ -17,6 +18,7 @@ from otel_agent_obs._checks.later.saved import Saved, Unsavable
 from otel_agent_obs._checks.observation import SaveForLater
 from otel_agent_obs._checks.reading import Reader
 from otel_agent_obs._runtime.steps import Steps
+from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.decorating import Callee
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._store import awaited
@@ -137,14 +139,15 @@ class LaterJournal(Journal):
         self.is_awaited = True
 
     def _row(self, saved: Saved, evidence: Evidence) -> awaited.Awaited:
-        check = self._reader.check
+        check, run = self._reader.check, current_run()
         return awaited.Awaited(
             id=evidence.correlation_id,
             check_name=check.name,
             tool=self._later.tool,
             definition=self._later.name,
-            call_id=self._gated.call_id if self._gated else None,
+            call_id=self._gated.entry.id if self._gated else None,
             traceparent=saved.carrier.get("traceparent"),
+            conversation_id=run.ids.get(_names.CONVERSATION_ID) if run else None,
             saved=saved.as_json(),
             subject=subject_of(check, evidence.target, saved),
             idempotency_key=self.this_try.key if self.this_try else None,

@@ -16,8 +16,9 @@ from otel_agent_obs._checks.reading import Reader
 from otel_agent_obs._runtime.functions import lasting_name
 from otel_agent_obs._runtime.steps import Steps
 from otel_agent_obs._store import awaited
-from otel_agent_obs._store.database import Database, Row
+from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.jobs import store_limit
+from otel_agent_obs._store.transaction import Row
 
 Peer = Callable[[str], Check | None]
 

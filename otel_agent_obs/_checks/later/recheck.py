@@ -24,9 +24,10 @@ from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._store import awaited
-from otel_agent_obs._store.database import Database, Row
+from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.jobs import Job
 from otel_agent_obs._store.store import Store
+from otel_agent_obs._store.transaction import Row
 
 
 def recheck(store: Store) -> list[Verdict]:
