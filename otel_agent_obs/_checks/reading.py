@@ -34,6 +34,7 @@ from otel_agent_obs._runtime.steps import Limited, NeedsLoop, Steps, run
 from otel_agent_obs._runtime.timeouts import call_within
 
 T = TypeVar("T")
+_Found = tuple[State, Snapshot | None]  # with the user's own snapshot, if `read` gave one
 
 # True inside a check's `read`, whose look at a page must not disturb the agent's own.
 in_read = ContextVar("agent_obs.in_read", default=False)
@@ -111,8 +112,8 @@ class Reader:
     def baseline(self, evidence: Evidence) -> Steps[Evidence]:
         check, baseline, error = self.check, None, None
         try:
-            state, snapshot = yield from self._state(
-                check.filled_read, first=True, for_predicate=check.has_predicate
+            state, snapshot = yield from self._limited(
+                check.filled_read, self._state, first=True, for_predicate=check.has_predicate
             )
             if snapshot and (doubt := doubt_about(snapshot, evidence)):
                 raise UntrustedBaseline(doubt)
@@ -132,7 +133,9 @@ class Reader:
     def unchanged_before(self) -> Steps[Unchanged]:
         assert self.check.filled_unchanged
         try:
-            state, _ = yield from self._state(self.check.filled_unchanged, first=True)
+            state, _ = yield from self._limited(
+                self.check.filled_unchanged, self._state, first=True
+            )
         except Exception as error:
             return Unchanged(error=error)
         return Unchanged(state)
@@ -143,7 +146,7 @@ class Reader:
         if (was := earlier.before) is None or self.check.filled_unchanged is None:
             return earlier
         try:
-            now, _ = yield from self._state(self.check.filled_unchanged)
+            now, _ = yield from self._limited(self.check.filled_unchanged, self._state)
             require_answers(was.live, now.live)
             if (differs := now.differs_from(was)) is None:
                 raise incomparable(now.unsound or was.unsound)
@@ -153,18 +156,17 @@ class Reader:
 
     def look(self, evidence: Evidence) -> Steps[Reading]:
         """After a tool has declined, this finds only whether the state has changed."""
-        check = self.check
-        for_predicate = check.has_predicate and evidence.ended != "declined"
-
-        def judged(state: State, snapshot: Snapshot | None) -> Reading:
-            return self._judged(state, snapshot and self._dated(snapshot), evidence)
-
         try:
-            return (yield from self._read(check.filled_read, judged, for_predicate=for_predicate))
+            return (yield from self._limited(self.check.filled_read, self._look, evidence=evidence))
         except NotCheckable:
             raise
         except Exception as error:
             return Reading(datetime.now(UTC), error=error)
+
+    def _look(self, read: Filled, evidence: Evidence) -> Steps[Reading]:
+        for_predicate = self.check.has_predicate and evidence.ended != "declined"
+        state, snapshot = yield from self._state(read, for_predicate=for_predicate)
+        return self._judged(state, snapshot and self._dated(snapshot), evidence)
 
     def _judged(self, state: State, snapshot: Snapshot | None, evidence: Evidence) -> Reading:
         taken, baseline, expectation = datetime.now(UTC), evidence.baseline, self.check.expectation
@@ -207,35 +209,29 @@ class Reader:
 
     # --- Calling `read` ---
 
+    def _limited(self, read: Filled, steps: Callable[..., Steps[T]], **how: Any) -> Steps[T]:
+        """`steps(read, **how)`. A plain read is moved to a thread where it must not hang."""
+        if not reads_on_threads.get() or is_async(read.fn) or isinstance(read.fn, ByName):
+            return steps(read, **how)
+        return _on_a_thread(functools.partial(steps, read, **how), self.check.read_timeout)
+
     def _state(
-        self, read: Filled, *, first: bool = False, for_predicate: bool = False
-    ) -> Steps[tuple[State, Snapshot | None]]:
-        return self._read(read, lambda *found: found, first=first, for_predicate=for_predicate)
+        self, read: Filled, first: bool = False, for_predicate: bool = False
+    ) -> Steps[_Found]:
+        call = functools.partial(read, self.filling)
+        return _read_state(call, self.check.read_timeout, first, for_predicate)
 
-    def _read(
-        self,
-        read: Filled,
-        then: Callable[[State, Snapshot | None], T],
-        *,
-        first: bool = False,
-        for_predicate: bool,
-    ) -> Steps[T]:
-        """`then` runs on the thread that read, which may be the only one that can use a cursor."""
-        seconds = self.check.read_timeout
 
-        def steps() -> Steps[T]:
-            call = functools.partial(read, self.filling)
-            return then(*(yield from _read_state(call, seconds, first, for_predicate)))
-
-        if reads_on_threads.get() and not (is_async(read.fn) or isinstance(read.fn, ByName)):
-            outcome = yield from call_within(seconds, lambda: run(steps()))
-            if not outcome.done():
-                raise TimeoutError
-            # A read that needs the caller's loop or connection cannot be moved to another thread.
-            error = outcome.exception()
-            if not (isinstance(error, NeedsLoop) or is_one_of(type(error), _BOUND_TO_A_THREAD)):
-                return outcome.result()  # type: ignore[no-any-return]
+def _on_a_thread(steps: Callable[[], Steps[T]], seconds: float) -> Steps[T]:
+    """The thread judges the state too, since it may be the only one that can use a cursor."""
+    outcome = yield from call_within(seconds, run, steps())
+    if not outcome.done():
+        raise TimeoutError
+    # A read that needs the caller's loop or connection cannot be moved to another thread.
+    error = outcome.exception()
+    if isinstance(error, NeedsLoop) or is_one_of(type(error), _BOUND_TO_A_THREAD):
         return (yield from steps())
+    return outcome.result()  # type: ignore[no-any-return]
 
 
 def _with_located(asked: Asked, expectation: Expectation, located: Arguments) -> Asked:
@@ -257,7 +253,7 @@ def _changed(
 
 def _read_state(
     read: Callable[[], Any], seconds: float, first: bool, for_predicate: bool
-) -> Steps[tuple[State, Snapshot | None]]:
+) -> Steps[_Found]:
     """The state, and the user's own snapshot if that is what `read` gave.
 
     What can be read only once becomes a list. `read` is then called again: `for_predicate`, which
