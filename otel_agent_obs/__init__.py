@@ -40,6 +40,7 @@ __all__ = [
     "current",
     "flush",
     "has",
+    "http_check",
     "idempotency_key",
     "inject",
     "model",
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from otel_agent_obs._machine.machine import LimitReached, StateMachine
     from otel_agent_obs._models.model import model
     from otel_agent_obs._projection.projection_processor import ProjectionProcessor
+    from otel_agent_obs._recipes.http.check import http_check
     from otel_agent_obs._recipes.sql.check import sql_check
     from otel_agent_obs._scopes.binding import bind
     from otel_agent_obs._scopes.context import child_env, inject, resume, verdicts
@@ -111,6 +113,7 @@ else:
         "_gate.retry": "no_blind_retry",
         "_machine.machine": "LimitReached StateMachine",
         "_models.model": "model",
+        "_recipes.http.check": "http_check",
         "_recipes.sql.check": "sql_check",
         "_scopes.binding": "bind",
         "_scopes.context": "child_env inject resume verdicts",

@@ -56,6 +56,7 @@ class Leeway:
     numeric_text: bool = False  # "7" matches 7.
     null_for_empty: bool = False  # `[]` matches None.
     # A difference in case, punctuation or time of day alone is no match, but no mismatch either.
+    # Nor is null in place of 0, which is how some servers are told to clear a reference.
     reformatted: bool = False
 
 
@@ -305,7 +306,8 @@ def compare(argument: Any, field: Any, leeway: Leeway) -> Match:
     if isinstance(argument, Sealed) or isinstance(field, Sealed) or argument is None:
         return UNCLEAR
     if field is None:
-        return UNCLEAR if argument in ("", [], {}) else DIFFERENT
+        is_empty = argument in ("", [], {}) or (leeway.reformatted and argument == 0)
+        return UNCLEAR if is_empty else DIFFERENT
     if isinstance(field, dict):
         return _compare_with_record(argument, field, leeway)
     if isinstance(argument, list | set) and isinstance(field, list | set):

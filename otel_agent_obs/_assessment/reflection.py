@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -30,6 +31,9 @@ from otel_agent_obs._payload.canonical import parsed
 
 _FOR_ARGUMENTS = Leeway(numeric_text=True)
 _FOR_BODIES = Leeway(numeric_text=True, null_for_empty=True, reformatted=True)
+
+# One word with a digit in it, or a date and a time.
+_STAMP = re.compile(r"[^\s0-9]*[0-9]\S*|[0-9-]{10} [0-9]{2}:\S+")
 
 # A read that takes one of these is a search: nothing is fetched by its title.
 _SEARCH_TERMS = frozenset({"title", "subject", "summary", "filename"})
@@ -61,6 +65,9 @@ def body_reflection(before: Any, after: Any, body: Any) -> Reflection:
         name: compare(value, shown[name], _FOR_BODIES) if name in shown else UNCLEAR
         for name, value in fields.items()
     }
+    for name in fields.keys() & shown.keys() & showed.keys():
+        if results[name] is DIFFERENT and _is_restamped(fields[name], showed[name], shown[name]):
+            results[name] = UNCLEAR
     wrong = [name for name, result in results.items() if result is DIFFERENT]
     shows_all = bool(fields) and all(result is SAME for result in results.values())
     showed_all = before is not None and matches(fields, showed, _FOR_BODIES)
@@ -87,6 +94,15 @@ def _fields_shown(resource: Any, body: Any) -> dict[Any, Any]:
     shown = {name: resource[key] for name, key in found.items() if key is not None}
     wrapped = [resource[key] for key in ENVELOPE_KEYS if isinstance(resource.get(key), dict)]
     return _fields_shown(wrapped[0], body) if len(wrapped) == 1 and not shown else shown
+
+
+def _is_restamped(sent: Any, old: Any, new: Any) -> bool:
+    """Whether the body sent back a version, a hash or a time that the server then moved on."""
+    if sent != old:
+        return False
+    if type(old) is int and type(new) is int:
+        return new > old
+    return all(isinstance(stamp, str) and _STAMP.fullmatch(stamp) for stamp in (old, new))
 
 
 def _body_name(key: object) -> str:

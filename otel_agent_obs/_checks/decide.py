@@ -84,7 +84,8 @@ def _after_acting(assessed: str, evidence: Evidence) -> str:
         return OVERLAP if overlap.same_reads else "unexpected_change"
     if assessed == OBSERVED and overlap.same_proof:
         return OVERLAP
-    return CHANGED if is_undecided or reading.unsure is not None else OBSERVED
+    may_be_anothers = answer and answer.is_circumstantial and overlap.same_state
+    return CHANGED if is_undecided or may_be_anothers or reading.unsure is not None else OBSERVED
 
 
 def _after_declining(assessed: str, evidence: Evidence) -> str:

@@ -60,6 +60,8 @@ class Answer(NamedTuple):
     paths: Mapping[str, Collection[str]] = {}
     # The call was wrong whatever the state shows: "no_rows_matched" or "too_many_rows".
     failure: str | None = None
+    # It is met by a sign, such as a count that grew, which any overlapping call might have left.
+    is_circumstantial: bool = False
     rows: int | None = None  # how many rows a SQL statement touched
 
 

@@ -196,7 +196,7 @@ class Observation(Layer):
             return
         if declined:
             yield from self._after_declining()
-        elif check.locate:
+        elif check.locate and not check.baseline:
             return  # There is no result to say what to read.
         elif no_effect:
             self.learn(ended="returned")

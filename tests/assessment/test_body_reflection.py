@@ -26,6 +26,7 @@ def outcome(body, resource):
         ("2026-03-01T09:00Z", "2026-03-01T23:59:59Z", "unclear"),
         ("ann", {"id": 1, "login": "ann"}, "unclear"),
         (None, "kept", "unclear"),
+        (0, None, "unclear"),
         ("-1.5", "15", "differs"),
         ("+", "", "differs"),
         ("2026-03-01T09:00Z", "2026-03-02T09:00Z", "differs"),
@@ -63,3 +64,19 @@ def test_it_says_which_fields_differ_and_whether_all_were_there_before():
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "sent", "new", "differs"),
+    [
+        (3, 3, 4, False),
+        ("9f2c", "9f2c", "a01e", False),
+        ("2026-03-01 09:00:00", "2026-03-01 09:00:00", "2026-03-02 10:00:00", False),
+        (3, 3, 0, True),
+        (3, 4, 5, True),
+        ("Ann", "Ann", "Bo", True),
+    ],
+)
+def test_a_stamp_that_was_sent_back_may_move_on_but_is_not_shown(old, sent, new, differs):
+    found = body_reflection({"x": old}, {"x": new}, {"x": sent})
+    assert (bool(found.mismatches), found.shows_all) == (differs, False)
