@@ -284,7 +284,7 @@ def test_a_gate_lets_reads_and_refused_writes_repeat_but_not_a_write_that_landed
     site, store = Site({"/users": []}), obs.Store(f"sqlite:///{tmp_path}/store.db")
     replies = iter([created([])] * 2 + [httpx.Response(429), created(BO)])
 
-    @obs.Gate(guards=[obs.no_blind_retry], store=store)
+    @obs.Gate(guards=[obs.no_blind_retry], store=store, remember_for=600)
     @obs.http_check(site.client)
     def http_request(method, url, body=None):
         if (reply := next(replies)).status_code == 201 and method == "POST":
