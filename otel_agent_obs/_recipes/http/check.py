@@ -54,7 +54,7 @@ def http_check(
         >>> with obs.agent("triage"):
         ...     _ = http_request("PATCH", "/issues/7", {"state": "closed"})
         ...     print(obs.verdicts()[0].mismatches[0])
-        state: expected "closed", read "open".
+        state: expected "closed", read "open"
 
     Args:
         client: An `httpx.Client` or `httpx.AsyncClient` with a base URL. The check sends it only

@@ -2,18 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from otel_agent_obs._checks.check import check
 from otel_agent_obs._checks.choice import Checker
+from otel_agent_obs._recipes.settings import template_with
 from otel_agent_obs._runtime.validation import require_period, require_text
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
     from sqlalchemy.ext.asyncio import AsyncEngine
-
-_DECIDED_BY_THE_STATEMENT = (
-    *("name", "read", "expect", "known", "target", "locate", "baseline"),
-    *("within", "store", "read_timeout"),
-)
 
 
 def sql_check(
@@ -65,10 +60,8 @@ def sql_check(
     require_period("timeout", timeout)
     if max_rows is not None and (type(max_rows) is not int or max_rows < 1):
         raise ValueError(f"max_rows must be a whole number above 0, or None, not {max_rows!r}")
-    for name in _DECIDED_BY_THE_STATEMENT:
-        if name in options:
-            advice = "use timeout=" if name == "read_timeout" else "it makes a check for each call"
-            raise TypeError(f"sql_check does not take {name}=; {advice}")
+    if "read_timeout" in options:
+        raise TypeError("sql_check does not take read_timeout=; use timeout=")
     try:
         from otel_agent_obs._recipes.sql.choosing import SqlChecker
         from otel_agent_obs._recipes.sql.database import Database
@@ -77,7 +70,7 @@ def sql_check(
             "sql_check needs SQLAlchemy and sqlglot: pip install 'otel-agent-obs[sql]'",
             name=error.name,
         ) from error
-    # Each call fills in the name, the read and the expectation. An async read may have to wait its
-    # turn for a thread, so the limit on the whole read is longer than `timeout`.
-    template = check("sql", read=lambda: None, expect=None, read_timeout=timeout + 30, **options)
+    # An async read may have to wait its turn for a thread, so the limit on the whole read is longer
+    # than `timeout`.
+    template = template_with("sql_check", options | {"read_timeout": timeout + 30})
     return SqlChecker(Database(database, timeout), argument, max_rows, template)

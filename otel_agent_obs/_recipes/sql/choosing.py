@@ -20,6 +20,7 @@ from otel_agent_obs._checks.expectation import (
     Mark,
     NotCheckable,
 )
+from otel_agent_obs._recipes.settings import require_parameter
 from otel_agent_obs._recipes.sql.database import Database, is_refusal
 from otel_agent_obs._recipes.sql.effects import Effects
 from otel_agent_obs._recipes.sql.prediction import NoSuchName
@@ -57,13 +58,7 @@ class SqlChecker(Checker):
     history: PerProcess["_History"] = field(default_factory=lambda: PerProcess(_History))
 
     def _fit(self, callee: Callee) -> MakeLayers:
-        parameters = callee.parameters
-        if not (self.argument in parameters.names or parameters.takes_keywords):
-            raise TypeError(
-                f"sql_check looks for the SQL in {self.argument!r}, which is no parameter of "
-                f"{parameters.function}(). Set argument= to one of: "
-                f"{', '.join(sorted(parameters.names)) or 'nothing'}"
-            )
+        require_parameter("sql_check", "argument", self.argument, callee)
         self.template._fit(callee)  # So that a mistake in the options raises now.
         return choose(_Chooser(self, callee))._fit(callee)
 
