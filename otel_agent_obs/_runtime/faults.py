@@ -35,7 +35,7 @@ def report(doing: str) -> None:
     The exception's text is left out: it may quote the content that was being handled.
     """
     kind, _, trace = sys.exc_info()
-    if not is_new((doing, kind)):
+    if not is_new((doing, repr(kind))):
         return
     with contextlib.suppress(Exception):  # The stack may be full, or a log handler broken.
         logger.error(
