@@ -77,6 +77,12 @@ class Sender:
         self._is_hurried = False
         self._clear_pauses()
 
+    def _clear_pauses(self) -> None:
+        self._failing_since = math.inf
+        self._pauses = self._halvings = 0
+        self._new_due = self._retries_due = 0.0  # when new spans may go, and those that failed
+        self._asked_due = self._hurried_due = 0.0  # what a shutdown and a flush shorten those to
+
     def hurry(self) -> None:
         """Shorten a pause of our own choosing. A pause that the destination asked for goes on."""
         self._is_hurried = True
@@ -239,13 +245,6 @@ class Sender:
         self._retries_due = min(self._retries_due, latest)
         for batch in self._alone:
             batch.due = min(batch.due, time.monotonic() + _PAUSES[AnswerKind.REFUSED][0])
-
-    def _clear_pauses(self) -> None:
-        self._failing_since: float = math.inf
-        self._pauses: int = 0
-        self._halvings: int = 0
-        self._new_due = self._retries_due = 0.0  # when new spans may go, and those that failed
-        self._asked_due = self._hurried_due = 0.0  # what a shutdown and a flush shorten those to
 
 
 def _doubled(pauses: tuple[float, float], times: int) -> float:
