@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp_types import ElicitResult
 
+import otel_agent_obs as obs
 from tests.support import mcp_servers
 from tests.support.command import environment, run, spawn
 from tests.support.mcp_hosts import Host, findings, proxy, spans, text_in
+from tests.support.receivers import HttpReceiver
 from tests.support.stores import eventually
 
 EXAMPLE = Path(__file__).parents[3] / "examples/filesystem_checks.py"
@@ -218,3 +221,29 @@ def test_suggest_reads_the_same_server_by_url(http_shop):
     result = run("suggest", "--url", http_shop[1], "--header", "X-Team: shop")
     assert (result.code, result.err) == (0, "")
     assert '"get_meta"' in result.out
+
+
+ASKING = """
+import pathlib
+store = obs.Store(pathlib.Path(__file__).with_name("gate.db"))
+checks = obs.ToolChecks({}, gate=obs.Gate(guards=[lambda call: obs.Ask("Sure?")], store=store))
+"""
+
+
+def test_an_approval_passes_only_in_the_session_that_asked(tmp_path):
+    command = proxy(tmp_path, "--", *mcp_servers.mock(), checks=ASKING)
+    with Host(command) as asker, Host(command) as other:
+        assert asker.greet().call("set_plan", plan="pro")["result"]["isError"]
+        with closing(obs.Store(tmp_path / "gate.db")) as store:
+            (approval,) = store.pending()
+            store.decide(approval.id, approve=True, actor="on-call")
+        assert other.greet().call("set_plan", plan="pro")["result"]["isError"]
+        assert text_in(asker.call("set_plan", plan="pro")) == "Done."
+
+
+def test_spans_go_to_the_endpoint_on_the_command_line(tmp_path):
+    with HttpReceiver() as receiver:
+        command = proxy(tmp_path, "--endpoint", receiver.endpoint, "--", *mcp_servers.mock())
+        with Host(command) as host:
+            host.greet().call("get_plan")
+    assert receiver.names == ["execute_tool get_plan"]
