@@ -181,11 +181,12 @@ class Relay:
             return False
         request.answer = message
         request.answered.set()
-        if not request.is_held:
-            self._overhear(request, message)
-        if not request.is_held:
-            del self._open[request.message.id]
-        return not request.is_held
+        if request.is_held or self._waits_for_a_verdict(request, message):
+            return False
+        if request.message.method == "tools/list":
+            self.catalog.hear(message.fields.get("result"))
+        del self._open[request.message.id]
+        return True
 
     def _request_for(self, id: Id | None) -> _Request | None:
         """Some servers turn a number into text, and some hosts put up with that."""
@@ -196,19 +197,18 @@ class Relay:
     def _task_named_by(self, message: Message) -> ServerTask | None:
         return self._tasks.get(as_id(message.params.get("taskId")))
 
-    def _overhear(self, request: _Request, answer: Message) -> None:
-        """Learn from what the host has asked for itself."""
-        method = request.message.method
-        if method == "tools/list":
-            self.catalog.hear(answer.fields.get("result"))
-        elif str(method).startswith("tasks/") and (task := self._task_named_by(request.message)):
+    def _waits_for_a_verdict(self, request: _Request, answer: Message) -> bool:
+        """Learn what the host has found out about a task, and hold back a watched task's end."""
+        method = str(request.message.method)
+        if method.startswith("tasks/") and (task := self._task_named_by(request.message)):
             task.hear(method, answer)
             if task.is_watched and task.has_ended:
                 request.is_held = True
                 self._start(self._answer_once_judged(request, task), is_watched=True)
+        return request.is_held
 
     async def _answer_once_judged(self, request: _Request, task: ServerTask) -> None:
-        """Or the host's next call might change the state before it has been read back."""
+        """A host that heard sooner could change the state again before it was read back."""
         assert request.answer
         try:
             await task.judged.wait()
