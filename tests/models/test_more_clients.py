@@ -169,6 +169,30 @@ def test_langchains_history_is_shown_in_each_of_its_forms(server, transparent):
     assert kinds(transparent) == [("assistant", "tool_call"), ("tool", "tool_call_response")]
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_prompt_routers_choice_is_the_model_and_sets_the_cost(streamed, server, summary):
+    arn, chosen = "arn:aws:bedrock:us-east-1:123456789012:", "us.amazon.nova-pro-v1:0"
+    reply, events = model_servers.bedrock(Turn("Hi."), chosen)
+    trace = {"promptRouter": {"invokedModelId": f"{arn}inference-profile/{chosen}"}}
+    reply["trace"] = events[-1]["metadata"]["trace"] = trace
+    server.turns = [Turn(canned=events if streamed else reply), Turn("Hi.")]
+    bedrock(server, streamed, obs.model(f"{arn}default-prompt-router/amazon.nova:1"))
+    bedrock(server, streamed, obs.model(chosen))
+    routed, direct = (span.attributes for span in summary.spans)
+    assert routed["gen_ai.response.model"] == chosen
+    assert routed["agent_obs.cost.usd"] == direct["agent_obs.cost.usd"] > 0
+
+
+def test_bedrocks_cited_answer_is_text(server, transparent):
+    reply, _ = model_servers.bedrock(Turn(), CLAUDE)
+    cited = {"content": [{"text": "It takes "}, {"text": "5 days."}], "citations": [{"title": "A"}]}
+    reply["output"]["message"]["content"] = [{"citationsContent": cited}]
+    server.turns = [Turn(canned=reply)]
+    bedrock(server, False, obs.model)
+    [message] = transparent.content("chat", "gen_ai.output.messages")
+    assert message["parts"] == [{"type": "text", "content": "It takes 5 days."}]
+
+
 def test_bedrocks_history_is_shown(server, transparent):
     server.turns = [Turn(calls={"pay": {}})]
     converse = bedrock_client(server).converse

@@ -20,7 +20,10 @@ def is_chunk(chunk: Fields) -> bool:
 
 
 def read(reply: Fields, facts: Facts) -> None:
-    facts.identify(None, fields(reply.get("ResponseMetadata")).get("RequestId"))
+    # A reply names its model only if a prompt router chose it. The ARN holds the account's id.
+    routed = label(fields(fields(reply.get("trace")).get("promptRouter")).get("invokedModelId"))
+    model = routed and routed.rpartition("/")[2]
+    facts.identify(model, fields(reply.get("ResponseMetadata")).get("RequestId"))
     facts.finish(0, reply.get("stopReason"))
     facts.priced_by("service_tier", fields(reply.get("serviceTier")).get("type"))
     usage = fields(reply.get("usage"))
@@ -65,6 +68,9 @@ def part(block: Fields) -> Part | None:
         return parts.tool_response(result.get("toolUseId"), result.get("content"), failed=failed)
     if thought := fields(block.get("reasoningContent")):
         return parts.reasoning(fields(thought.get("reasoningText")).get("text"))
+    if cited := fields(block.get("citationsContent")):
+        pieces = (piece.get("text") for piece in records(cited.get("content")))
+        return parts.text("".join(piece for piece in pieces if isinstance(piece, str)))
     for modality in ("image", "document", "video", "audio"):
         source = fields(fields(block.get(modality)).get("source"))
         if "bytes" in source or "s3Location" in source:
