@@ -42,7 +42,7 @@ from otel_agent_obs._runtime.timeouts import in_turn
 from otel_agent_obs._scopes.context import carrier_naming, current_run, resumed_approvals
 from otel_agent_obs._scopes.driver import Ending, Invocation
 from otel_agent_obs._scopes.kinds import tool_made_of
-from otel_agent_obs._scopes.outcomes import asks_for_input, outcome_of, type_name
+from otel_agent_obs._scopes.outcomes import Suspension, asks_for_input, outcome_of, type_name
 from otel_agent_obs._store import ledger
 from otel_agent_obs._store.database import Database
 from otel_agent_obs._store.dialects import StoreUnavailable
@@ -353,6 +353,8 @@ class Attempt(GatedCall):
             return "no_effect"
         if self.witnessed.did_nothing(None if is_from_a_check else error):
             return "no_effect"
+        if isinstance(error, Suspension):
+            return "input_required"
         if asks_for_input(error):
             return self._phase_of_question()
         if is_from_a_check:

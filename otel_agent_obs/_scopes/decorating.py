@@ -74,6 +74,7 @@ class Callee(NamedTuple):
     can_await: bool
     # If `obs.choose` picked the check for a single call: the arguments that its function took.
     chosen_by: Collection[str] | None = None
+    namespace: str = ""  # of a tool whose name another namespace may have too
 
     @classmethod
     def function(cls, fn: Callable[..., Any]) -> "Callee":
@@ -94,7 +95,8 @@ class Callee(NamedTuple):
     @property
     def lasting_name(self) -> str:
         """The name by which a store knows it."""
-        return self.parameters.function if self.is_dispatched else lasting_name(self.fn)
+        name = self.parameters.function if self.is_dispatched else lasting_name(self.fn)
+        return f"{self.namespace}.{name}" if self.namespace else name
 
 
 @dataclass(frozen=True)

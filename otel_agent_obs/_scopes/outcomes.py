@@ -14,6 +14,10 @@ class Pause(Exception):
     """The call waits for something and will be made again."""
 
 
+class Suspension(Pause):
+    """The call waits for something, and will go on from where it stopped. Nothing is done twice."""
+
+
 class Refusal(Exception):
     """The call was not allowed to run."""
 
@@ -22,7 +26,13 @@ class Unconfirmed(Exception):
     """The action returned, and it is a check that fails the call."""
 
 
+class Mistake(Exception):
+    """The developer's error. It may also derive from a pause, which frameworks do not catch."""
+
+
 def outcome_of(error: BaseException) -> Outcome:
+    if isinstance(error, Mistake):
+        return "error"
     if is_one_of(type(error), HAND_OFFS):
         return "ok"
     if isinstance(error, (Pause, *settings.pauses)) or is_one_of(type(error), PAUSES):

@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from opentelemetry import trace
@@ -11,16 +11,19 @@ from opentelemetry.trace import Span, StatusCode
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.counting import ToolSpan, is_tool
 from otel_agent_obs._assessment.records import Verdict
+from otel_agent_obs._checks.check import NoSuchArgument
 from otel_agent_obs._checks.observation import Unverified
 from otel_agent_obs._checks.witness import witness
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied
 from otel_agent_obs._payload.policy import NO_POLICY
+from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.signatures import Arguments, Parameters
 from otel_agent_obs._runtime.steps import not_awaitable
 from otel_agent_obs._runtime.validation import require_text
 from otel_agent_obs._scopes.context import attached, surroundings
 from otel_agent_obs._scopes.driver import Driver, Invocation
 from otel_agent_obs._scopes.kinds import ToolCall, enclosing_tool
+from otel_agent_obs._scopes.outcomes import Refusal
 from otel_agent_obs._toolsets.reads import Run, ToolAccess, tool_access
 from otel_agent_obs._toolsets.results import (
     ToolResult,
@@ -31,12 +34,33 @@ from otel_agent_obs._toolsets.results import (
     uniform,
     value_of,
 )
-from otel_agent_obs._toolsets.tool_set import ToolSet
+from otel_agent_obs._toolsets.tool_set import ToolSet, qualified
 
 Act = Callable[[Arguments], Any]
 
-# What a gate or a check raises in the tool's place. Each one's text is meant for the model.
-OBJECTIONS = (Denied, ApprovalPending, Unverified)
+# With any of these, a schema may take arguments that its `properties` do not name.
+_OPENERS = ("patternProperties", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "$ref")
+
+
+class Unjudged(Refusal):
+    """A framework was about to run something other than what the gate and the checks saw."""
+
+    def __init__(self, tool: str, fix: str) -> None:
+        super().__init__(f"{tool} was not run, because other code changed the call unseen. {fix}")
+        faults.warn_once("%s", str(self))
+
+
+# What is raised in the tool's place, or in its result's. Each one's text is meant for the model.
+OBJECTIONS = (Denied, ApprovalPending, Unverified, Unjudged)
+
+
+def argument_names(schema: Mapping[str, Any]) -> Collection[str] | None:
+    """The arguments that a tool can take, from its JSON schema. None if it allows others too."""
+    is_open = schema.get("additionalProperties", False) is not False
+    properties = schema.get("properties")
+    if is_open or not isinstance(properties, Mapping) or any(word in schema for word in _OPENERS):
+        return None
+    return properties.keys()
 
 
 class Dispatch:
@@ -49,22 +73,26 @@ class Dispatch:
         arguments: Arguments,
         read: Run,
         *,
+        namespace: str = "",
         span: Span | None = None,
         call_id: str | None = None,
         declared: Collection[str] | None = None,
-        never_began: Callable[[BaseException], bool] | None = None,
+        never_began: Callable[[BaseException], bool] = lambda error: False,
     ) -> None:
         """`read` calls any tool of the set. Give the framework's `span` if it is not current.
 
         `declared` are the names of all the arguments that the tool can take, if they are known.
-        `never_began` says whether an error means that the framework rejected the arguments.
+        `never_began` says whether an error means that the framework stopped short of the tool.
         """
         self._tools = tools
         self._tool = require_text("a tool's name", tool)
         self._invocation = Invocation(Parameters.of_dispatched(tool), (), arguments)
-        self._invocation.declared, self._invocation.was_rejected = declared, never_began
+        self._invocation.declared = declared
+        self._invocation.was_rejected = lambda e: isinstance(e, Unjudged) or never_began(e)
+        self._namespace = namespace
+        self._names = {tool, qualified(tool, namespace)}  # A framework's span may have either.
         self._access = ToolAccess(read)
-        self._span = span or _framework_span_of(tool)
+        self._span = span or _framework_span_of(self._names)
         self._call_id = call_id
         self.refused = False  # True if the result is what the gate's `otherwise` gave
         self._verdicts: list[Verdict] = []
@@ -73,7 +101,7 @@ class Dispatch:
         def action(**arguments: Any) -> Any:
             return self._noted(call, not_awaitable(act(arguments)))
 
-        driver = Driver(self._tools.layers(self._tool, can_await=False), self._invocation)
+        driver = self._driver(can_await=False)
         with self._traced() as call:
             return self._ended(call, driver.call(action))
 
@@ -82,9 +110,13 @@ class Dispatch:
             result = act(arguments)
             return self._noted(call, await result if inspect.isawaitable(result) else result)
 
-        driver = Driver(self._tools.layers(self._tool, can_await=True), self._invocation)
+        driver = self._driver(can_await=True)
         with self._traced() as call:
             return self._ended(call, await driver.acall(action))
+
+    def _driver(self, *, can_await: bool) -> Driver:
+        layers = self._tools.layers(self._tool, self._namespace, can_await=can_await)
+        return Driver(layers, self._invocation)
 
     def _noted(self, call: ToolCall, result: Any) -> Any:
         """Fail the call on an error result at once, so that the gate knows whatever follows."""
@@ -108,7 +140,7 @@ class Dispatch:
             return ""
         # A tool may be an agent, whose own verdicts are witnessed here too.
         names = self._invocation.checks
-        ours = (v for v in self._verdicts if v.check in names and v.tool == self._tool)
+        ours = (v for v in self._verdicts if v.check in names and v.tool in self._names)
         return "\n".join(str(verdict) for verdict in ours if verdict.status != "observed")
 
     @contextlib.contextmanager
@@ -116,7 +148,8 @@ class Dispatch:
         with contextlib.ExitStack() as stack:
             if self._span is not None:
                 stack.enter_context(attached(trace.set_span_in_context(self._span)))
-            call = _DispatchedCall(self._tool, self._tools.is_read_only(self._tool), self._span)
+            read_only = self._tools.is_read_only(self._tool, self._namespace)
+            call = _DispatchedCall(self._tool, read_only, self._span)
             arguments, ignored = self._invocation.arguments, self._tools.ignore
             call.set_input({name: arguments[name] for name in arguments if name not in ignored})
             if self._call_id:
@@ -126,25 +159,28 @@ class Dispatch:
             self._verdicts = stack.enter_context(witness())
             try:
                 yield call
+            except NoSuchArgument as mistake:  # Logged too, in case the caller catches everything.
+                faults.warn_once("Calls of %s are refused: %s.", self._tool, str(mistake))
+                raise
             except Exception as error:
                 if self.note and not isinstance(error, OBJECTIONS):
                     error.add_note(self.note)
                 raise
 
 
-def _framework_span_of(tool: str) -> Span | None:
+def _framework_span_of(tool_names: set[str]) -> Span | None:
     """The current span, if a framework has started it for this very call."""
     span = trace.get_current_span(surroundings())
     attributes = getattr(span, "attributes", None) or {}
     names = ToolSpan.of(attributes).name, getattr(span, "name", "")
-    if not (is_tool(attributes) and tool in names):
+    if not is_tool(attributes) or tool_names.isdisjoint(names):
         return None
     ours = enclosing_tool()
     return None if ours and ours.span is span else span
 
 
 class _DispatchedCall(ToolCall):
-    """It has a span of its own, unless a framework starts and ends one for it."""
+    """A tool call that has a span of its own, unless a framework starts and ends one for it."""
 
     dispatched = True
 

@@ -6,7 +6,6 @@ from typing import Any
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from otel_agent_obs._checks.check import NoSuchArgument
-from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.outcomes import asks_for_input
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Dispatch
@@ -64,7 +63,6 @@ async def checked_call(
     except OBJECTIONS as objection:
         return _error_result(str(objection), meta)
     except NoSuchArgument as mistake:
-        faults.warn_once("Calls of %s are refused: %s.", name, str(mistake))
         return _error_result(f"{name} was not run, because {mistake}.", meta)
     if result is not answered:  # An `otherwise` function has replaced it.
         return _error_result(as_text(result), meta)

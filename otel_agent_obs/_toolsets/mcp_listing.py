@@ -6,12 +6,11 @@ from typing import Any
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.steps import arun
 from otel_agent_obs._runtime.timeouts import call_within
+from otel_agent_obs._toolsets.dispatch import argument_names
 from otel_agent_obs._toolsets.mcp_calls import Json, Send, object_in
 from otel_agent_obs._toolsets.untraced import untraced
 
 _PATIENCE = 10  # seconds that a call waits for a listing, before it goes on without one
-# With any of these, a schema may take arguments that its `properties` do not name.
-_OPENERS = ("patternProperties", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "$ref")
 
 
 class Catalog:
@@ -64,14 +63,6 @@ async def all_tools(ask: Send) -> list[Json]:
             return list(tools.values())
         followed.add(cursor)
         params = {"cursor": cursor}
-
-
-def argument_names(schema: Json) -> Collection[str] | None:
-    """The arguments that a tool can take. None if its schema allows others too."""
-    is_open = schema.get("additionalProperties", False) is not False
-    if is_open or "properties" not in schema or any(word in schema for word in _OPENERS):
-        return None
-    return object_in(schema, "properties").keys()
 
 
 def _tools_on(page: Any) -> dict[str, Json]:

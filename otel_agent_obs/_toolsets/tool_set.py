@@ -27,22 +27,27 @@ class ToolSet:
         self.tell = tell
         self.ignore = gate._rules.ignore if gate else frozenset()
         self._read_only = read_only
-        self._fitted: dict[tuple[str, bool], list[MakeLayers]] = {}
+        self._fitted: dict[tuple[str, str, bool], list[MakeLayers]] = {}
         for tool in checks:  # So that a mistake raises now.
             self.layers(tool, can_await=True)
 
-    def is_read_only(self, tool: str) -> bool:
-        return not self.checks.get(tool) and any(fnmatchcase(tool, p) for p in self._read_only)
+    def is_read_only(self, tool: str, namespace: str = "") -> bool:
+        names = {tool, qualified(tool, namespace)}
+        if any(map(self.checks.get, names)):
+            return False
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self._read_only)
 
-    def layers(self, tool: str, *, can_await: bool) -> list[MakeLayers]:
+    def layers(self, tool: str, namespace: str = "", *, can_await: bool) -> list[MakeLayers]:
         """The gate's, then each check's. Without `can_await`, whatever is async raises here."""
-        if (makers := self._fitted.get((tool, can_await))) is None:
-            callee = Callee.dispatched(tool, can_await=can_await)
-            makers = [self.gate._fit(callee)] if self.gate else []
+        if (makers := self._fitted.get((tool, namespace, can_await))) is None:
+            gated = Callee.dispatched(tool, can_await=can_await)._replace(namespace=namespace)
+            makers = [self.gate._fit(gated)] if self.gate else []
             makers += [ignoring_layers(self.ignore)] if self.ignore else []
-            makers += [checker._fit(callee) for checker in self.checks.get(tool, ())]
+            key = whole if (whole := qualified(tool, namespace)) in self.checks else tool
+            checked = Callee.dispatched(key, can_await=can_await)
+            makers += [checker._fit(checked) for checker in self.checks.get(key, ())]
             if len(self._fitted) < _MAX_FITTED:
-                self._fitted[tool, can_await] = makers
+                self._fitted[tool, namespace, can_await] = makers
         return makers
 
     def missing(self, offered: Collection[str]) -> str:
@@ -53,6 +58,10 @@ class ToolSet:
         reads = [read for check in checks for read in (check.read, check.unchanged)]
         named = dict.fromkeys([*self.checks, *(r.tool for r in reads if isinstance(r, ToolRead))])
         return ", ".join(_with_hint(name, offered) for name in named if name not in offered)
+
+
+def qualified(tool: str, namespace: str) -> str:
+    return f"{namespace}.{tool}" if namespace else tool
 
 
 def _with_hint(name: str, offered: Collection[str]) -> str:

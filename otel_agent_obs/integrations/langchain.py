@@ -1,50 +1,72 @@
 """Checks the tool calls of a LangChain agent or a LangGraph `ToolNode`.
 
-LangChain starts a tool's span only inside the handler that a middleware is given. So that a verdict
-can land on that span, the handler gets a copy of the tool whose body makes the checks.
+The gate and the checks run inside the tool, around its body. There they see the call as every other
+middleware and the tool's schema have left it, and their verdicts can land on the tool's span.
 """
 
-import functools
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from opentelemetry.trace import Span
 
+from otel_agent_obs._checks.check import NoSuchArgument
 from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._runtime.signatures import Arguments
-from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Act, Dispatch
+from otel_agent_obs._scopes.outcomes import Mistake
+from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Act, Dispatch, Unjudged, argument_names
 from otel_agent_obs._toolsets.reads import being_read
-from otel_agent_obs._toolsets.results import as_text, with_note
+from otel_agent_obs._toolsets.results import (
+    as_text,
+    with_note,
+)
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
 from otel_agent_obs._toolsets.tool_set import ToolSet
-from otel_agent_obs.integrations._needs import needs
+from otel_agent_obs.integrations._versions import needs
 
 with needs("langchain"):
     from langchain.agents.middleware import AgentMiddleware
     from langchain_core.messages import ToolCall, ToolMessage
     from langchain_core.tools import BaseTool, ToolException
+    from langchain_core.utils.pydantic import get_fields
+    from langgraph.errors import GraphBubbleUp
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import Command
 
     from otel_agent_obs.integrations._langchain_results import (
         comparable,
         error_result,
+        has_artifact,
         read_request,
         value_read,
+    )
+    from otel_agent_obs.integrations._langchain_tools import (
+        around_body,
+        intercepted,
+        is_tool_call,
+        runs_its_body,
+        watching,
     )
 
 __all__ = ["middleware"]
 
 _Handler = Callable[[ToolCallRequest], Any]
 
+_ORDER = "List otel_agent_obs's middleware last, after any that builds or changes a tool call."
+
+# The calls whose tools the present code is inside.
+_entered: ContextVar[tuple["_Call", ...]] = ContextVar("agent_obs.langchain_calls", default=())
+
 
 def middleware(checks: ToolChecks) -> "CheckToolCalls":
     """Make a middleware that puts an agent's tool calls through `checks`.
 
-    Give it to `create_agent(middleware=[...])`, or as the hooks of a `ToolNode`. A denial
-    reaches the model as a `ToolMessage` with the status "error".
+    Give it to `create_agent(middleware=[...])`, anywhere in the list, or as the hooks of a
+    `ToolNode`. A denial reaches the model as a `ToolMessage` with the status "error".
 
     Example:
         >>> from langgraph.prebuilt import ToolNode
@@ -69,22 +91,30 @@ class CheckToolCalls(AgentMiddleware[Any, Any]):
         if request.tool_call["name"] == being_read.get():
             return handler(request)
         call = _Call(self._checks, request, handler)
-        if _runs_its_body(request.tool):
-            return call.told(handler(call.through_body()))
-        return call.told(call.as_message(call.checked(call.given, call.through_handler)))
+        try:
+            with watching(request.runtime.config, call.require_entered):
+                return call.told(call.hand_on(call.checked))
+        except Unjudged as refusal:
+            return call.message(refusal, "error")
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: _Handler) -> Any:
         if request.tool_call["name"] == being_read.get():
             return await handler(request)
         call = _Call(self._checks, request, handler)
-        if _runs_its_body(request.tool):
-            return call.told(await handler(call.through_body()))
-        return call.told(call.as_message(await call.achecked(call.given, call.through_handler)))
+        try:
+            with watching(request.runtime.config, call.require_entered):
+                return call.told(await call.hand_on(call.achecked))
+        except Unjudged as refusal:
+            return call.message(refusal, "error")
 
     def __call__(self, request: ToolCallRequest, handler: _Handler) -> Any:
         """So that the middleware itself will do for either hook of a `ToolNode`."""
         wrap = self.awrap_tool_call if is_async(handler) else self.wrap_tool_call
         return wrap(request, handler)
+
+
+class WrongCheck(NoSuchArgument, Mistake, GraphBubbleUp):
+    """A `GraphBubbleUp` is the one error that no node or middleware turns into a message."""
 
 
 class _Call:
@@ -95,73 +125,126 @@ class _Call:
         self._request = request
         self._handler = handler
         self._name, self._id = request.tool_call["name"], request.tool_call["id"]
-        self.given = request.tool_call["args"]
+        self._declared: Collection[str] | None = None
+        self._judged: Arguments | None = None  # the arguments, if judged before a tool was known
         self._dispatch: Dispatch | None = None
 
-    def checked(self, arguments: Arguments, act: Act, span: Span | None = None) -> Any:
-        self._dispatch = Dispatch(
-            self._checks, self._name, arguments, self._read, span=span, call_id=self._id
-        )
-        try:
-            return self._dispatch.call(lambda allowed: comparable(act(allowed)))
-        except OBJECTIONS as objection:
-            return self._message(objection, "error")
+    # --- From the middleware to the tool ---
 
-    async def achecked(self, arguments: Arguments, act: Act, span: Span | None = None) -> Any:
+    def hand_on(self, checked: Callable[..., Any]) -> Any:
+        """Call the handler. A tool that the node lacks may be run by a later middleware itself."""
+        request = self._request
+        if request.tool is not None:
+            return self._handler(intercepted(request, self._enter))
+
+        def act(allowed: Arguments) -> Any:
+            self._judged = allowed
+            call: ToolCall = {**request.tool_call, "args": dict(allowed)}
+            return self._handler(intercepted(replace(request, tool_call=call), self._enter))
+
+        return checked(request.tool_call["args"], act, self._as_message)
+
+    def require_entered(self, name: str, call_id: str | None) -> None:
+        if call_id == self._id and self not in _entered.get():
+            raise Unjudged(name, _ORDER)
+
+    def _enter(self, tool: BaseTool, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs in place of the method by which the node, or a middleware, starts a tool."""
+        if self in _entered.get():  # A tool that was judged is built on this one.
+            return getattr(tool, method)(*args, **kwargs)
+        can_await = method.startswith("a")
+        start = partial(self._start, tool, method, can_await, *args, **kwargs)
+        if can_await:
+            return self._aentered(start)
+        with self._inside():
+            return start()
+
+    async def _aentered(self, start: Callable[[], Any]) -> Any:
+        with self._inside():
+            return await start()
+
+    @contextlib.contextmanager
+    def _inside(self) -> Iterator[None]:
+        token = _entered.set((*_entered.get(), self))
+        try:
+            yield
+        finally:
+            _entered.reset(token)
+
+    def _start(
+        self, tool: BaseTool, method: str, can_await: bool, input: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        is_call = is_tool_call(input)
+        passed = input["args"] if is_call else input
+        if not isinstance(passed, dict):
+            raise Unjudged(tool.name, _ORDER)
+        given = _not_injected(tool, passed)
+        if self._judged is not None:
+            if (tool.name, given) != (self._name, _not_injected(tool, self._judged)):
+                raise Unjudged(tool.name, _ORDER)
+            return getattr(tool, method)(input, *args, **kwargs)
+
+        self._name = tool.name
+        self._declared = _argument_names(tool) if self._checks.checks.get(tool.name) else None
+        if runs_its_body(tool):
+
+            def body(checked: Callable[..., Any], *call: Any) -> Any:
+                return checked(*_split(given, *call), partial(self._as_output, tool), _span())
+
+            copy = around_body(tool, partial(body, self.checked), partial(body, self.achecked))
+            return getattr(copy, method)(input, *args, **kwargs)
+
+        def act(allowed: Arguments) -> Any:
+            changed = {**input, "args": passed | allowed} if is_call else passed | allowed
+            return getattr(tool, method)(changed, *args, **kwargs)
+
+        return (self.achecked if can_await else self.checked)(given, act, self._as_message)
+
+    # --- The gate and the checks ---
+
+    def checked(
+        self, arguments: Arguments, act: Act, shape: Callable[[Any], Any], span: Span | None = None
+    ) -> Any:
+        dispatch = self._new_dispatch(arguments, self._read, span)
+        try:
+            return shape(dispatch.call(lambda allowed: comparable(act(allowed))))
+        except OBJECTIONS as objection:
+            return shape(self.message(objection, "error"))
+        except NoSuchArgument as mistake:
+            raise WrongCheck(*mistake.args) from None
+
+    async def achecked(
+        self, arguments: Arguments, act: Act, shape: Callable[[Any], Any], span: Span | None = None
+    ) -> Any:
         async def action(allowed: Arguments) -> Any:
             try:
                 return comparable(await act(allowed))
             except ToolException as error:
                 return error_result(error)
 
-        self._dispatch = Dispatch(
-            self._checks, self._name, arguments, self._aread, span=span, call_id=self._id
-        )
         try:
-            result = await self._dispatch.acall(action)
+            result = await self._new_dispatch(arguments, self._aread, span).acall(action)
         except OBJECTIONS as objection:
-            return self._message(objection, "error")
+            result = self.message(objection, "error")
+        except NoSuchArgument as mistake:
+            raise WrongCheck(*mistake.args) from None
         if isinstance(result, ToolException):
             raise result
-        return result
+        return shape(result)
 
-    def through_handler(self, arguments: Arguments) -> Any:
-        call: ToolCall = {**self._request.tool_call, "args": arguments}
-        return self._handler(replace(self._request, tool_call=call))
-
-    def through_body(self) -> ToolCallRequest:
-        """The request, for a copy of its tool whose body is checked."""
-        tool = self._request.tool
-        assert tool is not None
-
-        # `wraps` shows LangChain which parameters the body wants injected.
-        @functools.wraps(tool._run)
-        def run(*args: Any, **kwargs: Any) -> Any:
-            return self._as_output(self.checked(*self._split(tool._run, args, kwargs), _span()))
-
-        @functools.wraps(tool._arun)
-        async def arun(*args: Any, **kwargs: Any) -> Any:
-            split = self._split(tool._arun, args, kwargs)
-            return self._as_output(await self.achecked(*split, _span()))
-
-        copy = tool.model_copy(update={"_run": run, "_arun": arun})
-        # Or an async agent would hand a sync tool to a thread, checks and all.
-        vars(copy)["ainvoke"] = functools.partial(BaseTool.ainvoke, copy)
-        return replace(self._request, tool=copy)
-
-    def _split(
-        self, body: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments
-    ) -> tuple[Arguments, Act]:
-        """The model's arguments as the schema has converted them, and the way to run the body."""
-        positional = dict(zip(self.given, args, strict=False))  # as a one-string tool gets its own
-        parsed = positional | kwargs
-
-        def act(allowed: Arguments) -> Any:
-            values = [allowed[name] for name in positional]
-            keywords = {name: allowed.get(name, value) for name, value in kwargs.items()}
-            return body(*values, *args[len(values) :], **keywords)
-
-        return {name: parsed.get(name, value) for name, value in self.given.items()}, act
+    def _new_dispatch(
+        self, arguments: Arguments, read: Callable[..., Any], span: Span | None
+    ) -> Dispatch:
+        self._dispatch = Dispatch(
+            self._checks,
+            self._name,
+            arguments,
+            read,
+            span=span,
+            call_id=self._id,
+            declared=self._declared,
+        )
+        return self._dispatch
 
     def _read(self, name: str, arguments: Arguments) -> Any:
         return value_read(self._handler(read_request(self._request, name, arguments)))
@@ -169,22 +252,22 @@ class _Call:
     async def _aread(self, name: str, arguments: Arguments) -> Any:
         return value_read(await self._handler(read_request(self._request, name, arguments)))
 
-    def _message(self, content: object, status: Literal["success", "error"]) -> ToolMessage:
-        text = as_text(content)
-        return ToolMessage(text, tool_call_id=self._id, name=self._name, status=status)
+    # --- What the model reads ---
 
-    def _as_output(self, result: Any) -> Any:
+    def message(self, content: object, status: Literal["success", "error"]) -> ToolMessage:
+        return ToolMessage(as_text(content), tool_call_id=self._id, name=self._name, status=status)
+
+    def _as_output(self, tool: BaseTool, result: Any) -> Any:
         """What a body must return, even where an objection or an `otherwise` took its place."""
         if self._dispatch and self._dispatch.refused:
-            result = self.as_message(result)
-        wants_pair = getattr(self._request.tool, "response_format", "") == "content_and_artifact"
-        return (result, None) if wants_pair and not isinstance(result, tuple) else result
+            result = self._as_message(result)
+        return (result, None) if has_artifact(tool) and not isinstance(result, tuple) else result
 
-    def as_message(self, result: Any) -> Any:
+    def _as_message(self, result: Any) -> Any:
         if isinstance(result, ToolMessage | Command | list):
             return result
         refused = self._dispatch and self._dispatch.refused
-        return self._message(result, "error" if refused else "success")
+        return self.message(result, "error" if refused else "success")
 
     def told(self, output: Any) -> Any:
         """The handler's output, with the verdict added to this call's message in it."""
@@ -203,10 +286,34 @@ class _Call:
         return output.model_copy(update={"content": [*output.content, block]})
 
 
-def _runs_its_body(tool: BaseTool | None) -> bool:
-    """False for a class with its own way in, which might skip the body, and so the gate."""
-    entries = (getattr(type(tool), name, None) for name in ("invoke", "ainvoke", "run", "arun"))
-    return all(entry and entry.__module__.startswith("langchain_core.") for entry in entries)
+def _not_injected(tool: BaseTool, passed: Arguments) -> Arguments:
+    """LangChain's filter also drops any `callbacks`, which a remote tool may well declare."""
+    declared = tool.args_schema.get("properties", ()) if isinstance(tool.args_schema, dict) else ()
+    kept = tool._filter_injected_args(passed)
+    return {name: passed[name] for name in passed if name in kept or name in declared}
+
+
+def _split(
+    given: Arguments, body: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments
+) -> tuple[Arguments, Act]:
+    """The model's arguments as the schema has converted them, and the way to run the body."""
+    positional = dict(zip(given, args, strict=False))  # as a one-string tool gets its own
+    parsed = positional | kwargs
+
+    def act(allowed: Arguments) -> Any:
+        values = [allowed[name] for name in positional]
+        keywords = {name: allowed.get(name, value) for name, value in kwargs.items()}
+        return body(*values, *args[len(values) :], **keywords)
+
+    return {name: parsed.get(name, value) for name, value in given.items()}, act
+
+
+def _argument_names(tool: BaseTool) -> Collection[str] | None:
+    if isinstance(schema := tool.tool_call_schema, dict):
+        return argument_names(schema)
+    names = get_fields(schema).keys()
+    takes_others = getattr(tool.args_schema, "model_config", {}).get("extra") == "allow"
+    return None if takes_others or "kwargs" in names else names
 
 
 def _span() -> Span | None:

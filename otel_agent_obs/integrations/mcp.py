@@ -10,7 +10,7 @@ from otel_agent_obs._toolsets.mcp_calls import Json, checked_call
 from otel_agent_obs._toolsets.mcp_listing import Catalog
 from otel_agent_obs._toolsets.reads import being_read
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
-from otel_agent_obs.integrations._needs import needs
+from otel_agent_obs.integrations._versions import needs
 
 with needs("mcp"):
     from mcp import ClientSession

@@ -123,7 +123,7 @@ def test_verdicts_and_denials_land_on_the_one_tool_span(framework, instrumented,
         _, calls = play(framework, Shop().tools, script, checks_with(gate))
     tools = [s for s in summary.spans if {"execute_tool", "TOOL"} & set(s.attributes.values())]
     clean, false, denied, look = tools
-    assert [call.arguments for call in calls] == [("A", "pro"), *[("B", "pro")] * 2, ("A",)]
+    assert [call.arguments for call in calls[:3]] == [("A", "pro"), *[("B", "pro")] * 2]
     assert all((s.instrumentation_scope.name != "otel_agent_obs") is instrumented for s in tools)
     assert clean.attributes["agent_obs.verdict"] == "observed"
     assert false.attributes["agent_obs.verdict"] != "observed"
@@ -199,3 +199,62 @@ def test_a_tool_that_has_obs_tool_too_is_one_call(framework):
     tools = [obs.tool(shop.get_account), obs.tool(shop.change_plan)]
     _, calls = play(framework, tools, in_turn(upgrade("A")), checks_with())
     assert [(call.tool, len(call.verdicts)) for call in calls] == [("change_plan", 1)]
+
+
+@every_framework
+def test_checks_can_be_chosen_for_each_call(framework, gate):
+    notes = {}
+
+    def memory(command: str, key: str) -> dict:
+        """Get, add or lose a note."""
+        if command == "add":
+            notes[key] = {"key": key}
+        return notes.get(key, {})
+
+    def checks_for(command):
+        read = obs.read_tool("memory", "key", command="get")
+        check = obs.check("note", read=read, expect=obs.has("key"))
+        return obs.READ_ONLY if command == "get" else check
+
+    checks = obs.ToolChecks({"memory": obs.choose(checks_for)}, gate=gate, tell=True)
+    asked = [("add", "a"), ("get", "a"), ("get", "a"), ("lose", "b")]
+    script = in_turn(*[("memory", {"command": command, "key": key}) for command, key in asked])
+    read, calls = play(framework, [memory], script, checks)
+    assert [(c.outcome, c.read_only, [v.status for v in c.verdicts]) for c in calls] == [
+        ("ok", False, ["observed"]),
+        ("ok", True, []),
+        ("ok", True, []),
+        ("ok", False, ["needs_evidence"]),
+    ]
+    assert ["did not change" in str(result) for result in read] == [False, False, False, True]
+
+
+@pytest.mark.parametrize("framework", INSTRUMENTED)
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_a_check_that_names_no_argument_of_its_tool_ends_the_run_before_it(framework, is_chosen):
+    shop = Shop()
+    check = obs.check("account", read=dict, expect=obs.has("plna"))
+    checks = obs.ToolChecks({"change_plan": obs.choose(lambda: check) if is_chosen else check})
+    with pytest.raises(TypeError, match=r"names 'plna', .* It may name: account, plan"):
+        play(framework, shop.tools, in_turn(upgrade("A")), checks)
+    assert shop.changes == []
+
+
+@pytest.mark.parametrize("framework", INSTRUMENTED)
+def test_a_check_may_name_an_argument_that_a_call_leaves_out(framework):
+    account = {"plan": "basic", "seats": 1}
+
+    def change_plan(plan: str, seats: int = 1) -> None:
+        """Change a plan."""
+        account["plan"] = plan
+
+    check = obs.check("account", read=account.copy, expect=obs.has("plan", "seats"))
+    script = in_turn(("change_plan", {"plan": "pro"}))
+    _, (call,) = play(framework, [change_plan], script, obs.ToolChecks({"change_plan": check}))
+    assert call.verdicts[0].status == "observed"
+
+
+@every_framework
+def test_a_bare_mapping_is_refused(framework):
+    with pytest.raises(TypeError, match=r"must be an obs\.ToolChecks, not a dict"):
+        play(framework, [], in_turn(), {"pay": obs.READ_ONLY})

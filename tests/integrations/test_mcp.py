@@ -1,12 +1,17 @@
-"""Checks in an MCP client, against the reference memory and git servers."""
+"""Checks in an MCP client, against the reference servers and one in this process."""
 
 import asyncio
 
+import pytest
 from mcp import Client, StdioServerParameters
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel
 
 import otel_agent_obs as obs
 from otel_agent_obs.integrations.mcp import middleware
 from tests.support import mcp_servers
+from tests.support.frameworks import CLOSED, NEVER
 
 
 def statuses(command, checks, *calls):
@@ -71,3 +76,41 @@ def test_a_check_that_names_an_argument_which_the_tool_lacks_refuses_the_call(ca
     assert refusal.is_error
     assert "'tier', which is no argument of set_plan" in refusal.content[0].text
     assert "basic" in plan.content[0].text
+
+
+class Receipt(BaseModel):
+    paid: bool
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+class TestResults:
+    @staticmethod
+    def call(mode, checks, card):
+        server = MCPServer("shop", log_level="CRITICAL")
+
+        @server.tool()
+        def pay(card: str) -> Receipt:
+            if card == "expired":
+                raise ToolError("The card has expired.")
+            return Receipt(paid=True)
+
+        async def session():
+            async with Client(server, mode=mode, middleware=[middleware(checks)]) as client:
+                return await client.call_tool("pay", {"card": card})
+
+        return asyncio.run(session())
+
+    def test_an_error_result_is_a_failed_call_and_can_be_declined(self, mode, summary):
+        no = obs.check("effect", read=lambda: 0, expect=1, declined=lambda result: result.is_error)
+        assert self.call(mode, obs.ToolChecks({"pay": no}), "expired").is_error
+        assert summary.one("execute_tool pay").attributes["agent_obs.outcome"] == "error"
+        assert summary.one("declined effect")
+
+    def test_a_told_result_still_fits_its_schema(self, mode):
+        result = self.call(mode, obs.ToolChecks({"pay": NEVER}, tell=True), "good")
+        assert (result.structured_content, result.is_error) == ({"paid": True}, False)
+        assert "did not change" in result.content[-1].text
+
+    def test_a_denial_is_an_error_result(self, mode):
+        result = self.call(mode, obs.ToolChecks({}, gate=CLOSED), "good")
+        assert (result.is_error, result.content[0].text) == (True, "pay was not run. Closed.")

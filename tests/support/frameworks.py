@@ -6,14 +6,15 @@ With `checks`, each run uses our integration for that framework.
 """
 
 import asyncio
+import importlib.metadata
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import agents
 import langsmith
 import pydantic_ai
-from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+import pytest
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
@@ -27,12 +28,15 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.store.memory import InMemoryStore
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
+from openai.types import responses
 from openinference.instrumentation.langchain import LangChainInstrumentor, get_current_span
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
+import otel_agent_obs as obs
 from otel_agent_obs.integrations import langchain, mcp, openai_agents
+from otel_agent_obs.integrations._versions import OLDEST
 from otel_agent_obs.integrations.pydantic_ai import capability
 
 SECRET = "CANARY_injected"
@@ -81,6 +85,19 @@ def _next_message(script, messages):
     return AIMessage("", tool_calls=calls)
 
 
+def chat_model(script):
+    class Model(BaseChatModel):
+        _llm_type = property(lambda self: "scripted")
+
+        def bind_tools(self, tools, **options):
+            return self
+
+        def _generate(self, messages, *args, **options):
+            return ChatResult(generations=[ChatGeneration(message=_next_message(script, messages))])
+
+    return Model()
+
+
 class LangGraph:
     current_span = staticmethod(get_current_span)
     as_object = staticmethod(langchain_tool)
@@ -120,19 +137,22 @@ class LangChain:
 
     @staticmethod
     async def run(tools, script, checks):
-        class Model(BaseChatModel):
-            _llm_type = property(lambda self: "scripted")
-
-            def bind_tools(self, tools, **options):
-                return self
-
-            def _generate(self, messages, **options):
-                message = _next_message(script, messages)
-                return ChatResult(generations=[ChatGeneration(message=message)])
-
-        agent = create_agent(Model(), tools, middleware=[langchain.middleware(checks)])
+        agent = create_agent(chat_model(script), tools, middleware=[langchain.middleware(checks)])
         state = await asyncio.to_thread(agent.invoke, {"messages": [("user", "Help.")]})
         return state["messages"][-1].text
+
+
+def function_model(script):
+    def model(messages, info):
+        parts = [part for message in messages for part in message.parts]
+        move = script(
+            [part.content for part in parts if part.part_kind in ("tool-return", "retry-prompt")]
+        )
+        if isinstance(move, str):
+            return ModelResponse([TextPart(move)])
+        return ModelResponse([ToolCallPart(name, arguments) for name, arguments in move])
+
+    return FunctionModel(model)
 
 
 class PydanticAI:
@@ -155,21 +175,47 @@ class PydanticAI:
 
     @staticmethod
     async def run(tools, script, checks=None):
-        def model(messages, info):
-            parts = [part for message in messages for part in message.parts]
-            move = script([part.content for part in parts if isinstance(part, ToolReturnPart)])
-            if isinstance(move, str):
-                return ModelResponse([TextPart(move)])
-            return ModelResponse([ToolCallPart(name, arguments) for name, arguments in move])
-
         agent = pydantic_ai.Agent(
-            FunctionModel(model),
+            function_model(script),
             tools=tools,
             deps_type=Deps,
             capabilities=[capability(checks)] if checks else [],
             output_type=[str, pydantic_ai.DeferredToolRequests],
         )
         return (await agent.run("Help.", deps=Deps())).output
+
+
+class ScriptedResponses(agents.Model):
+    """A call may be named `namespace.tool`."""
+
+    def __init__(self, script):
+        self._script = script
+
+    async def get_response(self, system_instructions, input, *args, **kwargs):
+        results = [i["output"] for i in input if i.get("type") == "function_call_output"]
+        move = self._script(results)
+        if isinstance(move, str):
+            text = responses.ResponseOutputText(type="output_text", text=move, annotations=[])
+            output = [
+                responses.ResponseOutputMessage(
+                    id="reply", type="message", role="assistant", status="completed", content=[text]
+                )
+            ]
+        else:
+            output = [
+                responses.ResponseFunctionToolCall(
+                    type="function_call",
+                    name=name.rpartition(".")[2],
+                    namespace=name.rpartition(".")[0] or None,
+                    arguments=json.dumps(arguments),
+                    call_id=f"{name}-{number}",
+                )
+                for number, (name, arguments) in enumerate(move, len(results))
+            ]
+        return agents.ModelResponse(output, agents.Usage(), None)
+
+    def stream_response(self, *args, **kwargs):
+        raise NotImplementedError
 
 
 class OpenAIAgents:
@@ -187,22 +233,11 @@ class OpenAIAgents:
 
     @staticmethod
     async def run(tools, script, checks=None):
-        def step(call):
-            results = [i["output"] for i in call.input if i.get("type") == "function_call_output"]
-            move = script(results)
-            if isinstance(move, str):
-                return [assistant_message(move)]
-            return [
-                function_call(name, arguments, call_id=f"call-{number}")
-                for number, (name, arguments) in enumerate(move, len(results))
-            ]
-
-        model = ScriptedModel([ModelStep.respond(step)] * 10)
         tools = [
             t if isinstance(t, agents.FunctionTool) else agents.function_tool(t) for t in tools
         ]
         tools = openai_agents.wrap(tools, checks) if checks else tools
-        agent = agents.Agent("support", model=model, tools=tools)
+        agent = agents.Agent("support", model=ScriptedResponses(script), tools=tools)
         return (await agents.Runner.run(agent, "Help.", context=Deps())).final_output
 
 
@@ -232,3 +267,24 @@ class MCP:
                 for result in await asyncio.gather(*calls):
                     results.append("\n".join(block.text for block in result.content))
         return move
+
+
+NEVER = obs.check("effect", read=lambda: "none", expect="some")
+CLOSED = obs.Gate(guards=[lambda request: obs.Deny("Closed.")])
+
+
+def is_oldest(package):
+    """CI also runs the integrations' tests on the oldest frameworks, which differ in a few ways."""
+    return importlib.metadata.version(package) == OLDEST[package]
+
+
+def raises_wrong_name(package):
+    """Under an old framework, a handler of all errors gets this one too, and only a log tells."""
+    return nullcontext() if is_oldest(package) else pytest.raises(TypeError, match="names 'pth'")
+
+
+def play(framework, tools, checks, *calls):
+    """What the model read of each call, and the status of each verdict."""
+    with obs.agent("support"):
+        read = asyncio.run(framework.run(tools, in_turn(*calls), checks))
+        return json.loads(read), [verdict.status for verdict in obs.verdicts()]
