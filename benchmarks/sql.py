@@ -27,23 +27,24 @@ SELECT i, 'customer ' || i, 0 FROM n
 CASES = [
     ("UPDATE by key", "UPDATE keyed SET qty = qty + 1 WHERE id = 500", 200),
     ("SELECT by key", "SELECT count(*) FROM keyed WHERE id = 500", 200),
+    ("INSERT, no key", "INSERT INTO keyless VALUES (2000000, 'new', 1)", 5),
     ("UPDATE of 100 rows, no key", "UPDATE keyless SET qty = qty + 1 WHERE id <= 100", 5),
 ]
 
 
-def added_milliseconds(tool, statement, repeats):
+def added_milliseconds(tool, statement, repeats, clock):
     """The median time of a checked call, less that of the tool's own work."""
     added = []
 
     def act():
-        started = time.perf_counter()
+        started = clock()
         tool.run(statement)
-        added.append(started - time.perf_counter())
+        added.append(started - clock())
 
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = clock()
         outcome = tool(statement, runs=act)
-        added[-1] += time.perf_counter() - started
+        added[-1] += clock() - started
         assert outcome.status in ("observed", "read-only"), outcome
     return statistics.median(added) * 1000
 
@@ -56,7 +57,11 @@ def cost(tool):
             tool.run(FILL.format(table=table, rows=rows))
             tool.run(f"ANALYZE {table}")
         for name, statement, repeats in CASES:
-            print(f"  {name}, {rows:,} rows: {added_milliseconds(tool, statement, repeats):.1f} ms")
+            wall, cpu = (
+                added_milliseconds(tool, statement, repeats, clock)
+                for clock in (time.perf_counter, time.process_time)
+            )
+            print(f"  {name}, {rows:,} rows: {wall:.1f} ms ({cpu:.1f} ms of this process's CPU)")
 
 
 def accuracy(tool):

@@ -91,6 +91,7 @@ def test_postgres_own_ways_to_read(tool):
         "read-only",
         "SHOW search_path",
         "TABLE orders",
+        "SELECT n AS refresh FROM generate_series(1, 3) numbers (n)",
         "EXPLAIN (ANALYZE) SELECT * FROM orders FOR UPDATE",
         "SELECT table_name FROM information_schema.columns WHERE column_name = ANY (ARRAY['id'])",
         "SELECT extract(year FROM age(placed)), to_char(now(), 'YY'), 1::numeric(3) FROM orders",
@@ -102,6 +103,7 @@ def test_a_query_that_may_write_is_not_read_only(tool):
     tool.run(
         """
         CREATE FUNCTION wipe(orders) RETURNS int LANGUAGE sql AS 'DELETE FROM tags RETURNING 1';
+        CREATE FUNCTION wipe_all() RETURNS record LANGUAGE sql AS 'DELETE FROM tags RETURNING 1';
         CREATE VIEW inner_view AS SELECT wipe(orders) FROM orders;
         CREATE VIEW outer_view AS SELECT * FROM inner_view;
         """
@@ -113,6 +115,7 @@ def test_a_query_that_may_write_is_not_read_only(tool):
         'SELECT pg_catalog."pg_try_advisory_xact_lock" (1)',
         "SELECT U&\"nextva\\006c\"('orders_id_seq')",
         "SELECT o.wipe FROM orders o",
+        "SELECT * FROM wipe_all() AS (gone int)",
         "SELECT * FROM outer_view",
         "SELECT * INTO copied FROM orders",
         "WITH gone AS (DELETE FROM tags RETURNING *) SELECT * FROM gone",
@@ -195,7 +198,7 @@ def test_postgres_own_ways_to_write(tool):
     )
     too_long = """INSERT INTO "Odd {x}" (s) VALUES ('abcdef')"""
     assert tool(too_long, runs=too_long.replace("def", "")).status in ALARMS
-    assert tool("TRUNCATE tags").word == "too_many_rows"
+    assert [tool("TRUNCATE tags").word for _ in range(2)] == ["too_many_rows", "unchecked"]
 
 
 def test_a_mismatch_names_the_column(tool):
@@ -294,6 +297,7 @@ def test_what_cannot_be_predicted_is_unchecked(tool):
         "UPDATE orders SET qty = 6 WHERE id = 1; DELETE FROM tags WHERE order_id = 2;",
         "BEGIN; UPDATE orders SET qty = 7 WHERE id = 1; ROLLBACK",
         "INSERT INTO orders DEFAULT VALUES",
+        "INSERT INTO orders (id) VALUES (2) ON CONFLICT (id) DO UPDATE SET email = 'bob'",
         "INSERT INTO orders (email) VALUES ('ann') ON CONFLICT DO NOTHING",
         "INSERT INTO tags SELECT 'a', 1 WHERE NOT EXISTS (SELECT 1 FROM tags)",
         "CREATE INDEX by_qty ON orders (qty)",
@@ -332,9 +336,9 @@ def test_a_refused_statement_is_declined(tool):
 # --- The tool's connection ---
 
 
-@pytest.mark.parametrize(("opens", "closes"), [("BEGIN", "COMMIT"), ("BEGIN", "ROLLBACK")])
-def test_a_write_inside_a_transaction_is_unchecked(tool, opens, closes):
-    assert_all(tool, "unchecked", opens, "UPDATE orders SET qty = 8 WHERE id = 1", closes)
+@pytest.mark.parametrize("closes", ["COMMIT", "ROLLBACK"])
+def test_a_write_inside_a_transaction_is_unchecked(tool, closes):
+    assert_all(tool, "unchecked", "BEGIN", "UPDATE orders SET qty = 8 WHERE id = 1", closes)
     assert_checked(tool, "UPDATE orders SET qty = 9 WHERE id = 1")
 
 
@@ -343,6 +347,15 @@ def test_a_savepoint_is_a_transaction_until_it_is_released(tool):
     trigger = "CREATE TRIGGER t AFTER INSERT ON tags BEGIN SELECT 1; END"
     assert_all(tool, "unchecked", "SAVEPOINT a", trigger, "DELETE FROM tags", "RELEASE a")
     assert_checked(tool, "UPDATE orders SET qty = 9 WHERE id = 1")
+
+
+@sqlite_only
+def test_a_commit_that_fails_leaves_the_transaction_open(tool):
+    tool.run("PRAGMA foreign_keys = ON")
+    tool.run("CREATE TABLE lines (id REFERENCES orders DEFERRABLE INITIALLY DEFERRED)")
+    assert_all(tool, "unchecked", "BEGIN", "INSERT INTO lines VALUES (9)")
+    assert tool("COMMIT").error
+    assert_all(tool, "unchecked", "INSERT INTO orders (id) VALUES (9)", "COMMIT")
 
 
 def test_a_temporary_table_raises_no_alarm(tool):
@@ -357,14 +370,19 @@ def test_a_temporary_table_raises_no_alarm(tool):
 
 
 @postgres_only
-def test_a_setting_that_changes_what_a_statement_means_raises_no_alarm(tool):
-    assert_all(
-        tool,
-        "unchecked",
-        "SET datestyle = 'ISO, DMY'",
-        "UPDATE orders SET placed = '01/02/2024' WHERE id = 1",
-    )
+@pytest.mark.parametrize(
+    "setting", ["SET datestyle = 'ISO, DMY'", "SELECT set_config('datestyle', 'ISO, DMY', false)"]
+)
+def test_a_setting_that_changes_what_a_statement_means_raises_no_false_alarm(tool, setting):
+    assert_all(tool, "unchecked", setting, "UPDATE orders SET placed = '01/02/2024' WHERE id = 1")
     assert tool("UPDATE orders SET qty = 9 WHERE id = 1").word == "observed"
+    assert tool("DELETE FROM orders").word == "too_many_rows"
+
+
+@postgres_only
+def test_a_policy_that_hides_rows_from_the_tool_raises_no_alarm(tool):
+    tool.run("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
+    assert tool("DELETE FROM orders WHERE id < 3", runs=NOTHING).word == "unchecked"
 
 
 # --- The schema ---
@@ -376,6 +394,7 @@ def test_schema_changes(tool):
         "CREATE TABLE IF NOT EXISTS Notes (id bigserial, body varchar (20) NOT NULL DEFAULT '',"
         " price decimal(5) CHECK (price IS NOT NULL), CONSTRAINT pk PRIMARY KEY (id))",
         "ALTER TABLE notes ADD seen timestamp with time zone DEFAULT NULL",
+        "ALTER TABLE notes ADD long text COMPRESSION pglz",
         "ALTER TABLE notes RENAME COLUMN seen TO read_at",
         "ALTER TABLE notes DROP COLUMN read_at",
         "ALTER TABLE notes RENAME TO memos",

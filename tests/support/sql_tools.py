@@ -57,9 +57,10 @@ class SqlTool:
 
     def run(self, sql):
         """Run it with no check."""
-        if not self.is_postgres and sql.count(";") > 1:
-            return self.connection.executescript(sql) and []
-        cursor = self.connection.execute(sql)
+        try:
+            cursor = self.connection.execute(sql)
+        except sqlite3.ProgrammingError:  # It has several statements.
+            cursor = self.connection.executescript(sql)
         return cursor.fetchall() if cursor.description else []
 
     def __call__(self, query, runs=None):

@@ -34,6 +34,7 @@ from otel_agent_obs._recipes.sql.statements import (
     Script,
     Write,
     parsed,
+    runs_its_statement,
 )
 from otel_agent_obs._recipes.sql.tokens import Fragment
 from otel_agent_obs._runtime import faults
@@ -42,7 +43,7 @@ from otel_agent_obs._runtime.signatures import Arguments, ByName
 from otel_agent_obs._runtime.steps import Steps, arun, run
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.decorating import Callee
-from otel_agent_obs._scopes.driver import Invocation, Layer, MakeLayers
+from otel_agent_obs._scopes.driver import Ending, Invocation, Layer, MakeLayers
 from otel_agent_obs._scopes.outcomes import type_name
 
 _MAX_NAME = 63  # characters
@@ -82,10 +83,11 @@ class _Chooser(ByName):
             script = parsed(sql, checker.database.dialect)
         except NotCheckable:
             return None
-        if script.queries and not (script.writes or script.controls):
-            return _OneLayer(_Query(checker.database, script, READ_ONLY._fit(self._callee)))
         history = checker.history.get()
         noted = _OneLayer(_Noted(history, script))
+        if script.queries and not (script.writes or script.controls):
+            query = _Query(checker.database, script, READ_ONLY._fit(self._callee))
+            return [noted, _OneLayer(query)]
         write = script.writes[0] if len(script.writes) == 1 else None
         if write is None or history.is_uncommitted(script):
             return noted
@@ -141,15 +143,7 @@ class _Query(Layer):
 
 
 def _effect_of(queries: Iterable[Fragment], effects: Effects) -> Effect:
-    """A plain EXPLAIN does not run its statement, and the brackets of a PRAGMA call nothing."""
-    return max(
-        (
-            effects.of(query)
-            for query in queries
-            if not query.starts("PRAGMA", "EXPLAIN") or query.names & {"analyze", "analyse"}
-        ),
-        default=Effect.NONE,
-    )
+    return max(map(effects.of, filter(runs_its_statement, queries)), default=Effect.NONE)
 
 
 def _warn_of(error: Exception) -> None:
@@ -277,14 +271,16 @@ class _History:
         is_shadowed = not script.text.names.isdisjoint(self._temporary_names)
         return is_shadowed or self._has_other_meanings or bool(self._still_open())
 
-    def add(self, script: Script) -> None:
+    def add(self, script: Script, *, has_failed: bool) -> None:
         with self._lock:
             self._has_other_meanings |= script.changes_meanings
             self._temporary_names = self._temporary_names | script.temporary_names
             if script.controls:
                 still_open = self._still_open()
                 earlier, _ = still_open.pop(_conversation(), (set(), 0))
-                if left := _left_open(earlier, script.controls):
+                # In SQLite, a COMMIT that fails leaves the transaction open.
+                left = _left_open(earlier, script.controls) | (earlier if has_failed else set())
+                if left:
                     still_open[_conversation()] = left, time.monotonic()
                 self._open = still_open
 
@@ -300,9 +296,11 @@ class _Noted(Layer):
         self._history = history
         self._script = script
 
-    def before(self, invocation: Invocation) -> Steps[None]:
+    def after(self, ending: Ending) -> Steps[Any]:
         yield from ()
-        self._history.add(self._script)
+        if ending.began:
+            self._history.add(self._script, has_failed=ending.error is not None)
+        return ending.result
 
 
 def _left_open(earlier: set[str | None], controls: Iterable[Control]) -> set[str | None]:

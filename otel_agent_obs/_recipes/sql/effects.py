@@ -15,7 +15,7 @@ class Effects:
     ) -> None:
         self._session = session
         names = text.names
-        self._functions = session.functions({name for name, _ in text.calls()}, names)
+        self._functions = session.functions({call.name for call in text.calls()}, names)
         self._views: dict[str, Effect] = {}
         for name, sql in session.views(names - outer):
             definition = tokenized(sql, session.dialect)
@@ -25,7 +25,7 @@ class Effects:
     def of(self, fragment: Fragment, column: Column | None = None) -> Effect:
         """`column` is where the fragment's value goes, if it is assigned to one."""
         names, words = fragment.names, fragment.words
-        called = {name for name, _ in fragment.calls()}
+        called = {call.name for call in fragment.calls() if not call.may_be_alias}
         effects = [Effect.NONE]
         effects += [self._functions.get(name, Effect.MAY_WRITE) for name in called]
         effects += [self._functions.get(name, Effect.NONE) for name in names - called]

@@ -123,6 +123,7 @@ class PostgresSession(Session):
         return [key for (key,) in self.rows(_UNIQUE_KEYS.format(literal(table.sql)))]
 
     def has_type(self, column: Column, declared: str) -> bool:
+        declared = re.sub(r"(?i) (compression|storage) .*", "", declared)
         declared = _SERIALS.get(folded(declared), declared)
         same = f"SELECT to_regtype({literal(declared)}) = to_regtype({literal(column.type)})"
         if not self.rows(same)[0][0]:

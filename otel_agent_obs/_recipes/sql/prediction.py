@@ -95,7 +95,8 @@ class _Predictor:
             if edit.assignments:
                 new = dict(zip(values, row[width:], strict=True))
                 prediction.added[self.updated(row[1:width], edit.assignments, new)] += 1
-        if edit.assignments and found and not (values or prediction.is_too_many):
+        has_no_value = edit.assignments and found and not (values or prediction.is_too_many)
+        if has_no_value or (edit.operation == "TRUNCATE" and not found):
             raise NotCheckable
 
     def depends_on_rows(self, where: Fragment) -> bool:

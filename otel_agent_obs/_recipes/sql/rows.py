@@ -97,10 +97,11 @@ class RowWatch:
         missing, extra = self._differences(after, compared)
         is_met = not (missing or extra)
         if prediction.is_too_many and (is_met or after != before):
-            return Answer(False, failure="too_many_rows")
+            return Answer(is_met and after != before, failure="too_many_rows")
         if is_met and not any(self._differences(before, compared)):
             if after == before:
-                return Answer(True, already_met=True)
+                # An upsert is written so that it may find its rows there already.
+                return None if self._inserts else Answer(True, already_met=True)
             return Answer(False, uncompared=self._names(self._assigned))
         if is_met:
             # It may be another writer that changed the other columns, so that is no alarm.

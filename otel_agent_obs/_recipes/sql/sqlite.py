@@ -10,13 +10,19 @@ from typing import Any
 
 from otel_agent_obs._recipes.sql.sessions import Column, Effect, Session, Table
 from otel_agent_obs._recipes.sql.statements import TableName
-from otel_agent_obs._recipes.sql.tokens import Fragment, folded, keywords, quoted
+from otel_agent_obs._recipes.sql.tokens import Fragment, folded, quoted
 
-_STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 100
+_STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 1000
 _MAX_VALUE = 10_000_000  # bytes. SQLite cannot be interrupted inside one function.
 _NO_ROWID = "0"  # Such a table has a key, so no two of its rows are equal.
 _DETERMINISTIC = 0x800
-_SYNTAX = {"cast", "materialized", "json_each", "json_tree", "numeric", "varying", "character"}
+# The keywords and the built-in tables that may have brackets after them.
+_NO_FUNCTIONS = (
+    *("select", "distinct", "all", "from", "join", "on", "using", "where", "by", "having", "limit"),
+    *("offset", "values", "as", "materialized", "over", "filter", "cast", "case", "when", "then"),
+    *("else", "and", "or", "not", "is", "in", "exists", "between", "escape"),
+    *("json_each", "json_tree"),
+)
 _DATE_FUNCTIONS = {"date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"}
 _AFFINITIES = {"int": "NUMERIC", "char|clob|text": "TEXT", "blob|^$": "", "real|floa|doub": "REAL"}
 _REFUSALS = (
@@ -111,7 +117,7 @@ class SqliteSession(Session):
         return any(
             len(list(filter(None, arguments.split()))) <= (name == "strftime")
             or not {"now", "subsec", "subsecond"}.isdisjoint(map(folded, _texts(arguments)))
-            for name, arguments in fragment.calls()
+            for name, arguments, _ in fragment.calls()
             if name in _DATE_FUNCTIONS
         )
 
@@ -158,7 +164,7 @@ def _own_functions() -> dict[str, Effect]:
     with contextlib.closing(sqlite3.connect(":memory:")) as bare:
         functions = bare.execute("SELECT name, type, flags FROM pragma_function_list").fetchall()
         pragmas = bare.execute("SELECT 'pragma_' || name FROM pragma_pragma_list").fetchall()
-    effects = dict.fromkeys(keywords("sqlite") | _SYNTAX, Effect.NONE)
+    effects = dict.fromkeys(_NO_FUNCTIONS, Effect.NONE)
     effects |= {name: Effect.UNKNOWN_VALUE for (name,) in pragmas}
     for name, kind, flags in functions:
         is_pure = kind != "s" or flags & _DETERMINISTIC or name in ("match", "regexp")

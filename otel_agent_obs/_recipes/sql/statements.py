@@ -21,7 +21,7 @@ _MEANINGS = {
 _TABLE_CONSTRAINTS = ("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN", "EXCLUDE")
 _AFTER_A_TYPE = (
     *("NOT", "NULL", "DEFAULT", "PRIMARY", "UNIQUE", "CHECK", "REFERENCES", "CONSTRAINT"),
-    *("COLLATE", "GENERATED", "AS", "USING", "COMPRESSION", "STORAGE"),
+    *("COLLATE", "GENERATED", "AS", "USING"),
 )
 
 
@@ -110,6 +110,7 @@ class Script:
 
 def parsed(sql: str, dialect: str) -> Script:
     script = Script(tokenized(sql, dialect))
+    script.changes_meanings = "set_config" in script.text.names
     in_body = False  # of a trigger, whose END is no COMMIT
     for statement in filter(None, script.text.split(";")):
         if in_body:
@@ -130,15 +131,21 @@ def _is_query(statement: Fragment) -> bool:
     if rest.take("PRAGMA"):
         return bool(rest.starts(*_SCHEMA_PRAGMAS))
     if rest.take("EXPLAIN"):
-        runs_it = not rest.words.isdisjoint(("ANALYZE", "ANALYSE")) or "analyze" in rest.names
-        return not (rest.starts("PRAGMA") or (runs_it and _has_write(rest, "CREATE", "EXECUTE")))
+        writes = _has_write(rest, "CREATE", "EXECUTE", "REFRESH")
+        return not (rest.starts("PRAGMA") or (writes and runs_its_statement(statement)))
     return bool(rest.starts("SHOW") or (rest.starts(*_QUERIES) and not _has_write(rest)))
+
+
+def runs_its_statement(query: Fragment) -> bool:
+    """A plain EXPLAIN does not, and the brackets of a PRAGMA call nothing."""
+    is_analyzed = not query.names.isdisjoint(("analyze", "analyse"))
+    return is_analyzed or not query.starts("EXPLAIN", "PRAGMA")
 
 
 def _has_write(fragment: Fragment, *others: str) -> bool:
     """INTO stands for INSERT, REPLACE, MERGE and SELECT INTO. FOR UPDATE only takes a lock."""
     return any(
-        token.word in ("INTO", "DELETE", "REFRESH", *others)
+        token.word in ("INTO", "DELETE", *others)
         or (token.word == "UPDATE" and not (at and run[at - 1].word in ("FOR", "KEY")))
         for run in fragment.runs()
         for at, token in enumerate(run)

@@ -15,7 +15,7 @@ from sqlglot.errors import TokenError
 
 from otel_agent_obs._checks.expectation import NotCheckable
 
-MAX_LENGTH = 200_000  # characters
+MAX_LENGTH = 100_000  # characters
 
 _MAX_DEPTH = 50  # of brackets
 _MAX_POSTGRES_NAME = 63  # bytes
@@ -73,15 +73,14 @@ class Fragment:
     def has_query(self) -> bool:
         return not self.words.isdisjoint(("SELECT", "TABLE"))
 
-    def calls(self) -> Iterator[tuple[str, "Fragment"]]:
-        """Each name that has brackets after it, unless they list the columns of an alias."""
+    def calls(self) -> Iterator["Call"]:
         for run in self.runs():
             for at, token in enumerate(run[1:], 1):
                 if token.word == "(" and token.inner is not None and run[at - 1].name:
-                    is_alias = at > 1 and run[at - 2].word == "AS"
+                    follows_a_table = at > 1 and run[at - 2].word in ("AS", "(")
                     following = [each.word for each in run[at + 1 : at + 3]]
-                    if not (is_alias or following in (["AS", "("], ["AS", "MATERIALIZED"])):
-                        yield run[at - 1].name, token.inner
+                    names_a_query = following in (["AS", "("], ["AS", "MATERIALIZED"])
+                    yield Call(run[at - 1].name, token.inner, follows_a_table or names_a_query)
 
     def starts(self, *phrases: str) -> str:
         """The first of the phrases that it starts with, or the empty string."""
@@ -127,6 +126,14 @@ class Fragment:
     def _has_at(self, at: int, phrase: str) -> bool:
         words = phrase.split()
         return [token.word for token in self.tokens[at : at + len(words)]] == words
+
+
+class Call(NamedTuple):
+    """A name with brackets after it."""
+
+    name: str
+    arguments: Fragment
+    may_be_alias: bool  # The brackets may be its list of columns, as in `AS totals (day, sum)`.
 
 
 def unknown_grammar() -> Any:
@@ -184,12 +191,6 @@ def _tokenizer(dialect: str) -> Any:
     """It knows the dialect's quotes and comments, and gives each word and each sign by itself."""
     base = Dialect.get_or_raise(dialect).tokenizer_class
     return type("Tokenizer", (base,), {"KEYWORDS": {}})
-
-
-@functools.cache
-def keywords(dialect: str) -> frozenset[str]:
-    phrases = Dialect.get_or_raise(dialect).tokenizer_class.KEYWORDS
-    return frozenset(folded(" ".join(phrases)).split())
 
 
 def folded(name: str) -> str:
