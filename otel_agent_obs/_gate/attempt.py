@@ -112,12 +112,16 @@ class Attempt(GatedCall):
     def after(self, ending: Ending) -> Steps[Any]:
         error = ending.error
         if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not wait.
-            return ending.result
-        if error is None or outcome_of(error) == "ok":  # A hand-off is raised, its work done.
+            self._learn(error_type=type_name(error))
+            self._end_without_waiting("raised")
+        elif error is None or outcome_of(error) == "ok":  # A hand-off is raised, its work done.
             yield from self._returned(None if error else ending.result)
         else:
             yield from self._raised(error, ending.began)
         return ending.result
+
+    def abandon(self) -> None:
+        self._end_without_waiting("no_effect")
 
     def journal(self, reader: Reader, evidence: Evidence) -> Journal:
         assert self.this_try
@@ -150,6 +154,7 @@ class Attempt(GatedCall):
                 return pending
             self._require_unchanged()
         yield from self._audit()
+        self._invocation.arguments = self._arguments()  # `choose` has had the earlier copies.
         self._signature.pass_on(self._invocation)
         yield from self._claim()
         self._spans.decided("allowed")
@@ -428,6 +433,12 @@ class Attempt(GatedCall):
                     note = self._write(ledger.note, "audit_degraded", name_of(auditor))
                     yield from self._went_through(note)
 
+    def _end_without_waiting(self, phase: str) -> None:
+        """Only the store is told, since an auditor would have to be waited for."""
+        if self._database:
+            self._sum_up_checks()
+            self._write(ledger.end, phase, self._actor, self.this_try, must=True)
+
     def _went_through(self, write: Job[None]) -> Steps[bool]:
         try:
             yield from stored(write)
@@ -458,7 +469,7 @@ class Attempt(GatedCall):
 
     @property
     def _is_read_only(self) -> bool:
-        return self._invocation.is_read_only or (self._tool is not None and self._tool.read_only)
+        return bool(self._invocation.is_read_only or (self._tool and self._tool.read_only))
 
     def _learn(self, **facts: Any) -> None:
         self._entry = replace(self._entry, **facts)

@@ -1,6 +1,7 @@
 """What the driver promises for every gate and check, whatever happens to the call."""
 
 import asyncio
+import contextlib
 import functools
 import gc
 import weakref
@@ -8,6 +9,7 @@ import weakref
 import pytest
 
 import otel_agent_obs as obs
+from tests.support.stores import eventually
 
 
 def in_the_background(fn):
@@ -111,3 +113,43 @@ def test_a_checked_coroutine_can_be_closed_and_needs_no_event_loop(tmp_path):
 def test_stop_iteration_reaches_the_caller_as_it_is():
     with pytest.raises(StopIteration):
         obs.Gate()(obs.check("a", read=lambda: 0, expect=1)(lambda: next(iter(()))))()
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_a_gated_action_that_never_runs_holds_up_no_repeat(tmp_path):
+    store = obs.Store(tmp_path / "agent.db")
+    gate = obs.Gate(guards=[obs.no_blind_retry], store=store)
+
+    async def pay(): ...
+
+    @gate
+    @contextlib.contextmanager
+    def transaction():
+        yield
+
+    gate(functools.wraps(pay)(lambda: pay()))().close()
+    transaction()
+    gc.collect()
+    eventually(lambda: not store.unsettled())
+
+
+def test_a_gated_coroutine_that_is_closed_is_recorded_as_raised(tmp_path):
+    store = obs.Store(tmp_path / "agent.db")
+
+    @obs.Gate(store=store)
+    @contextlib.contextmanager
+    def transaction():
+        yield
+
+    def rows():
+        with transaction():
+            yield 1
+
+    next(reading := rows())
+    reading.close()
+    eventually(lambda: [call.phase for call in store.unsettled()] == ["raised"])
+
+
+def test_choose_cannot_change_the_arguments_that_the_guards_saw():
+    run = obs.Gate()(obs.choose(lambda steps: steps.clear())(lambda steps: steps))
+    assert run(["BEGIN", "DELETE"]) == ["BEGIN", "DELETE"]
