@@ -185,6 +185,20 @@ def test_a_query_may_repeat_under_a_gate_and_a_write_may_not(users, tmp_path):
                 run_sql(UPDATE)
 
 
+@sqlite_only
+def test_another_choice_cannot_make_an_unchecked_write_read_only(users, summary):
+    @obs.tool
+    @obs.choose(lambda: obs.READ_ONLY)
+    @obs.sql_check(sqlalchemy_url(users))
+    def run_sql(query):
+        pass
+
+    for query in "VACUUM", "SELECT refund(1)", "SELECT 1":
+        run_sql(query)
+    marks = [bool(span.attributes.get("agent_obs.read_only")) for span in summary.all("run_sql")]
+    assert marks == [False, False, True]
+
+
 def test_a_tool_that_returns_its_errors_needs_declined(users):
     with contextlib.closing(SqlTool(users, declined=lambda result: result == "Error")) as tool:
         assert tool(UPDATE, runs=lambda: "Error").word == "declined"

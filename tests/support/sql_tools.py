@@ -46,6 +46,7 @@ class SqlTool:
             self.connection = sqlite3.connect(url, isolation_level=None, check_same_thread=False)
             self.connection.execute("PRAGMA synchronous = OFF")
 
+        @obs.tool(ignore=["act"])
         @obs.sql_check(sqlalchemy_url(url), **options)
         def run_sql(query, act):
             return act()
@@ -64,12 +65,15 @@ class SqlTool:
         return cursor.fetchall() if cursor.description else []
 
     def __call__(self, query, runs=None):
+        call = None
+
         def act():
+            nonlocal call
+            call = enclosing_tool()
             return runs() if callable(runs) else self.run(query if runs is None else runs)
 
         error = None
-        with witness() as seen, obs.tool("run_sql"):
-            call = enclosing_tool()
+        with witness() as seen:
             try:
                 self._run_sql(query, act)
             except Exception as caught:

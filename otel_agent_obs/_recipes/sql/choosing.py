@@ -133,9 +133,12 @@ class _Query(Layer):
                 can_await=invocation.can_await,
             )
         except Exception as error:
-            return _warn_of(error)
+            _warn_of(error)
+            effect = Effect.MAY_WRITE
         if effect < Effect.MAY_WRITE:
             self._layers = self._read_only(invocation)
+        else:
+            invocation.note_read_only(False)
 
     def before(self, invocation: Invocation) -> Steps[None]:
         for layer in self._layers:
@@ -295,6 +298,11 @@ class _Noted(Layer):
     def __init__(self, history: _History, script: Script) -> None:
         self._history = history
         self._script = script
+
+    def prepare(self, invocation: Invocation) -> Iterable[Any]:
+        if self._script.writes or self._script.controls:
+            invocation.note_read_only(False)
+        return ()
 
     def after(self, ending: Ending) -> Steps[Any]:
         yield from ()
