@@ -9,7 +9,7 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -38,7 +38,7 @@ from otel_agent_obs._assessment.states import (
     incomparable,
     same,
 )
-from otel_agent_obs._payload.canonical import as_text, encode
+from otel_agent_obs._payload.canonical import as_text, encode, sorted_by
 
 ABSENT: Any = object()
 ENVELOPE_KEYS = ("result", "results", "items", "data")
@@ -172,6 +172,10 @@ def surplus(
     return found
 
 
+def is_member(item: object, members: set[Any]) -> bool:
+    return not isinstance(item, dict | list | set) and item in members
+
+
 def _opened(value: Any) -> Any:
     opener = opener_of(value.__class__)
     return opener(value) if opener else value
@@ -266,7 +270,7 @@ def _bare(value: Any) -> Any:
 
 
 def _sorted(items: Iterable[Any]) -> list[Any]:
-    return sorted(items, key=lambda item: as_text(encode(_bare(item))))
+    return sorted_by(lambda item: as_text(encode(_bare(item))), items)
 
 
 def as_number(value: Any) -> Decimal | None:
@@ -311,7 +315,7 @@ def compare(argument: Any, field: Any, leeway: Leeway) -> Match:
     if isinstance(field, dict):
         return _compare_with_record(argument, field, leeway)
     if isinstance(argument, list | set) and isinstance(field, list | set):
-        return _compare_items(list(argument), list(field), leeway)
+        return _compare_items(argument, field, leeway)
     if isinstance(argument, dict | list | set) or isinstance(field, list | set):
         return UNCLEAR
     return _compare_scalars(argument, field, leeway)
@@ -343,8 +347,11 @@ def _compare_with_record(argument: Any, record: dict[Any, Any], leeway: Leeway) 
     return UNCLEAR if any(match is not DIFFERENT for match in named) else DIFFERENT
 
 
-def _compare_items(argument: list[Any], field: list[Any], leeway: Leeway) -> Match:
-    sought = surplus(argument, field)
+def _compare_items(argument: Collection[Any], field: Collection[Any], leeway: Leeway) -> Match:
+    if isinstance(field, set):
+        sought = [item for item in argument if not is_member(item, field)]
+    else:
+        sought = surplus(argument, field)
     if len(argument) == len(field):
         in_order = max(compare(*pair, leeway) for pair in zip(argument, field, strict=True))
         if in_order is not DIFFERENT:

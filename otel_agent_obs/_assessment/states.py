@@ -212,6 +212,8 @@ class _Walk:
         if isinstance(value, Mapping):
             fields = self._fields(dict(listed(value.items())))
             return Defaults(fields) if isinstance(value, defaultdict) else fields
+        if _is_set_of_atoms(value):
+            return set(value)
         if isinstance(value, Set):
             return _unordered(self._items(value))
         if isinstance(value, Sequence | ValuesView):
@@ -244,6 +246,11 @@ class _Walk:
 
 def _sealed(cls: type, held: object) -> Sealed:
     return Sealed(f"<{cls.__name__}>", held)
+
+
+def _is_set_of_atoms(value: Any) -> bool:
+    """Such a set is copied in one step. One that grows by members takes up to twice the room."""
+    return type(value) is set and ATOMS.issuperset(map(type, value))
 
 
 def _unordered(members: list[Any]) -> set[Any] | list[Any]:
@@ -384,6 +391,8 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         items: list[Any] = copies.setdefault(id(value), cls())
         items.extend(_copy(item, copies) for item in list(value))
         return items
+    if _is_set_of_atoms(value):
+        return set(value)
     if cls is tuple:
         return tuple(_copy(item, copies) for item in value)
     # A view would go on showing the live mapping.

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from otel_agent_obs._assessment.abridging import MOST_ITEMS, abridged, is_large
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch, as_shown
 from otel_agent_obs._assessment.states import Sealed, State
 from otel_agent_obs._checks.definition import Check
@@ -23,8 +24,6 @@ from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.engine import Call, innermost
 from otel_agent_obs._scopes.settings import settings
-
-_SLICE = 500  # items
 
 
 def concealed(
@@ -59,6 +58,12 @@ def _concealed(
         )
 
     def shown(found: Mismatch) -> Mismatch:
+        if is_large([found.expected, found.read]):
+            for side in found.expected, found.read:
+                masks.learn({found.field: side})
+            # A mask that goes by an item's position would miss it in a list that was cut.
+            sides = (MASK, MASK) if masks.go_by_position else abridged(found.expected, found.read)
+            found = Mismatch(found.field, *State(sides).value)
         if not is_private(found):
             masked = as_shown(found, *masks.shown(found.field, found.expected, found.read))
             if not is_private(masked):  # The scan of a long text stops short of an excerpt.
@@ -125,6 +130,11 @@ class _Masks:
             policy.step(_last_names(policy), name)[0] in CONCEALING for policy in self._policies
         )
 
+    @property
+    def go_by_position(self) -> bool:
+        paths = (path for policy in self._policies for path, _ in policy.paths)
+        return any(name.isdigit() for path in paths for name in path)
+
     def learn(self, value: object) -> None:
         """Note what is masked in a value, so that it stays masked under any other name."""
         for data in filter(self._may_mask, map(encode, _slices(value))):
@@ -148,19 +158,17 @@ class _Masks:
 
 def _slices(value: Any) -> Iterator[Any]:
     """A value with each long collection in slices, since masking makes two copies of its input."""
-    if _is_long(value):
+    if not is_large(value):
+        yield value
+    elif len(value) > MOST_ITEMS:
         items = iter(value.items() if isinstance(value, dict) else value)
-        while some := list(itertools.islice(items, _SLICE)):
+        while some := list(itertools.islice(items, MOST_ITEMS)):
             yield dict(some) if isinstance(value, dict) else some
-    elif isinstance(value, dict) and any(map(_is_long, value.values())):
+    elif isinstance(value, dict):
         for key, item in value.items():
             yield from ({key: part} for part in _slices(item))
     else:
         yield value
-
-
-def _is_long(value: object) -> bool:
-    return isinstance(value, list | dict) and len(value) > _SLICE
 
 
 def _last_names(policy: Policy) -> Paths:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Collection
 from typing import Any
 
+from otel_agent_obs._assessment.abridging import as_plain
 from otel_agent_obs._assessment.matching import ABSENT, field_of, items_of, matches, surplus
 from otel_agent_obs._assessment.mismatches import MISSING, Mismatch
 from otel_agent_obs._assessment.sources import Misuse, Rows, is_response
@@ -213,7 +214,7 @@ def _fits(record: object, wanted: Arguments) -> bool:
 
 def _mismatches(record: object, wanted: Arguments) -> tuple[Mismatch, ...]:
     return tuple(
-        Mismatch(name, State(value).value, MISSING if read is ABSENT else State(read).value)
+        Mismatch(name, as_plain(value), MISSING if read is ABSENT else as_plain(read))
         for name, value in wanted.items()
         if not matches(value, read := field_of(record, name))
     )

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
+from otel_agent_obs._assessment.abridging import as_plain
 from otel_agent_obs._assessment.matching import content_of
 from otel_agent_obs._assessment.reflection import Reflection, reflection
 from otel_agent_obs._assessment.states import State
@@ -67,7 +68,7 @@ class Reflects(Expectation):
         assert baseline
         assert baseline.state
         arguments = {
-            name: State(value).value for name, value in asked.arguments.items() if value is not None
+            name: as_plain(value) for name, value in asked.arguments.items() if value is not None
         }
         # `read` may also take `self` or a connection, which no field could contradict.
         addressing = {

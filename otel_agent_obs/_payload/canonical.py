@@ -4,16 +4,17 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import heapq
 import json
 import math
 import pickle
 import re
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import PurePath
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -26,6 +27,7 @@ from otel_agent_obs._payload.libraries import TABLES, Opener, data_opener, looke
 MAX_DEPTH = 100
 TOO_DEEP = "<too deep>"
 _MAX_ARRAY = 10_000  # numbers; a larger array stands as its digest, as bytes do
+_RUN = 500  # items that are sorted or encoded at a time
 _SUSPECT_VISITS = 8  # Fewer, and an object that is merely shared would often pay for a trial.
 
 # orjson leaves a dataclass's fields unsorted, so those go through `_opened` as well.
@@ -82,6 +84,11 @@ def as_text(data: bytes) -> str:
     return str(orjson.loads(data)) if data.startswith(b'"') else data.decode()
 
 
+def sorted_by(key: Callable[[Any], str], items: Iterable[Any]) -> list[Any]:
+    """As `sorted`, in runs. The keys of all the items at once would far outweigh short items."""
+    return list(heapq.merge(*(sorted(run, key=key) for run in _runs(items)), key=key))
+
+
 def well_formed(text: str) -> str:
     """Replace half a surrogate pair, which neither JSON nor protobuf can carry."""
     return text if text.isascii() else text.encode(errors="replace").decode()
@@ -117,31 +124,59 @@ def _dumps(value: object, opened: Opener | None, options: int) -> bytes:
     about a thousand deep. So the depth is checked first.
     """
     levels_left: dict[int, int] = {}
-    _check_depth((value,), _MAX_NESTING, levels_left)
-    if not (opened and levels_left):
-        return orjson.dumps(value, None, options)
-    return orjson.dumps(value, functools.partial(_open_checked, opened, levels_left, {}), options)
+    is_long, default = _check_depth((value,), _MAX_NESTING, levels_left), None
+    if opened and levels_left:
+        default = functools.partial(_open_checked, opened, levels_left, {})
+    return orjson.dumps(_in_runs(value, default, options) if is_long else value, default, options)
 
 
-def _check_depth(items: Iterable[Any], levels: int, levels_left: dict[int, int]) -> None:
-    """Raise if containers nest deeper than `levels`. Note what is left for each other object."""
+def _in_runs(value: Any, default: Opener | None, options: int) -> Any:
+    """The value with its long collections encoded: orjson reserves 200 bytes or more an item."""
+    cls = type(value)
+    runs: Iterator[Any]
+    if issubclass(cls, dict):
+        pairs = list(dict.items(value))
+        if len(pairs) <= _RUN:
+            return {key: _in_runs(item, default, options) for key, item in pairs}
+        if not all(type(key) in (str, int) for key, _ in pairs):
+            return value  # Only orjson knows how such keys sort.
+        form, runs = b"{%b}", map(dict, _runs(sorted_by(lambda pair: str(pair[0]), pairs)))
+    elif cls is list and len(value) > _RUN:
+        form, runs = b"[%b]", _runs(value)
+    else:
+        return value
+    return orjson.Fragment(form % b",".join(orjson.dumps(r, default, options)[1:-1] for r in runs))
+
+
+def _runs(items: Iterable[Any]) -> Iterator[list[Any]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, _RUN)), [])
+
+
+def _check_depth(items: Iterable[Any], levels: int, levels_left: dict[int, int]) -> bool:
+    """Raise if containers nest deeper than `levels`. Note what is left for each other object.
+
+    It returns whether there is a container that is longer than a run.
+    """
     if levels < 0:
         raise RecursionError
+    is_long = False
     for item in items:
         if (cls := type(item)) in _ATOMS:
             continue
         if cls is dict:
-            _check_depth(item.values(), levels - 1, levels_left)
+            is_long |= _check_depth(item.values(), levels - 1, levels_left) or len(item) > _RUN
         elif cls is list or cls is tuple:
-            _check_depth(item, levels - 1, levels_left)
+            is_long |= _check_depth(item, levels - 1, levels_left) or len(item) > _RUN
         elif issubclass(cls, dict):  # orjson reads past whatever methods a subclass has.
-            _check_depth(dict.values(item), levels - 1, levels_left)
+            is_long |= _check_depth(dict.values(item), levels - 1, levels_left)
         elif issubclass(cls, list):
             _check_depth(list.__iter__(item), levels - 1, levels_left)
         else:
             levels_left[id(item)] = min(levels, levels_left.get(id(item), levels))
             if issubclass(cls, Enum):
                 _check_depth((item.value,), levels - 1, levels_left)
+    return is_long
 
 
 def _open_checked(
@@ -178,10 +213,11 @@ def _opened_state(value: Any) -> Any:
     return opener(value)
 
 
-def _sorted_atoms(value: set[Any]) -> list[Any]:
+def _sorted_atoms(value: set[Any]) -> Any:
     """Sort a set of plain values. Any other member raises, and `_Repair` then takes the set."""
     # The keys are text, which sorts as its UTF-8 does: each of orjson's results takes up 4 KB.
-    return sorted(value, key=lambda item: _dumps(item, None, _OPTIONS).decode())
+    members = sorted_by(lambda item: _dumps(item, None, _OPTIONS).decode(), value)
+    return _in_runs(members, None, _OPTIONS)
 
 
 def _array(array: Any) -> Any:

@@ -230,6 +230,69 @@ def test_a_long_list_takes_a_bounded_multiple_of_its_size_in_memory(expect):
     assert peak < 20 * len(json.dumps(rows))
 
 
+def tickets(count=3000):
+    return [{"id": n, "title": f"ticket {n}"} for n in range(count)]
+
+
+def mismatch_of(expect, held, asked, **options):
+    """The first mismatch of a call that leaves a record's `items` as they were."""
+    record = {"items": held, "version": 1}
+    check = obs.check("record", read=lambda: record, expect=expect)
+    with obs.agent("run"):
+        obs.tool("save", **options)(check(lambda items: record.update(version=2)))(asked)
+        return obs.verdicts()[0].mismatches[0]
+
+
+WORDS = {f"tag {n}" for n in range(3000)}
+
+
+@pytest.mark.parametrize(
+    ("expect", "held", "asked"),
+    [
+        (obs.reflects(), WORDS, ["new"]),
+        (obs.reflects(), WORDS, {*WORDS, "new"}),
+        (obs.reflects(), tickets(), tickets(3001)),
+        (obs.has("items"), tickets(), tickets(3001)),
+        (obs.has("items"), dict(enumerate(tickets())), {"new": {}}),
+    ],
+    ids=["a set", "two sets", "a list argument", "a whole list", "a mapping by id"],
+)
+def test_a_large_mismatch_takes_a_bounded_multiple_of_the_state(summary, expect, held, asked):
+    mismatch_of(expect, ["old"], ["new"])  # Modules load.
+    tracemalloc.start()
+    try:
+        mismatch = mismatch_of(expect, held, asked)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * len(json.dumps(held, default=list))
+    assert len(repr(mismatch)) < 1000
+
+
+@pytest.mark.parametrize(
+    ("held", "asked", "expected", "read"),
+    [
+        (tickets(), tickets(3001), ["…", {"id": 3000, "title": "ticket 3000"}], ["…"]),
+        ([*range(999), 7], [*range(999), 8], ["…", 8], ["…", 7]),
+        ({*WORDS, "old"}, {*WORDS, "new"}, ["new", "…"], ["old", "…"]),
+        ({"a": tickets(), "b": 1}, {"a": tickets(), "b": 2}, {"b": 2}, {"b": 1}),
+        ([[*range(999), 7]], [[*range(999), 8]], [["…", 8]], [["…", 7]]),
+        (None, [*range(999)], [*range(10), "…"], None),
+    ],
+)
+def test_a_large_mismatch_keeps_only_where_the_two_part(held, asked, expected, read):
+    mismatch = mismatch_of(obs.has("items"), held, asked)
+    assert (mismatch.expected, mismatch.read) == (expected, read)
+
+
+@pytest.mark.parametrize("path", ["pin", "items.*.pin", "items.2999.pin"])
+def test_masks_cover_what_is_kept_of_a_large_mismatch(path):
+    held, asked = ([*tickets(2999), {"pin": pin}] for pin in (17, 42))
+    shown = repr(mismatch_of(obs.has("items"), held, asked, display={path: "mask"}))
+    assert "***" in shown
+    assert not any(map(str.isdigit, shown))
+
+
 def test_a_class_is_a_state_and_not_a_predicate():
     assert obs.observe("state", read=lambda: Record, expect=Plain).status == "not_observed"
     assert obs.observe("state", read=lambda: Plain, expect=Plain).status == "observed"

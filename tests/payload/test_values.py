@@ -13,6 +13,7 @@ import pydantic
 import pytest
 
 import otel_agent_obs as obs
+from otel_agent_obs._payload.canonical import encode
 
 echo = obs.tool("echo")(lambda value: value)
 
@@ -168,3 +169,19 @@ def test_a_deep_object_in_many_places_is_not_taken_for_a_cycle(summary):
     echo([chain] * 20)
     echo([plain] * 20)
     assert len({span.attributes["agent_obs.output.digest"] for span in summary.spans}) == 1
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [{"b": n, "a": [n]} for n in range(1201)],
+        {"page": {f"é {n}": n for n in range(1201, 0, -1)}, "next": None},
+        {n: [n] for n in range(1000)},
+        {f"tag {n}" for n in range(1201)},
+    ],
+    ids=["list", "mapping", "number keys", "set"],
+)
+def test_a_long_collection_is_encoded_as_a_short_one_is(value):
+    plain = json.loads(json.dumps(value, default=sorted))
+    whole = json.dumps(plain, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    assert encode(value).decode() == whole
