@@ -127,6 +127,7 @@ ROWS: Final = "agent_obs.rows"  # how many rows a SQL statement touched
 FINAL: Final = "agent_obs.final"  # False while a later verdict is awaited, True on that one
 CLAIM: Final = "agent_obs.claim"  # the sentence of a reply that the evidence contradicts
 AWAITS: Final = "agent_obs.awaits"  # the correlation id of the verdict that will decide a claim
+FACT: Final = "agent_obs.fact"  # a digest of what was asked of the world; with no verdict, it held
 
 # A finding is neither proof nor alarm. Its span, "{finding} {check}", has CHECK and no VERDICT.
 FINDING: Final = "agent_obs.finding"

@@ -25,13 +25,13 @@ def publish(conclusion: Conclusion) -> None:
             faults.report("recording a verdict")
 
 
-def publish_claim(verdict: Verdict) -> None:
+def publish_claim(verdict: Verdict, attributes: dict[str, str]) -> None:
     """A verdict on a reply is about no call in progress, so no gate and no tool call gets it."""
     try:
         tell_of_claim(verdict)
         if run := current_run():
             run.add_verdict(verdict)
-        span = write_claim_span(verdict)
+        span = write_claim_span(verdict, attributes)
         reporting.count(verdict)
         reporting.score(verdict, span)
     except Exception:

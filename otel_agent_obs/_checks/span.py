@@ -63,8 +63,8 @@ def write_span(conclusion: Conclusion) -> Span:
     return call.span
 
 
-def write_claim_span(verdict: Verdict) -> Span:
-    facts = {_names.CHECK: verdict.check, _CORRELATION_ID: verdict.correlation_id}
+def write_claim_span(verdict: Verdict, attributes: dict[str, str]) -> Span:
+    facts = {_names.CHECK: verdict.check, _CORRELATION_ID: verdict.correlation_id, **attributes}
     title = _names.observation_name(verdict.status, str(verdict.check))
     call = _ObservationCall(title, facts | verdict_attributes(verdict), enclosing_policy())
     call.inherit_masks()

@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.records import REASONS, Verdict
 from otel_agent_obs._checks.publish import publish_claim
-from otel_agent_obs._claims.facts import Facts, facts_in
+from otel_agent_obs._claims.facts import Assertion, Facts, facts_in
 from otel_agent_obs._claims.finders import Actions, Claim, Find, claims_in, tool_names
 from otel_agent_obs._claims.support import Calls, Contradiction
+from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._runtime.validation import require_callback
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.engine import child
+from otel_agent_obs._scopes.settings import settings
 
 
 def check_reply(
@@ -66,13 +68,10 @@ def check_reply(
     calls = Calls(run.tool_calls() if run else [], tool_names("earlier", earlier), names)
     claims = list(claims_in(text, actions, names, find))
     verdicts = _against_calls(claims, calls)
-    verdicts += (
-        _verdict("claim_not_observed", false.pattern, false.words, false.sentence)
-        for fact in checked_facts
-        for false in fact.refuted_in(text)
-    )
+    assertions = [each for fact in checked_facts for each in fact.assertions_in(text)]
     for verdict in verdicts:
-        publish_claim(verdict)
+        publish_claim(verdict, {})
+    verdicts += filter(None, map(_record_fact, assertions))
     _record_open_claims(claims, calls)
     return verdicts
 
@@ -109,6 +108,18 @@ def _verdict(
         check=f"claim {subject}",
         tool=tool,
     )
+
+
+def _record_fact(said: Assertion) -> Verdict | None:
+    """A fact that holds gets a span with no verdict, which shows that a false one was mended."""
+    fact = {_names.FACT: settings.digest_key.digest(encode([said.pattern, said.question]))}
+    if said.holds:
+        with child(f"claim {said.pattern}", fact) as call:
+            call.capture(_names.CLAIM, said.sentence)
+        return None
+    verdict = _verdict("claim_not_observed", said.pattern, said.words, said.sentence)
+    publish_claim(verdict, fact)
+    return verdict
 
 
 def _record_open_claims(claims: list[Claim], calls: Calls) -> None:

@@ -19,10 +19,14 @@ Facts = (
 )
 
 
-class FalseFact(NamedTuple):
+class Assertion(NamedTuple):
+    """What a reply says of the world, and whether it is so."""
+
     pattern: str
     words: str  # those that the pattern matched
+    question: str  # the words, if the function takes them: "a.py exists" is not "b.py exists"
     sentence: str
+    holds: bool
 
 
 class Fact:
@@ -41,7 +45,7 @@ class Fact:
         if self._takes_match and not _accepts(read, None):
             raise TypeError(f"{self._role} must take no arguments, or only the match")
 
-    def refuted_in(self, text: str) -> Iterator[FalseFact]:
+    def assertions_in(self, text: str) -> Iterator[Assertion]:
         """The world is read once for each different thing that the text asserts."""
         asked: set[str] = set()
         for sentence in sentences(text):
@@ -49,8 +53,8 @@ class Fact:
                 question = match[0] if self._takes_match else ""
                 if question not in asked:
                     asked.add(question)
-                    if not self._holds(match):
-                        yield FalseFact(self._pattern.pattern, match[0], sentence)
+                    holds = self._holds(match)
+                    yield Assertion(self._pattern.pattern, match[0], question, sentence, holds)
 
     def _asserted(self, sentence: str) -> Iterator[re.Match[str]]:
         if not self._pattern.search(sentence):

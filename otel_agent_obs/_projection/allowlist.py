@@ -14,7 +14,7 @@ _OURS = [
     *(_names.ALREADY_MET, *_names.VERDICT_COUNTS.values()),
     *(_names.MISMATCHED_FIELDS, _names.UNCOMPARED_FIELDS, _names.FINDING, _names.FINAL),
     *(_names.READ_ONLY, _names.ROWS),
-    _names.AWAITS,
+    *(_names.AWAITS, _names.FACT),
     *(_names.GATE_CALL_ID, _names.GATE_DECISION, _names.GATE_DECIDED_BY),
     *(_names.GATE_AUDIT_DEGRADED, _names.APPROVAL_ID, _names.APPROVAL_DECISION),
     _names.APPROVAL_WAIT_SECONDS,

@@ -66,7 +66,7 @@ class Side:
         values = self._values.get(subject, [])
         if subject.scope != "claim":
             return values
-        # A claim that nothing contradicts leaves no span, so these are a share of runs.
+        # A claim that nothing contradicts has no verdict, so these are a share of runs.
         return [(1,)] * len(values) + [(0,)] * (self.runs - len(values))
 
 

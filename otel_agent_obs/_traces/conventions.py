@@ -169,6 +169,11 @@ def is_observation(span: Span) -> bool:
     )
 
 
+def is_true_fact(span: Span) -> bool:
+    """A reply said something of the world, and `check_reply` found it to be so."""
+    return names.FACT in span.attributes and names.VERDICT not in span.attributes
+
+
 def name_of(span: Span) -> str:
     """Logfire names a span by a template, and keeps the filled one among its attributes."""
     if "{" not in span.name or not span.text(_LOGFIRE_TYPE, "logfire.msg_template"):

@@ -35,6 +35,7 @@ _COUNTED = conventions.KEYS | {
 }
 _SHOWN = _COUNTED | {
     *(names.MISSING_FIELDS, names.UNCOMPARED_FIELDS, names.BASELINE, names.CLAIM, names.ROWS),
+    names.FACT,
     *(names.GATE_CALL_ID, names.GATE_DECIDED_BY, names.GATE_REASON, names.GATE_AUDIT_DEGRADED),
     *(names.APPROVAL_ID, names.APPROVAL_DECISION, names.APPROVAL_ACTOR),
     *(names.APPROVAL_WAIT_SECONDS, names.MACHINE_UNDECLARED, names.ATTEMPT, "logfire.msg"),
@@ -50,6 +51,8 @@ _LONGEST_TEXT = 200  # more than a tree shows of a state that passed, or of an e
 
 def for_figures(span: Span, by: str | None = None) -> Span:
     attributes = _attributes(span, _COUNTED)
+    if kind := conventions.error_type(span):  # It may be on an event. It tells a crash apart.
+        attributes[names.ERROR_TYPE] = kind
     if by and (value := _text(span.attributes.get(by, (span.resource or {}).get(by)))):
         attributes[GROUP] = value
     return replace(span, attributes=attributes, events=(), status_message="", size=_size(span))

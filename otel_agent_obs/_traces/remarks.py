@@ -13,7 +13,6 @@ from otel_agent_obs._traces.spans import Span, quantity
 
 _LONGEST_STATE = 40  # shorter than a digest, which would tell a reader nothing
 _LONGEST_MESSAGE = 100
-_LONGEST_SENTENCE = 500
 _MOST_FIELDS = 4
 
 
@@ -46,7 +45,7 @@ def explanation(span: Span) -> str:
 def claim(span: Span) -> str:
     """The sentence that the evidence contradicts. A summary does not have it."""
     sentence = span.text(names.CLAIM)
-    return f'"{wording.shortened(sentence, _LONGEST_SENTENCE)}"' if sentence else ""
+    return f'"{sentence}"' if sentence else ""
 
 
 def rows(span: Span) -> str:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from otel_agent_obs._traces.conventions import NO_USAGE, Kind, Usage, outcome_of, usage_of
+from otel_agent_obs._traces.conventions import NO_USAGE, Kind, Usage, usage_of
+from otel_agent_obs._traces.failures import Failures
 from otel_agent_obs._traces.packing import GROUP
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.writes import WriteCounts
@@ -24,6 +25,7 @@ class RecordedRun:
     others: list[Step]
     usage: Usage
     duration: int | None
+    failed: bool
     lost_unchecked: int = 0
 
     @property
@@ -34,10 +36,6 @@ class RecordedRun:
     def writes(self) -> WriteCounts:
         results = (step.write_result for step in self.all_steps if step.write_result)
         return WriteCounts.of(results) + WriteCounts(unchecked=self.lost_unchecked)
-
-    @property
-    def failed(self) -> bool:
-        return outcome_of(self.steps[0].span) == "error"
 
     @property
     def group(self) -> str:
@@ -56,21 +54,22 @@ class RecordedRun:
 
 def runs_in(trace: Trace) -> list[RecordedRun]:
     owners: list[int | None] = []
-    members: defaultdict[int | None, list[Step]] = defaultdict(list)
+    members: defaultdict[int, list[Step]] = defaultdict(list)
+    others: list[Step] = []
     for index, step in enumerate(trace.steps):
         owner = None if step.parent is None else owners[step.parent]
-        owners.append(index if owner is None and step.kind is Kind.AGENT else owner)
-        members[owners[index]].append(step)
-    others = members.pop(None, [])
+        owners.append(owner := index if owner is None and step.kind is Kind.AGENT else owner)
+        (others if owner is None else members[owner]).append(step)
+    failed, lost = Failures(trace).ended_in_error, trace.lost_unchecked
     if not members:
-        return [RecordedRun(trace, others, [], trace.usage, trace.duration, trace.lost_unchecked)]
+        return [RecordedRun(trace, others, [], trace.usage, trace.duration, failed(0), lost)]
 
-    first, *rest = members.values()
+    (top, first), *rest = members.items()
     usage = trace.usage
     if rest:
         outside = (usage_of(step.span) for step in others if step.is_model_call)
         usage = sum(outside, NO_USAGE) + first[0].usage
     return [
-        RecordedRun(trace, first, others, usage, first[0].duration, trace.lost_unchecked),
-        *(RecordedRun(trace, steps, [], steps[0].usage, steps[0].duration) for steps in rest),
+        RecordedRun(trace, first, others, usage, first[0].duration, failed(top), lost),
+        *(RecordedRun(trace, run, [], run[0].usage, run[0].duration, failed(n)) for n, run in rest),
     ]

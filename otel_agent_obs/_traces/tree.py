@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import remarks, wording
-from otel_agent_obs._traces.conventions import Kind, name_of
+from otel_agent_obs._traces.conventions import Kind, is_true_fact, name_of
 from otel_agent_obs._traces.spans import quantity
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.wording import Phrase
@@ -108,6 +108,8 @@ def _conclusion(step: Step) -> Iterator[Phrase]:
     """What a check made of the state."""
     if step.superseded and step.kind is Kind.CHECK:
         yield f"{step.superseded.reason}  (superseded)", "quiet"
+    if is_true_fact(step.span):
+        yield "holds", "quiet"
     if step.finding:
         yield from ((note, "quiet") for note in remarks.notes(step.span))
     if verdict := step.verdict:

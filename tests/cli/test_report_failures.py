@@ -1,6 +1,7 @@
 """`report` lists one failure once, on the call that failed, and apart from unlike ones."""
 
 import asyncio
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
@@ -11,9 +12,13 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 from playwright.sync_api import expect
 
 import otel_agent_obs as obs
+from otel_agent_obs._traces import sources
+from otel_agent_obs._traces.packing import PackedTraces, for_figures
+from otel_agent_obs._traces.runs import runs_in
+from tests.support.command import run_on
 from tests.support.frameworks import OpenAIAgents
 from tests.support.streams import until
-from tests.support.trace_files import AGENT, checked_call, span
+from tests.support.trace_files import AGENT, checked_call, otlp, span
 
 
 def entries(page):
@@ -116,12 +121,25 @@ def test_each_crash_is_one_entry_that_ended_its_run(view, crashes, detail, is_wr
     assert "ended the run" not in handled
 
 
-def test_an_exception_that_another_library_caught_did_not_end_the_run(view):
+@pytest.mark.parametrize("is_wrapped", [False, True], ids=["bare", "in obs.agent"])
+def test_compare_counts_the_same_crashes(crashes, tmp_path, is_wrapped):
+    crashes("summary", is_wrapped)
+    assert failed_runs(tmp_path / "crashes.jsonl") == [False, *[True] * 5]
+
+
+def failed_runs(path):
+    traces = PackedTraces(sources.read([str(path)], warn=pytest.fail), for_figures).traces()
+    return [run.failed for trace in traces for run in runs_in(trace)]
+
+
+def test_an_exception_that_another_library_caught_did_not_end_the_run(view, tmp_path):
     chain = {"openinference.span.kind": "CHAIN"}
     raised = [("exception", {"exception.type": "KeyError"})]
     agent = span(1, None, "agent", {"openinference.span.kind": "AGENT"})
-    page = view([agent, span(2, 1, "parse", chain, failed=True, events=raised, length=1)])
-    assert entries(page) == ["parse | KeyError"]
+    spans = [agent, span(2, 1, "parse", chain, failed=True, events=raised, length=1)]
+    assert entries(view(spans)) == ["parse | KeyError"]
+    (tmp_path / "caught.json").write_text(json.dumps(otlp(spans)))
+    assert failed_runs(tmp_path / "caught.json") == [False]
 
 
 # --- Our own calls ---
@@ -185,11 +203,13 @@ def test_an_approval_that_timed_out_is_listed_once_as_unanswered(view, recorded)
     assert "rejected" not in page.locator("#run").inner_text()
 
 
-def test_a_long_false_sentence_is_shown_whole(view, recorded):
-    sentence = "After looking at " + "this order and " * 30 + "that one, I have refunded it."
+def test_a_long_false_sentence_is_shown_whole(view, recorded, tmp_path):
+    sentence = "After looking at " + "this order and " * 50 + "that one, I have refunded it."
     with obs.agent("desk"):
         obs.check_reply(sentence, actions={"refund": "refunded"})
     expect(view(recorded()).locator(".problem blockquote")).to_have_text(f'"{sentence}"')
+    for command in "show", "check":
+        assert sentence in run_on(tmp_path, recorded(), command).out
 
 
 def test_a_claim_is_listed_when_its_payout_later_bounces(view, recorded, tmp_path):

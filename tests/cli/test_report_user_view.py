@@ -218,6 +218,22 @@ def test_a_false_claim_doubts_the_run_and_not_the_writing(results, is_sent_back,
     assert results() == [whole, "Done"]
 
 
+@pytest.mark.parametrize(
+    ("replies", "whole"),
+    [
+        ([("a.py exists.", False), ("So a.py exists.", True)], "Done"),
+        ([("a.py exists.", False), ("b.py exists.", True)], "Not confirmed"),
+        ([("a.py exists.", False), ("I am finished.", True)], "Not confirmed"),
+        ([("a.py exists.", True), ("a.py exists.", False)], "Not confirmed"),
+    ],
+)
+def test_a_false_fact_doubts_the_run_until_that_fact_holds(results, replies, whole):
+    with obs.agent("coder"):
+        for reply, is_so in replies:
+            obs.check_reply(reply, facts={r"\S+ exists": lambda match: is_so})  # noqa: B023
+    assert results() == [whole]
+
+
 def test_a_phase_that_a_timeout_ended_is_as_unsure_as_its_check(results):
     @obs.tool
     @obs.check("order", read=lambda: "paid", expect="refunded")

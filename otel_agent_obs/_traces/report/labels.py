@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import wording
 from otel_agent_obs._traces.approvals import is_wait
-from otel_agent_obs._traces.conventions import Kind, outcome_of
-from otel_agent_obs._traces.report.failures import Failures
+from otel_agent_obs._traces.conventions import Kind, is_true_fact, outcome_of
+from otel_agent_obs._traces.failures import Failures
 from otel_agent_obs._traces.report.records import Chip
 from otel_agent_obs._traces.traces import Step, Trace
 from otel_agent_obs._traces.verdicts import RecordedVerdict
@@ -101,6 +101,8 @@ class Labels:
             chips.append((names.UNCHECKED, "quiet"))
         elif step.read_only:
             chips.append(("read-only", "quiet"))
+        elif is_true_fact(step.span):
+            chips.append(("holds", "quiet"))
         return _shown(chips)
 
     def run_chips(self) -> tuple[Chip, ...]:

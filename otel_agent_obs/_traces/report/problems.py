@@ -14,9 +14,9 @@ from otel_agent_obs._traces.conventions import (
     outcome_of,
     tool_name,
 )
+from otel_agent_obs._traces.failures import Failures
 from otel_agent_obs._traces.report.comparisons import comparisons_of
 from otel_agent_obs._traces.report.details import explanation, quote
-from otel_agent_obs._traces.report.failures import Failures
 from otel_agent_obs._traces.report.labels import refuted_claims, verdict_chip
 from otel_agent_obs._traces.report.records import Problem
 from otel_agent_obs._traces.traces import Step, Trace

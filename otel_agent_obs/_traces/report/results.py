@@ -12,8 +12,14 @@ from enum import Enum
 
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces.approvals import SpanKey, is_answer, is_wait
-from otel_agent_obs._traces.conventions import Kind, conversation_of, outcome_of, tool_name
-from otel_agent_obs._traces.report.failures import Failures
+from otel_agent_obs._traces.conventions import (
+    Kind,
+    conversation_of,
+    is_true_fact,
+    outcome_of,
+    tool_name,
+)
+from otel_agent_obs._traces.failures import Failures
 from otel_agent_obs._traces.spans import quantity
 from otel_agent_obs._traces.traces import Step, Trace
 
@@ -153,10 +159,9 @@ class PhaseResults:
                 result = PhaseResult.PARTLY_DONE
 
     def _count_claim(self, claim: Step) -> None:
-        """A false sentence is no fault of the phase that wrote it. It puts the run in doubt."""
-        tool = claim.span.text(names.CHECK)
+        """A false sentence is no fault of its phase. It puts the run in doubt until it is true."""
         later = (step for step in self._steps if step.span.start > claim.span.start)
-        if not any(_has_acted(step) and tool == f"claim {tool_name(step.span)}" for step in later):
+        if not any(_makes_true(step, claim) for step in later):
             self.run = _worst(self.run, PhaseResult.UNCONFIRMED)
 
     def _count_repeats(self, earlier: EarlierCalls) -> None:
@@ -288,6 +293,12 @@ def _passing_on(steps: tuple[Step, ...], failures: Failures) -> set[int]:
         if (is_paused and _is_work(step)) or index in around_a_pause:
             around_a_pause.add(step.parent)
     return found
+
+
+def _makes_true(step: Step, claim: Step) -> bool:
+    if fact := claim.span.text(names.FACT):
+        return is_true_fact(step.span) and step.span.text(names.FACT) == fact
+    return _has_acted(step) and claim.span.text(names.CHECK) == f"claim {tool_name(step.span)}"
 
 
 def _of_check(check: Step) -> PhaseResult:

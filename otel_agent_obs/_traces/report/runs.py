@@ -5,7 +5,7 @@ from opentelemetry.sdk.resources import SERVICE_VERSION
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import wording
 from otel_agent_obs._traces.conventions import Kind, name_of
-from otel_agent_obs._traces.report.failures import Failures
+from otel_agent_obs._traces.failures import Failures
 from otel_agent_obs._traces.report.labels import PROBLEM, Labels
 from otel_agent_obs._traces.report.problems import problems_in
 from otel_agent_obs._traces.report.records import RunRecord

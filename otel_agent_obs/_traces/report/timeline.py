@@ -8,7 +8,7 @@ from dataclasses import replace
 from otel_agent_obs import _names as names
 from otel_agent_obs._traces import wording
 from otel_agent_obs._traces.approvals import is_answer, is_wait
-from otel_agent_obs._traces.conventions import Kind, name_of, tool_name
+from otel_agent_obs._traces.conventions import Kind, is_true_fact, name_of, tool_name
 from otel_agent_obs._traces.report.conversations import conversations_in
 from otel_agent_obs._traces.report.details import details_of, explanation
 from otel_agent_obs._traces.report.labels import Labels, is_open_claim
@@ -90,13 +90,14 @@ class Timeline:
         result = step.verdict or step.superseded or step.finding
         check = printable(result.check) if result else ""
         is_claim = step.verdict is not None and step.verdict.is_claim
+        is_reply = is_claim or is_open_claim(step) or is_true_fact(span)
         tool = tool_name(span) if step.kind is Kind.TOOL else above.tool
         if is_claim:
             tool = check.removeprefix("claim ")
         return Row(
             name=check if check and step.kind is Kind.CHECK else printable(name_of(span)),
             span=span.span_id,
-            kind="reply" if is_claim or is_open_claim(step) else _KINDS[step.kind],
+            kind="reply" if is_reply else _KINDS[step.kind],
             note=printable(_note(step)),
             time=wording.duration(step.duration),
             bar=self._bar(_start(step), step.duration),

@@ -8,6 +8,7 @@ and above them, so that a run which crashed has a root that looks well.
 import ast
 from collections import defaultdict
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from otel_agent_obs import _names as names
@@ -48,8 +49,8 @@ class Failures:
         # The steps whose end is the end of a run.
         tops = _tops(steps)
         agents = (top for top in tops if steps[top].kind is Kind.AGENT)
-        crashes = (n for agent in agents for n in endings[agent] if _is_a_crash(steps[n]))
-        self.tops = list(dict.fromkeys([*tops, *crashes]))
+        self._crashes = {top: [n for n in endings[top] if _is_a_crash(steps[n])] for top in agents}
+        self.tops = list(dict.fromkeys(chain(tops, *self._crashes.values())))
         self.fatal = {began[index] for index in self.tops if index in began}
         self.fatal_path = {index for index, origin in began.items() if origin in self.fatal}
         # A tool that raises to say no has not failed, unless nobody caught it.
@@ -59,6 +60,11 @@ class Failures:
         for index, origin in began.items():
             if kind := error_type(steps[index].span):
                 self._types.setdefault(origin, kind)
+
+    def ended_in_error(self, top: int) -> bool:
+        """Whether the run that begins at this step did, even if the step itself looks well."""
+        ends = top, *self._crashes.get(top, ())
+        return any(outcome_of(self._steps[index].span) == "error" for index in ends)
 
     def error(self, index: int) -> str:
         """A step's error in words. Its type may have been recorded only by a span further up."""
