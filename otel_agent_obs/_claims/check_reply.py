@@ -66,7 +66,7 @@ def check_reply(
         raise RuntimeError("check_reply needs the run's tool calls; call it inside obs.agent(...)")
 
     calls = Calls(run.tool_calls() if run else [], tool_names("earlier", earlier), names)
-    claims = list(claims_in(text, actions, names, find))
+    claims = list(claims_in(text, actions, names, find, calls.used))
     verdicts = _against_calls(claims, calls)
     assertions = [each for fact in checked_facts for each in fact.assertions_in(text)]
     for verdict in verdicts:

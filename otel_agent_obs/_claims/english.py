@@ -1,7 +1,8 @@
 """Finds the English sentences that say that an action is done, and the tools that they may mean."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from otel_agent_obs._claims import grammar
 from otel_agent_obs._claims.grammar import REACH, Said
@@ -41,9 +42,19 @@ _QUOTED_ID = re.compile(r".\S*(?:\d|\w\.\w)\S*.")
 _WORDS = re.compile(r"[a-z]+")
 
 
+class ToolUse(NamedTuple):
+    """How the run has used its tools."""
+
+    read_with: Collection[str]  # those that had a read-only call
+    failed_throughout: Collection[str]  # those that had writes, of which none worked
+
+
 class EnglishFinder:
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], used: ToolUse) -> None:
         self._tools = [ToolName.read(name) for name in names]
+        general = [tool for tool in self._tools if tool.is_general]
+        self._read_with = [tool for tool in general if tool.name in used.read_with]
+        self._failed = [tool for tool in general if tool.name in used.failed_throughout]
         verbs = sorted(VERBS | {tool.verb for tool in self._tools})
         self._verbs = frozenset(verbs)
         self._past = {form: verb for verb in verbs for form in past_forms(verb)}
@@ -76,7 +87,12 @@ class EnglishFinder:
             around = f"{before[-REACH:]} {_WITH.split(after[:REACH])[0]}"
             stems = set(map(stem, _WORDS.findall(around)))
             meant = [tool for v in verbs_meant(verb, stems) for tool in self._meant(v, stems)]
-            if not meant:
+            # "I ran a query" is true of a SELECT. "I ran the migration" is not true of a dry run.
+            if any(tool.verb == verb and not tool.nouns & stems for tool in self._read_with):
+                continue
+            # "I cancelled it" names no tool such as `run_sql`. If no write of that tool worked, the
+            # claim is false whichever write it means.
+            if not (meant := meant or (self._failed if said is Said.DEED else [])):
                 continue
             # "The shop is moved" has no word of any tool's name.
             is_loose = said is Said.STATE and not meant[0].is_named(verb, stems)

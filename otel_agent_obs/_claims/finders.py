@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from otel_agent_obs._claims.english import EnglishFinder
+from otel_agent_obs._claims.english import EnglishFinder, ToolUse
 from otel_agent_obs._claims.grammar import Said, without_markup
 from otel_agent_obs._claims.identifiers import Items, items_around
 from otel_agent_obs._claims.sentences import sentences
@@ -32,14 +32,14 @@ def tool_names(role: str, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def claims_in(
-    text: str, actions: Actions, names: tuple[str, ...], find: Find | None
+    text: str, actions: Actions, names: tuple[str, ...], find: Find | None, used: ToolUse
 ) -> Iterator[Claim]:
     if find is not None:
         given = actions if isinstance(actions, Collection) and names != (actions,) else list(names)
         yield from _checked(not_awaitable(find(text, given)), names)
         return
     patterns = _patterns(actions) if isinstance(actions, Mapping) else {}
-    english = EnglishFinder(name for name in names if name not in patterns)
+    english = EnglishFinder((name for name in names if name not in patterns), used)
     for number, sentence in enumerate(sentences(text)):
         note = Said.STATE if number else Said.DEED
         fits = {

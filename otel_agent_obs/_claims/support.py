@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from otel_agent_obs._claims.english import ToolUse
 from otel_agent_obs._claims.finders import Claim
 from otel_agent_obs._claims.grammar import Said
 from otel_agent_obs._claims.identifiers import Written
@@ -39,6 +40,9 @@ class Calls:
                 self._by_value[value].append((position, call))
         values = sorted(self._by_value, key=len, reverse=True)
         self._values = re.compile(f"{_BEFORE}(?:{'|'.join(map(re.escape, values))}){_AFTER}")
+        worked = {call.tool for call in calls if not call.read_only and _has_worked(call)}
+        failed = self._by_tool.keys() - worked - set(earlier)
+        self.used = ToolUse({call.tool for call in calls if call.read_only}, failed)
 
     def contradictions(self, claim: Claim) -> Iterator[Contradiction]:
         is_report = claim.said is Said.DESCRIPTION or (claim.said is Said.STATE and self._has_read)
@@ -103,10 +107,17 @@ class Calls:
             tried = self._by_tool[tool]
             all_failed = tried and not any(map(_succeeded, tried))
             return None if tool in self._earlier and not all_failed else "claim_without_call"
-        # Of a check that ran twice within the call, the second verdict stands.
-        standing = {(verdict.check, verdict.target): verdict for verdict in last.verdicts}.values()
-        doubted = any(v.final and v.status != "observed" and not v.already_met for v in standing)
-        return "claim_not_observed" if doubted else None
+        return "claim_not_observed" if _is_doubted(last) else None
+
+
+def _has_worked(call: ToolRecord) -> bool:
+    return _succeeded(call) and not _is_doubted(call)
+
+
+def _is_doubted(call: ToolRecord) -> bool:
+    # Of a check that ran twice within the call, the second verdict stands.
+    standing = {(verdict.check, verdict.target): verdict for verdict in call.verdicts}.values()
+    return any(v.final and v.status != "observed" and not v.already_met for v in standing)
 
 
 def _is_about(quoted: set[str], key: frozenset[str]) -> bool:

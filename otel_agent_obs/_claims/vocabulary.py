@@ -104,6 +104,11 @@ class ToolName:
         return verb == self.verb or not stems.isdisjoint({*self.nouns, stem(self.verb)})
 
     @property
+    def is_general(self) -> bool:
+        """Whether the name leaves open what a call does, as `run_sql` and `http_request` do."""
+        return self.verb in LIGHT or self.verb not in VERBS
+
+    @property
     def may_edit(self) -> bool:
         """Whether a vague verb such as "update" may mean it, as it may `write_file`."""
         return self.verb in VAGUE | EDITING or self.may_be_called("set")

@@ -111,7 +111,7 @@ def _causes(label: str, counts: dict[str, int]) -> Iterator[str]:
 def _tools(figures: Figures) -> Iterator[list[str]]:
     for name, tool in figures.tools.items():
         counts = [f"{number:,}" for number in (tool.calls, tool.checked, tool.errors)]
-        if figures.read_only_calls.get(name) == tool.calls:
-            counts[1] = "read-only"
+        if reads := figures.read_only_calls.get(name):
+            counts[1] = "read-only" if reads == tool.calls else f"{counts[1]} ({reads:,} read-only)"
         times = dataclasses.astuple(tool.latency_ms) if tool.latency_ms else ()
         yield [name, *counts, *([wording.duration(ms * 1e6) for ms in times] or ["-"] * 3)]

@@ -46,7 +46,9 @@ def mismatches(span: Span) -> list[Difference]:
 
 def changes(span: Span) -> list[Difference]:
     """How the action changed a record. `expected` holds the value before."""
-    return _between_records(_parsed(span, BEFORE), _parsed(span, READ))
+    found = _between_records(_parsed(span, BEFORE), _parsed(span, READ))
+    # A digest tells a reader something only if nothing else shows the change.
+    return [each for each in found if not (each.read or "").startswith('"sha256:')] or found
 
 
 def side_effects(span: Span) -> list[Difference]:

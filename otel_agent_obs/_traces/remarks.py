@@ -54,6 +54,11 @@ def rows(span: Span) -> str:
     return "" if number is None else wording.count(int(number), "row")
 
 
+def is_about_rows(span: Span) -> bool:
+    """Whether the count of rows is the fault, whatever was expected of the state."""
+    return span.text(names.REASON) in ("no_rows_matched", "too_many_rows")
+
+
 def states(span: Span) -> str:
     """What differed, or else the states themselves, where they are legible."""
     if not is_observation(span):
@@ -70,7 +75,7 @@ def states(span: Span) -> str:
 def _whole_states(span: Span) -> str:
     status = span.text(names.VERDICT)
     read, expected, before, changed = _legible(span, READ), "", "", ""
-    if status not in ("observed", None):
+    if status not in ("observed", None) and not is_about_rows(span):
         expected = _expected(span)
     if status != "observed" and span.text(BEFORE) != span.text(READ):
         changed = _listed(differences.changes(span), _change)

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 
 from otel_agent_obs import _names as names
-from otel_agent_obs._traces import differences, wording
+from otel_agent_obs._traces import differences, remarks, wording
 from otel_agent_obs._traces.conventions import Kind
 from otel_agent_obs._traces.differences import BEFORE, EXPECTED, READ, Difference
 from otel_agent_obs._traces.report.records import FieldDiff
@@ -32,7 +32,7 @@ def comparisons_of(step: Step) -> tuple[FieldDiff, ...]:
     if found := differences.mismatches(span):
         return _by_field(found, "expected", "read")
     expected, before, read = (_legible(span, key) for key in (EXPECTED, BEFORE, READ))
-    if read is None or step.finding:
+    if read is None or step.finding or remarks.is_about_rows(span):
         return _by_field(differences.changes(span), "before", "after")
     predicate = _PREDICATE.fullmatch(expected or "")
     if expected is not None and not predicate:
