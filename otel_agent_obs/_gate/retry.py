@@ -18,8 +18,8 @@ class RepeatRule:
 
     this_try: Try | None = None
     was_asked = False
-    # The guard's look only spares the later steps. What stops a race is a second look, which this
-    # asks for, inside the transaction that claims the call.
+    # True once the guard has passed the call. Two racing calls can both pass, so the transaction
+    # that claims the call must then look for a repeat again.
     found_none = False
 
     @contextlib.contextmanager
@@ -122,6 +122,12 @@ def _fixes(entry: Entry, twin: Twin) -> Iterator[str]:
         yield (
             "identity= matches calls in every conversation. If two users' calls can look alike, "
             "give the gate a scope= that includes the user."
+        )
+    if call.phase == "paused" and call.error_type:
+        pause = call.error_type.rpartition(".")[2]
+        yield (
+            "The function starts again from its top after a pause. "
+            f"If it does nothing before it pauses, give the gate no_effect={pause}."
         )
     is_proven_later = (call.phase, call.verdict) == ("happened", "observed")
     if _took_effect(call) and not is_proven_later:

@@ -20,10 +20,7 @@ from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.outcomes import Mistake
 from otel_agent_obs._toolsets.dispatch import OBJECTIONS, Act, Dispatch, Unjudged, argument_names
 from otel_agent_obs._toolsets.reads import being_read
-from otel_agent_obs._toolsets.results import (
-    as_text,
-    with_note,
-)
+from otel_agent_obs._toolsets.results import as_text, with_note
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
 from otel_agent_obs._toolsets.tool_set import ToolSet
 from otel_agent_obs.integrations._versions import needs
@@ -126,17 +123,20 @@ class _Call:
         self._handler = handler
         self._name, self._id = request.tool_call["name"], request.tool_call["id"]
         self._declared: Collection[str] | None = None
-        self._judged: Arguments | None = None  # the arguments, if judged before a tool was known
+        # For a tool that the node lacks, the arguments are judged at once, and kept here.
+        self._judged: Arguments | None = None
+        self._has_run = False  # whether a tool has run on that early judgement
         self._dispatch: Dispatch | None = None
 
     # --- From the middleware to the tool ---
 
     def hand_on(self, checked: Callable[..., Any]) -> Any:
-        """Call the handler. A tool that the node lacks may be run by a later middleware itself."""
+        """Pass the request on to the later middleware, and so to the tool."""
         request = self._request
         if request.tool is not None:
             return self._handler(intercepted(request, self._enter))
 
+        # The node lacks this tool. A later middleware may do its work, so judge the call now.
         def act(allowed: Arguments) -> Any:
             self._judged = allowed
             call: ToolCall = {**request.tool_call, "args": dict(allowed)}
@@ -150,7 +150,7 @@ class _Call:
 
     def _enter(self, tool: BaseTool, method: str, /, *args: Any, **kwargs: Any) -> Any:
         """Runs in place of the method by which the node, or a middleware, starts a tool."""
-        if self in _entered.get():  # A tool that was judged is built on this one.
+        if self in _entered.get():  # The tool that was judged is calling a tool that it wraps.
             return getattr(tool, method)(*args, **kwargs)
         can_await = method.startswith("a")
         start = partial(self._start, tool, method, can_await, *args, **kwargs)
@@ -179,17 +179,20 @@ class _Call:
         if not isinstance(passed, dict):
             raise Unjudged(tool.name, _ORDER)
         given = _not_injected(tool, passed)
-        if self._judged is not None:
+        is_retry = self._has_run and self._checks.gate  # It must pass the gate again.
+        if self._judged is not None and not is_retry:
             if (tool.name, given) != (self._name, _not_injected(tool, self._judged)):
                 raise Unjudged(tool.name, _ORDER)
-            return getattr(tool, method)(input, *args, **kwargs)
+            return getattr(self._as_judged(tool, given), method)(input, *args, **kwargs)
 
         self._name = tool.name
         self._declared = _argument_names(tool) if self._checks.checks.get(tool.name) else None
-        if runs_its_body(tool):
+        # A retry is judged unconverted, as its first try was, so that the two calls are identical.
+        if runs_its_body(tool) and not is_retry:
 
             def body(checked: Callable[..., Any], *call: Any) -> Any:
-                return checked(*_split(given, *call), partial(self._as_output, tool), _span())
+                arguments, act = _split(tool, given, *call)
+                return checked(arguments, act, partial(self._as_output, tool), _span())
 
             copy = around_body(tool, partial(body, self.checked), partial(body, self.achecked))
             return getattr(copy, method)(input, *args, **kwargs)
@@ -199,6 +202,24 @@ class _Call:
             return getattr(tool, method)(changed, *args, **kwargs)
 
         return (self.achecked if can_await else self.checked)(given, act, self._as_message)
+
+    def _as_judged(self, tool: BaseTool, given: Arguments) -> BaseTool:
+        """The tool, made to stop if its schema changes what the guards saw, as "false" to False."""
+        if not (self._checks.gate and runs_its_body(tool)):
+            self._has_run = True
+            return tool
+
+        def run(body: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments) -> Any:
+            parsed, _ = _split(tool, given, body, args, kwargs)
+            if parsed.keys() != given.keys() or any(
+                isinstance(value, int | float) and value != given[name]
+                for name, value in parsed.items()
+            ):
+                raise Unjudged(tool.name, _ORDER)
+            self._has_run = True
+            return body(*args, **kwargs)
+
+        return around_body(tool, run, run)
 
     # --- The gate and the checks ---
 
@@ -294,18 +315,34 @@ def _not_injected(tool: BaseTool, passed: Arguments) -> Arguments:
 
 
 def _split(
-    given: Arguments, body: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments
+    tool: BaseTool,
+    given: Arguments,
+    body: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: Arguments,
 ) -> tuple[Arguments, Act]:
-    """The model's arguments as the schema has converted them, and the way to run the body."""
-    positional = dict(zip(given, args, strict=False))  # as a one-string tool gets its own
+    """The model's arguments as the tool's schema has left them, and the way to run the body."""
+    fields = get_fields(tool.args_schema) if isinstance(tool.args_schema, type) else None
+    known = [name for name in given if fields is None or name in fields or name in kwargs]
+    # A `Tool` gets its one argument by position.
+    positional = dict(zip(known or given, args, strict=False))
     parsed = positional | kwargs
+    arguments = {name: parsed.get(name, given[name]) for name in (*known, *positional)}
+    if fields and len(arguments) < len(given):
+        # The schema has dropped a name, or has read it into a field, as it does with an alias.
+        filled = {
+            name: value
+            for name, value in kwargs.items()
+            if name in fields and value is not fields[name].default
+        }
+        arguments |= _not_injected(tool, filled)
 
     def act(allowed: Arguments) -> Any:
         values = [allowed[name] for name in positional]
         keywords = {name: allowed.get(name, value) for name, value in kwargs.items()}
         return body(*values, *args[len(values) :], **keywords)
 
-    return {name: parsed.get(name, value) for name, value in given.items()}, act
+    return arguments, act
 
 
 def _argument_names(tool: BaseTool) -> Collection[str] | None:

@@ -1,7 +1,8 @@
 """Checks the tool calls of a Pydantic AI agent.
 
 Any capability may change a call's arguments after `wrap_tool_execute` has seen them. So the gate
-and the checks run later, in the innermost wrapper of the agent's toolset. That hook only answers.
+and the checks run later, in the innermost wrapper of the agent's toolset. `wrap_tool_execute` then
+turns a denial or a verdict into what the model reads.
 """
 
 import traceback
@@ -134,8 +135,9 @@ class _CheckedToolset(WrapperToolset[Any]):
         call = _call_for(self.checks, ctx)
         run = partial(self.wrapped.call_tool, name, ctx=ctx, tool=tool)
         is_read = ctx.tool_call_id == _READ_ID and being_read.get() is not None
-        # The second is a call that was judged under the name that another wrapper gives its tool.
-        if is_read or call.running_with == tool_args:
+        # If another wrapper renames this tool, the call has been judged already, under that name.
+        is_judged = call.running_with == tool_args
+        if is_read or is_judged:
             return await run(tool_args)
         read = partial(_read, self.wrapped, self.listed, ctx)
         return await call.checked(name, tool.tool_def, read, run, tool_args)

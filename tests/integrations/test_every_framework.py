@@ -105,6 +105,25 @@ def test_a_blind_retry_is_refused_and_a_read_may_repeat(framework, gate):
     ]
 
 
+@pytest.mark.parametrize("framework", INSTRUMENTED)
+def test_an_argument_that_the_tool_would_drop_gets_no_call_past_the_gate(framework, gate):
+    def pay(invoice: str, currency: str = "EUR") -> str:
+        """Pay an invoice."""
+        paid.append(invoice)
+        return "Paid."
+
+    def only_dry_runs(request):
+        return None if request.arguments.get("dry_run") else obs.Deny("Closed.")
+
+    paid, made_up = [], ("pay", {"invoice": "A", "dry_run": True})
+    closed = obs.ToolChecks({}, gate=obs.Gate(guards=[only_dry_runs]))
+    (refusal,), _ = play(framework, [pay], in_turn(made_up), closed)
+    assert "Closed." in str(refusal) or "dry_run" in str(refusal)
+    once = obs.ToolChecks({"pay": obs.check("paid", read=paid.copy, expect=["A"])}, gate=gate)
+    play(framework, [pay], in_turn(("pay", {"invoice": "A"}), made_up), once)
+    assert paid == ["A"]
+
+
 @every_framework
 def test_parallel_calls_keep_their_own_verdicts(framework):
     script = at_once(upgrade("A"), upgrade("B"))

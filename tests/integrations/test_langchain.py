@@ -30,6 +30,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel, Field
 
 import otel_agent_obs as obs
 from otel_agent_obs.integrations import langchain
@@ -319,6 +320,38 @@ def test_a_tool_that_later_middleware_supplies_runs_only_as_judged(path, ran, re
     assert read == "ok" if ran else "middleware last" in read
 
 
+def supplying_pay(gate, arguments, paid):
+    """An agent whose `pay` times out. Middleware after ours supplies that tool, and retries it."""
+
+    @tool
+    def pay(cents: float, dry_run: bool = False) -> str:
+        """Pay."""
+        paid.append(cents)
+        raise TimeoutError
+
+    middleware = [
+        langchain.middleware(obs.ToolChecks({}, gate=gate)),
+        ToolRetryMiddleware(initial_delay=0),
+        Changing(lambda request: request.override(tool=pay)),
+    ]
+    model = chat_model(in_turn(("pay", arguments)))
+    return create_agent(model, [Notes().archive], middleware=middleware)
+
+
+def test_a_retry_of_a_tool_that_later_middleware_supplies_passes_the_gate_again(read_by, tmp_path):
+    paid, store = [], obs.Store(tmp_path / "gate.db")
+    gate = obs.Gate(guards=[obs.no_blind_retry], store=store)
+    assert "An identical call" in read_by(supplying_pay(gate, {"cents": 5}, paid))
+    assert (paid, len(store.unsettled())) == ([5], 1)
+
+
+@pytest.mark.parametrize("unlike", [{"dry_run": "false"}, {"made_up": True}])
+def test_a_supplied_tool_does_not_run_if_its_schema_changes_what_was_judged(unlike, read_by):
+    paid = []
+    assert "middleware last" in read_by(supplying_pay(obs.Gate(), {"cents": 5} | unlike, paid))
+    assert paid == []
+
+
 def test_a_reviewers_edit_is_judged():
     notes, config = Notes(), {"configurable": {"thread_id": "1"}}
     middleware = [notes.ours, HumanInTheLoopMiddleware({"archive": True})]
@@ -408,6 +441,33 @@ def test_a_reader_may_take_the_calls_id(answers):
     assert play(LangGraph, [get_plan, set_plan], checks, call) == (["ok"], ["observed"])
 
 
+def test_an_argument_with_an_alias_is_judged_under_the_name_that_the_tool_gets():
+    class Transfer(BaseModel):
+        source: str = Field("main", alias="from")
+        currency: str = "EUR"
+
+    def sandboxed(request):
+        assert request.arguments == {"source": "live"}
+        return {"source": "sandbox"}
+
+    send = StructuredTool.from_function(
+        lambda source, currency: source, name="send", description="Send.", args_schema=Transfer
+    )
+    checks = obs.ToolChecks({}, gate=obs.Gate(transformers=[sandboxed]))
+    assert through_tool_node(send, checks, {"from": "live"}).content == "sandbox"
+
+
+def test_a_one_string_tool_is_judged_by_its_own_argument():
+    class Query(BaseModel):
+        query: str
+
+    seen = []
+    search = Tool("search", str.upper, "Search.", args_schema=Query)
+    checks = obs.ToolChecks({}, gate=obs.Gate(guards=[lambda r: seen.append(r.arguments)]))
+    assert through_tool_node(search, checks, {"why": "to see", "query": "q"}).content == "Q"
+    assert seen == [{"query": "q"}]
+
+
 def test_an_image_stays_beside_the_verdict():
     image = {"type": "image", "base64": "cG5n", "mime_type": "image/png"}
     click = StructuredTool.from_function(lambda: [image], name="click", description="Click.")
@@ -436,8 +496,9 @@ def test_a_pause_in_an_agent_that_serves_as_a_tool_is_a_pause(is_vouched_for, tm
     agent = create_agent(model, [billing], middleware=[ours], checkpointer=InMemorySaver())
     with obs.agent("support"):
         assert agent.invoke({"messages": "Refund."}, config)["__interrupt__"]
-        agent.invoke(Command(resume="refunded"), config)
+        reply = agent.invoke(Command(resume="refunded"), config)["messages"][-1].text
         statuses = [verdict.status for verdict in obs.verdicts()]
+    assert ("give the gate no_effect=GraphInterrupt" in reply) != is_vouched_for
     outcomes = [span.attributes["agent_obs.outcome"] for span in summary.all("execute_tool")]
     # LangGraph runs the tool again from its top, which only the developer knows to be harmless.
     expected = (["paused", "ok"], ["observed"]) if is_vouched_for else (["paused", "denied"], [])
