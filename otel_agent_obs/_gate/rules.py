@@ -63,7 +63,8 @@ class Rules:
                 "object's approval or idempotency key would pass for another's. Give it a scope= "
                 "that includes the user, such as scope=lambda request: "
                 'request.arguments["self"].user_id. A new scope does not match the calls that are '
-                "open already, so settle those first"
+                "open already, so settle those first. If one object serves every user, "
+                "scope=lambda request: None keeps each conversation as its own scope"
             )
         if unseen := signature.not_input_among(self.identity):
             raise TypeError(

@@ -18,9 +18,9 @@ UNSETTLED = frozenset({"running", "raised", "paused", "failed", "unverified"})
 
 @dataclass(frozen=True)
 class Conflict:
-    """Why a claim was refused: the call repeats `twin`, or, with none, its approval is spent."""
+    """Why a claim was refused."""
 
-    twin: Twin | None
+    twin: Twin | None  # the call that this one repeats, or None if its approval is spent
 
 
 def record(database: Database, entry: Entry, phase: str, actor: str | None) -> None:

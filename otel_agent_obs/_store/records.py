@@ -26,9 +26,7 @@ class Entry:
     id: str
     tool: str
     scope: str | None = None
-    is_scoped: int = (
-        0  # 1 if the gate's `scope=` gave the scope, which is otherwise the conversation
-    )
+    is_scoped: int = 0  # 1 if the gate's `scope=` gave the scope, 0 if it is the conversation
     digest: str | None = None
     identity_digest: str | None = None  # None unless the call has all of `identity=`'s names
     run_id: str | None = None

@@ -147,8 +147,9 @@ def _migrated_twins(
 def twin_among(
     transaction: Transaction, this: Try, earlier: list[Row], *, alone: bool
 ) -> Twin | None:
-    """The call that refuses this one: with `alone` any, and otherwise one in another conversation.
+    """The earlier call that makes the gate refuse this one, if there is such a call.
 
+    With `alone`, any earlier call does. Without it, only a call in another conversation does.
     A call from elsewhere may not run under the first call's key, since it may be another user's
     own payment, which the provider would drop. Nor may it run under a new key, and pay twice.
     """

@@ -52,9 +52,8 @@ class Store:
         except StoreUnavailable as error:
             # An outage should deny gated calls while it lasts, not keep the program from starting.
             logger.warning("%s Each use will try again.", error)
-        if (
-            uwsgi.is_loading()
-        ):  # It will fork with no warning, and a connection must not cross that.
+        # uWSGI will fork without running Python's hooks, and workers must not share a connection.
+        if uwsgi.is_loading():
             self._database.dialect.close()
 
     def __repr__(self) -> str:

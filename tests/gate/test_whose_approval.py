@@ -172,6 +172,16 @@ def test_a_method_needs_a_scope_if_its_gate_has_a_store(store, method):
 
 
 @sqlite_only
+def test_the_fix_for_an_object_that_serves_every_user_keeps_conversations_apart(store):
+    with pytest.raises(TypeError, match="scope=lambda request: None"):
+        obs.Gate(store=store)(Account.pay)
+    pay = obs.Gate(store=store, scope=lambda request: None, remember_for=60)(Account.pay)
+    first, second = (obs.agent("billing", conversation_id=id)(pay) for id in ("c1", "c2"))
+    bank = Account(None)
+    assert first(bank, "A") == first(bank, "A") != second(bank, "A")
+
+
+@sqlite_only
 def test_with_a_scope_two_objects_have_keys_of_their_own(store):
     def scope(request):
         return request.arguments["self"].user
