@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPMethod
@@ -189,6 +190,12 @@ def page(count):
         pytest.param([BO], [BO, ANN], BO, UNCHANGED, id="replayed, on a busy list"),
         pytest.param([BO | {"name": "B"}], [BO], BO, "changed", id="an upsert"),
         pytest.param([], [BO, BO | {"id": 3}], BO, WRONG, id="doubled"),
+        pytest.param(
+            [BO | {"id": 1, "rank": 1}],
+            [BO, BO | {"id": 1, "rank": 2}],
+            *(BO, "observed"),
+            id="an old item with the same fields has changed",
+        ),
         pytest.param(page(7), page(8), BO, "observed", id="counted on a later page"),
         pytest.param(page(7), page(9), BO, "changed", id="two more are counted"),
         pytest.param(page(7), page(7), BO, "unchecked", id="on a later page, new or not"),
@@ -209,6 +216,12 @@ def test_a_post_must_show_that_its_resource_is_new(before, after, resource, expe
 @pytest.mark.parametrize("reply", [BO, json.dumps(BO), created(), created([BO])])
 def test_a_post_whose_result_names_no_resource_is_unchecked(reply):
     assert result(ADD_BO, {"/users": []}, {"/users": [BO], "/users/2": BO}, reply) == "unchecked"
+
+
+@pytest.mark.parametrize("status", [301, 307, 308])
+def test_a_post_that_is_redirected_and_not_sent_again_is_an_alarm(status):
+    reply = created(status=status, Location="/api/users/")
+    assert result(ADD_BO, {"/users": [], "/users/": []}, {}, reply) == UNCHANGED
 
 
 def test_an_action_is_not_compared_with_the_record_that_it_answers_with():
@@ -358,6 +371,14 @@ def test_a_slow_write_is_waited_for():
 def test_an_endless_answer_is_given_up(chunk, seconds, expected):
     pages = {"/log": lambda request: httpx.Response(200, content=iter(lambda: chunk, None))}
     assert result(("DELETE", "/log"), pages, {}, read_timeout=seconds) == expected
+
+
+def test_a_silent_server_is_given_up_though_the_client_has_no_time_limit():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        base = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with httpx.Client(base_url=base, timeout=None, trust_env=False) as api, witness() as seen:
+            obs.http_check(api, read_timeout=0.05)(any_request)(*RENAME)
+    assert [verdict.status for verdict in seen] == ["needs_evidence"]
 
 
 def any_request(method, url, body): ...

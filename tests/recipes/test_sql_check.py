@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import sqlite3
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from tests.support.stores import connect, is_postgres, postgres_only, sql, sqlit
 EXAMPLE = Path(__file__).parents[2] / "examples/text_to_sql.py"
 UPDATE = "UPDATE users SET plan = 'pro' WHERE id = 1"
 ENDLESS = "(WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n)"
+ADVISORY_LOCK = os.getpid()  # Other test processes may be using the same database.
 
 
 @pytest.fixture
@@ -89,12 +91,12 @@ obs.sql_check("sqlite:///shop.db")
     assert done.stderr.strip().endswith("pip install 'otel-agent-obs[sql]'")
 
 
-def test_a_database_that_cannot_be_read_is_logged_and_is_not_created(tmp_path, caplog):
+def test_a_database_that_does_not_exist_is_logged_and_is_not_created(tmp_path, caplog):
     run_sql = obs.sql_check(f"sqlite:///{tmp_path}/typo.db")(lambda query: "done")
     with obs.agent("analyst"):
         assert run_sql(UPDATE) == "done"
         assert reasons() == []
-    assert "sql_check could not read the database" in caplog.text
+    assert "sql_check's database lacks a table" in caplog.text
     assert list(tmp_path.iterdir()) == []
 
 
@@ -279,21 +281,54 @@ def assert_nothing_is_locked(url):
     with connect(url) as connection:
         if is_postgres(url):
             connection.execute("BEGIN; LOCK users NOWAIT; ROLLBACK")
-            assert connection.execute("SELECT pg_try_advisory_lock(250250)").fetchone() == (True,)
+            is_free = f"SELECT pg_try_advisory_xact_lock({ADVISORY_LOCK})"
+            assert connection.execute(is_free).fetchone() == (True,)
         else:
             connection.executescript("PRAGMA busy_timeout = 0; BEGIN EXCLUSIVE; ROLLBACK")
 
 
 def test_an_endless_statement_is_given_up_and_leaves_no_lock(hasty, users):
+    earlier = set(threading.enumerate())
     for statement in (
         f"UPDATE users SET plan = {ENDLESS} WHERE id = 1",
         f"DELETE FROM users WHERE id = {ENDLESS}",
         f"INSERT INTO users (id) SELECT {ENDLESS}",
     ):
         assert hasty(statement, runs=lambda: "ran") == ("unchecked", None, None)
-    for thread in threading.enumerate():  # On a busy machine, the last read may be late.
+    wait_for_reads(earlier)
+    assert_nothing_is_locked(users)
+
+
+def wait_for_reads(earlier_threads):
+    """On a busy machine, the last read may be late."""
+    for thread in set(threading.enumerate()) - earlier_threads:
         if thread.name.endswith("call"):
-            thread.join()
+            thread.join(30)
+
+
+def doubled(times):
+    return f"""(WITH RECURSIVE d (n, s) AS (SELECT 0, 'a' UNION ALL
+        SELECT n + 1, s || s FROM d WHERE n < {times}) SELECT s FROM d WHERE n = {times})"""
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    "slow",
+    [
+        f"instr({doubled(23)}, {doubled(22)} || 'b')",
+        f"length(ltrim({doubled(20)}, replace({doubled(20)}, 'a', 'b') || 'a'))",
+        f"{doubled(23)} LIKE '%' || {doubled(15)} || 'b'",
+        f"""(WITH RECURSIVE n (s) AS (SELECT {doubled(22)} UNION ALL SELECT s FROM n)
+            SELECT sum(s LIKE '%{"a" * 90}b') FROM n)""",
+    ],
+    ids=["instr", "ltrim", "like", "slow rows"],
+)
+def test_a_slow_function_leaves_no_lock(users, slow):
+    """Each would take minutes, and SQLite cannot be stopped inside a function."""
+    earlier = set(threading.enumerate())
+    with contextlib.closing(SqlTool(users, timeout=0.5)) as tool:
+        assert tool(f"DELETE FROM users WHERE id = ({slow})", runs=lambda: None).word == "unchecked"
+    wait_for_reads(earlier)
     assert_nothing_is_locked(users)
 
 
@@ -311,19 +346,19 @@ def test_no_lock_is_held_while_the_tool_runs(tool, users):
 @postgres_only
 def test_nothing_that_may_write_or_lock_is_evaluated(tool, users):
     tool.run(
-        """
+        f"""
         CREATE SEQUENCE ids;
         CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM users RETURNING 1';
         CREATE FUNCTION liar() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT wipe()';
         CREATE FUNCTION locker() RETURNS bool IMMUTABLE LANGUAGE plpgsql
-          AS 'BEGIN RETURN pg_try_advisory_lock(250250); END';
+          AS 'BEGIN RETURN pg_try_advisory_lock({ADVISORY_LOCK}); END';
         CREATE VIEW wiping AS SELECT wipe() AS id;
         """
     )
     before = sql(users, "SELECT * FROM users, ids")
     for value in (
         *("nextval('ids')", "wipe()", "liar()", "(SELECT id FROM wiping)", "locker()::int"),
-        "pg_try_advisory_lock(250250)::int",
+        f"pg_try_advisory_lock({ADVISORY_LOCK})::int",
         "(SELECT id FROM users LIMIT 1 FOR UPDATE)",
         "length(E'\\'); COMMIT; DELETE FROM users; --')",
         "1); COMMIT; DELETE FROM users; SELECT (1",

@@ -139,6 +139,7 @@ def test_updates(tool):
         "UPDATE orders SET qty = (SELECT count(*) FROM tags WHERE order_id = id) WHERE id < 3",
         "WITH old AS (SELECT 2 AS id) UPDATE orders SET qty = 9 WHERE id IN (SELECT id FROM old)",
         "UPDATE tags SET name = 'rush', order_id = 2 WHERE name = 'gift'",
+        "UPDATE orders SET email = replace(upper(trim(email)), 'N', '-') WHERE email LIKE 'a%'",
         "BEGIN; UPDATE orders SET qty = 0 WHERE id = 1; SELECT 1; COMMIT",
     )
 
@@ -176,6 +177,7 @@ def test_sqlites_own_ways_to_write(tool):
         "INSERT INTO orders (id) VALUES (3) ON CONFLICT (id) DO UPDATE SET qty = qty + 1",
         "UPDATE `Orders` SET Status = \"paid\", placed = datetime('now') WHERE id = 3",
         "UPDATE orders SET qty = CAST('1.5x' AS NUMERIC), placed = x'00' WHERE id = 3",
+        "UPDATE main.orders SET status = rtrim(status, 'd' || char(10)) WHERE main.orders.id = 3",
         "DELETE FROM tags WHERE rowid NOT IN (SELECT min(rowid) FROM tags GROUP BY name)",
         "CREATE TABLE odd (k TEXT PRIMARY KEY, v ANY, n INT AS (length(k))) STRICT, WITHOUT ROWID",
         "INSERT INTO odd VALUES (1, '007')",
@@ -246,9 +248,22 @@ def test_too_many_rows(shop):
     assert_checked(shop(max_rows=None), "UPDATE orders SET qty = 8", "DELETE FROM tags")
 
 
-def test_values_that_were_there_already_prove_nothing(tool):
-    assert tool("UPDATE orders SET qty = 1 WHERE id = 1").verdict.already_met
+def test_values_that_were_there_already_prove_nothing_and_raise_no_alarm(tool):
+    statement = "UPDATE orders SET qty = 1 WHERE id = 1"
+    assert tool(statement).word == "unchecked"
+    assert tool(statement, runs="UPDATE orders SET qty = 2 WHERE id = 1").status == "not_observed"
+    assert_checked(tool, statement, "UPDATE orders SET qty = 1 WHERE id < 3")
     assert tool("UPDATE orders SET qty = 1, placed = CURRENT_DATE WHERE id = 1").word == "changed"
+
+
+def test_a_row_with_no_key_that_is_only_updated_has_not_been_deleted(tool):
+    soft = "UPDATE tags SET order_id = NULL WHERE name = 'rush'"
+    assert tool("DELETE FROM tags WHERE name = 'rush'", runs=soft).word == "changed"
+
+
+def test_an_aggregate_that_is_left_out_raises_no_alarm(tool):
+    start = "INSERT INTO tags SELECT 'late', count(*) FILTER (WHERE placed < CURRENT_TIMESTAMP)"
+    assert_all(tool, "unchecked", f"{start} FROM orders", f"{start} FROM orders WHERE id = 9")
 
 
 def test_a_change_to_another_column_of_the_row_is_not_observed(tool):
@@ -279,6 +294,12 @@ def test_on_a_table_with_a_trigger_other_values_are_changed(tool):
     ):
         assert tool(statement, runs=NOTHING).status in ALARMS
         assert tool(statement).word == "changed"
+
+
+@sqlite_only
+def test_a_write_that_a_trigger_skips_is_an_alarm(tool):
+    tool.run("CREATE TRIGGER keep BEFORE DELETE ON orders BEGIN SELECT RAISE(IGNORE); END")
+    assert tool("DELETE FROM orders WHERE id = 1").word == "snapshot_not_advanced"
 
 
 def test_a_row_that_stops_matching_before_the_statement_runs_is_no_alarm(tool):

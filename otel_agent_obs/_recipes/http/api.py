@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -77,7 +78,7 @@ class Api:
         for _ in range(_MAX_REDIRECTS + 1):
             if address is None or not self._contains(address):
                 return None
-            response = yield from self._send(address)
+            response = yield from self._send(address, deadline)
             try:
                 if not response.has_redirect_location:
                     return (yield from self._answer_in(response, deadline))
@@ -86,8 +87,13 @@ class Api:
                 yield response.aclose() if self.is_async else response.close()
         return None
 
-    def _send(self, address: URL) -> Steps[Response]:
+    def _send(self, address: URL, deadline: float) -> Steps[Response]:
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError
         request = self._client.build_request("GET", address, headers={"Cache-Control": "no-cache"})
+        # Nothing else can stop a sync client that waits in its caller's thread.
+        limits = self._client.timeout.as_dict().items()
+        request.extensions["timeout"] = {step: min(own or left, left) for step, own in limits}
         try:
             return (yield self._client.send(request, stream=True, follow_redirects=False))
         except Exception as error:
@@ -104,13 +110,10 @@ class Api:
             require_answers(response)
         if not response.is_success:
             return None
-        content, chunks = (
-            bytearray(),
-            response.aiter_bytes() if self.is_async else response.iter_bytes(),
-        )
-        while (
-            chunk := (yield anext(chunks, None) if self.is_async else next(chunks, None))
-        ) is not None:
+        content = bytearray()
+        chunks = response.aiter_bytes() if self.is_async else response.iter_bytes()
+        take: Callable[..., Any] = anext if self.is_async else next
+        while (chunk := (yield take(chunks, None))) is not None:
             content += chunk
             if len(content) > MAX_BYTES:
                 return None

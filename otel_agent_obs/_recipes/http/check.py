@@ -117,7 +117,7 @@ class _Chooser(ByName):
         method, url, body = (arguments.get(name) for name in names)
         if not isinstance(method := getattr(method, "value", method), str):  # It may be an enum.
             return self._unchecked(
-                f"it has no method in {names.method!r}; name its argument with method="
+                f"it has no method in {names.method!r}; require that argument, or set method="
             )
         if (method := method.upper()) in _READS:
             return READ_ONLY

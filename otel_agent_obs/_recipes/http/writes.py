@@ -29,6 +29,7 @@ from otel_agent_obs._recipes.http.api import URL, Api, Response, path_of
 from otel_agent_obs._runtime.steps import Steps
 
 _CREATED, _NO_CONTENT = 201, 204
+_SEE_THE_RESULT = (302, 303)  # Any other redirect asks for the request to be sent again.
 # Neither a ✓ nor a mismatch: `changed`, or `needs_evidence` if the state is as it was.
 _UNDECIDED = Answer(met=False, uncompared=())
 
@@ -100,9 +101,9 @@ class Update(Write):
             return _UNDECIDED
         assert after
         if body is None and not _exists(before) and after.status_code == _NO_CONTENT:
-            return Answer(met=True)  # All that there is to such a resource is that it exists.
+            return Answer(met=True)  # The resource has no content, so it is enough that it exists.
         old, new = body_of(before), body_of(after)
-        # A list that is sent by PATCH holds operations, and text that is sent to JSON is a form.
+        # A PATCH's list holds operations, and text that is sent to a JSON resource is a form.
         is_content = isinstance(body, dict) or (method == "PUT" and _is_json(body) == _is_json(new))
         if not _is_json(new) and _is_json(body) and old == new:
             raise NotCheckable  # Neither a web page nor an empty answer could show a field.
@@ -128,7 +129,7 @@ class Create(Write):
         self._status: int | None = None
         self._id: str | None = None
         self._places: list[URL] = []  # where the new resource may be, the surest first
-        self._is_missing = False  # The last reading found a 404 in one of them.
+        self._is_missing = False  # The last reading found a 404 in one of those places.
 
     def locate(self, reply: Any) -> dict[str, Any]:
         """Take from the tool's result where to look. Nothing in the reply counts as evidence."""
@@ -143,7 +144,7 @@ class Create(Write):
 
     @property
     def _was_accepted(self) -> bool:
-        return self._status is not None and self._status < 400
+        return self._status is not None and (self._status < 300 or self._status in _SEE_THE_RESULT)
 
     def _places_in(self, reply: Response, record: dict[str, Any]) -> Iterator[URL | None]:
         _, posted, body, _ = self.request
@@ -195,7 +196,7 @@ class Create(Write):
         is_counted = not now and _counts_one_more(old, new)
         if shown.mismatches and (now or is_counted or self._status == _CREATED):
             return shown
-        if shown.met and is_new and (copies := self._copies(surplus(items, old_items))) > 1:
+        if shown.met and is_new and (copies := self._copies(items, old_items)) > 1:
             return Answer(met=False, mismatches=(Mismatch("new_items", 1, copies),))
         if is_new or is_counted:
             return shown._replace(is_circumstantial=is_counted)
@@ -203,7 +204,10 @@ class Create(Write):
             raise NotCheckable
         return _UNDECIDED
 
-    def _copies(self, new_items: list[Any]) -> int:
+    def _copies(self, items: list[Any], old_items: list[Any]) -> int:
+        """How many new items show the body. An old item that has changed is not a new one."""
+        old_ids = set(map(_id_of, old_items)) - {None}
+        new_items = (item for item in surplus(items, old_items) if _id_of(item) not in old_ids)
         return sum(body_reflection(None, item, self._fields).shows_all for item in new_items)
 
     @property

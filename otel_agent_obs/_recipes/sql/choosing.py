@@ -150,7 +150,13 @@ def _effect_of(queries: Iterable[Fragment], effects: Effects) -> Effect:
 
 
 def _warn_of(error: Exception) -> None:
-    if not isinstance(error, NotCheckable):  # Its text may quote the statement.
+    """Only the error's type is logged, since its text may quote the statement."""
+    if isinstance(error, NoSuchName):
+        faults.warn_once(
+            "A call is an unchecked write, since sql_check's database lacks a table or a column "
+            "that it names. If the tool returns its errors, give sql_check declined=."
+        )
+    elif not isinstance(error, NotCheckable):
         faults.warn_once(
             "A call is an unchecked write, since sql_check could not read the database: %s.",
             type_name(error),

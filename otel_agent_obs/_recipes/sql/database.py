@@ -61,7 +61,7 @@ class Database:
             connection = pooled.dbapi_connection
             assert connection is not None
             if self.dialect == "sqlite":
-                pooled.detach()  # So it is closed: a kept one would miss the file being replaced.
+                pooled.detach()  # A pooled connection would not notice if the file were replaced.
                 yield connection
                 return
             try:
@@ -124,7 +124,7 @@ def _url_of(given: object) -> URL:
         )
     try:
         url = make_url(given)
-    except (ArgumentError, ValueError):  # Its text may have a password.
+    except (ArgumentError, ValueError):  # The error's text may quote a password.
         raise ValueError(
             "database is not a SQLAlchemy URL, such as sqlite:///shop.db or postgresql://host/shop"
         ) from None

@@ -25,13 +25,14 @@ class Effects:
     def of(self, fragment: Fragment, column: Column | None = None) -> Effect:
         """`column` is where the fragment's value goes, if it is assigned to one."""
         names, words = fragment.names, fragment.words
-        called = {call.name for call in fragment.calls() if not call.may_be_alias}
+        calls = list(fragment.calls())
+        called = {call.name for call in calls if not call.may_be_alias}
         effects = [Effect.NONE]
         effects += [self._functions.get(name, Effect.MAY_WRITE) for name in called]
         effects += [self._functions.get(name, Effect.NONE) for name in names - called]
         effects += [self._views.get(name, Effect.NONE) for name in names]
         if not words.isdisjoint(_CLOCKS) or self._session.reads_clock(fragment, column):
             effects.append(Effect.CLOCK)
-        if not words.isdisjoint(_OF_THE_SESSION):
+        if not (words.isdisjoint(_OF_THE_SESSION) and all(map(self._session.is_stoppable, calls))):
             effects.append(Effect.UNKNOWN_VALUE)
         return max(effects)

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import re
-import time
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
@@ -63,7 +62,9 @@ _EFFECTS = {
         ["random", "gen_random_uuid", "current_setting", "pg_relation_size", "pg_table_size"],
         Effect.UNKNOWN_VALUE,
     ),
-    **dict.fromkeys(["pg_total_relation_size", "pg_database_size"], Effect.UNKNOWN_VALUE),
+    **dict.fromkeys(
+        ["pg_indexes_size", "pg_total_relation_size", "pg_database_size"], Effect.UNKNOWN_VALUE
+    ),
 }
 _SERIALS = {
     "smallserial": "int2",
@@ -89,15 +90,17 @@ class PostgresSession(Session):
     def transaction(self) -> Iterator[None]:
         self._execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         self._execute("SET LOCAL jit = off")  # Compiling a query cannot be interrupted.
-        yield
-        # A read-only transaction may still take these, as in a policy or a domain's constraint.
-        self._execute("SELECT pg_advisory_unlock_all()")
-        self._execute("ROLLBACK")
+        try:
+            yield
+        finally:
+            self._execute("ROLLBACK")
+            # A policy or a domain's constraint may take an advisory lock, which outlasts that.
+            self._execute("SELECT pg_advisory_unlock_all()")
 
     def rows(self, sql: str, bound: Sequence[object] = ()) -> list[Row]:
         if ";" in sql:  # So no text, however it is quoted, can end the read-only transaction.
             raise NotCheckable
-        left = math.ceil((self._deadline - time.monotonic()) * 1000)
+        left = math.ceil(self._seconds_left * 1000)
         self._execute(f"SET LOCAL statement_timeout = {min(max(left, 1), 2**31 - 1)}")
         return super().rows(sql)
 
@@ -141,7 +144,7 @@ class PostgresSession(Session):
         for name, volatility, arguments, is_built_in in self.rows(query):
             if is_built_in and name in _EFFECTS:
                 effect = _EFFECTS[name]
-            elif volatility == "s":  # With no argument, it can only be telling of the session.
+            elif volatility == "s":  # A stable function with no argument describes the session.
                 effect = Effect.NONE if is_built_in and arguments else Effect.UNKNOWN_VALUE
             else:
                 effect = Effect.NONE if volatility == "i" else Effect.MAY_WRITE

@@ -12,7 +12,7 @@ from otel_agent_obs._recipes.sql.statements import Edit, Insert, OnConflict, Row
 from otel_agent_obs._recipes.sql.tokens import Fragment, quoted
 
 MAX_COMPARED = 10_000  # rows
-MAX_COUNTED = 1_000_000  # Counting many more could use up the time, and so lose the alarm.
+MAX_COUNTED = 1_000_000  # rows. A longer count could run out of time, and lose the alarm.
 
 ANY: Any = object()  # stands in a row for a value that cannot be predicted
 
@@ -30,10 +30,10 @@ class Prediction:
     removed: Counter[Row] = field(default_factory=Counter)
     added: Counter[Row] = field(default_factory=Counter)
     rows: int = 0
-    is_too_many: bool = False  # The rows above are then only some of them.
+    is_too_many: bool = False  # `removed` and `added` then hold only some of the rows.
     assigned: dict[str, list[Fragment]] = field(default_factory=dict)  # what each column is given
     is_exact: bool = True  # False if a right call may leave other values.
-    drifts: bool = False  # The clock has a say in which rows it touches.
+    drifts: bool = False  # Which rows the statement touches depends on the clock.
     is_doubtful: bool = False  # A right call may even touch other rows, or none.
 
 
@@ -79,7 +79,7 @@ class _Predictor:
         selected = [row_id, *self.old_values, *map(session.exact, values.values())]
         found = self.fetch(
             f"{self.common_tables} SELECT * FROM (SELECT {'DISTINCT' if edit.joined else ''}"
-            f" {_numbered(selected)} FROM {edit.only} {self.table.sql} AS {self.alias}"
+            f" {_numbered(selected)} FROM {edit.only} {self.table.sql} {edit.alias}"
             + (f", {edit.joined}" if edit.joined else "")
             + (f" WHERE ({edit.where})" if edit.where else "")
             + f" {edit.limit}) AS matched"
@@ -139,7 +139,7 @@ class _Predictor:
             masks = known if insert.rows else known * len(found)
             for mask, row in zip(masks, found, strict=False):
                 prediction.added[self.inserted(columns, mask, row)] += 1
-        if not prediction.rows:  # INSERT ... WHERE NOT EXISTS and DO NOTHING are meant to allow it.
+        if not prediction.rows:  # With WHERE NOT EXISTS or DO NOTHING, that is a right outcome.
             raise NotCheckable
 
     def source_of(self, insert: Insert) -> tuple[list[Column], list[list[bool]], str]:
@@ -172,6 +172,8 @@ class _Predictor:
                 str(v) if is_known else "NULL" for v, is_known in zip(*rows, *known, strict=True)
             )
             source = f"SELECT {', '.join(kept)} {query}"
+            left_out = (v for v, is_known in zip(*rows, *known, strict=True) if not is_known)
+            self.prediction.is_doubtful |= any(map(_may_set_the_row_count, left_out))
         else:
             source, known = str(query), [[True] * len(columns)]
             self.prediction.assigned = {column.name: [] for column in columns}
@@ -330,7 +332,7 @@ def _numbered(selected: Iterable[str]) -> str:
 
 
 def _take_select_list(query: Fragment) -> list[Fragment]:
-    """The values of a plain SELECT, which can be left out one by one. Of any other query, none."""
+    """The values of a plain SELECT, which can be left out one by one. Other queries give none."""
     rest = Fragment(query.tokens)
     if not rest.take("SELECT") or any(token.word in _WHOLE_QUERY for token in rest.tokens):
         return []
@@ -339,6 +341,12 @@ def _take_select_list(query: Fragment) -> list[Fragment]:
         return []
     query.tokens = rest.tokens
     return values
+
+
+def _may_set_the_row_count(value: Fragment) -> bool:
+    """Whether it may call an aggregate, or a function that returns rows. `date('now')` does not."""
+    arguments = (token for call in value.calls() for token in call.arguments.tokens)
+    return not all(token.is_string or token.word == "," for token in arguments)
 
 
 def _proposed_names(value: Fragment) -> set[str]:

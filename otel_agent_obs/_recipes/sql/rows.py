@@ -53,6 +53,8 @@ class RowWatch:
             self._identities.setdefault(mask, {})[_part(row, mask)] = row
         self._before = self._watched(session)
         self._inserts = write.operation == "INSERT"
+        only_removes = bool(prediction.removed) and not prediction.added
+        self._deletes_keyless = only_removes and not (self._key or prediction.is_too_many)
         self._total = self._count(session)
         has_keys = list(self._identities) == [self._key]
         self._added_later = (
@@ -99,15 +101,20 @@ class RowWatch:
         if prediction.is_too_many and (is_met or after != before):
             return Answer(is_met and after != before, failure="too_many_rows")
         if is_met and not any(self._differences(before, compared)):
+            # The values were there already, so a right call and a dropped one look the same.
             if after == before:
-                # An upsert is written so that it may find its rows there already.
-                return None if self._inserts else Answer(True, already_met=True)
+                return None
             return Answer(False, uncompared=self._names(self._assigned))
+        if is_met and self._deletes_keyless:
+            # With no key, a row that was only updated looks gone. The table's size tells.
+            is_smaller = self._count(session) <= self._total - prediction.rows
+            return Answer(True) if is_smaller else Answer(False, uncompared=("rows",))
         if is_met:
-            # It may be another writer that changed the other columns, so that is no alarm.
+            # Another writer may have changed the other columns, so that is no alarm.
             others = () if self._table.has_trigger else self._differing(after)
             return Answer(False, uncompared=others) if others else Answer(True)
-        has_moved = after != before or self._count(session) != self._total
+        # A trigger may alter a new row past recognition. The table's size still shows it.
+        has_moved = after != before or (self._inserts and self._count(session) != self._total)
         if has_moved and not prediction.is_exact:
             fields = self._differing(after) or self._names(self._assigned)
             return Answer(False, uncompared=fields, moved=True)
@@ -168,10 +175,11 @@ class RowWatch:
             found[tuple(by_position.get(at, ANY) for at in range(len(self._columns)))] += count
         return found
 
-    def _count(self, session: Session) -> int | None:
-        """A trigger may alter a new row past recognition. The table's size still shows it."""
-        if not self._inserts or self._prediction.is_exact:
-            return None
+    def _count(self, session: Session) -> int:
+        """The table's size. Counting takes a scan, so this is 0 where no answer depends on it."""
+        may_be_altered = self._inserts and not self._prediction.is_exact
+        if not (may_be_altered or self._deletes_keyless):
+            return 0
         return int(session.rows(f"SELECT count(*) FROM {self._table.sql}")[0][0])
 
     # --- Comparing ---

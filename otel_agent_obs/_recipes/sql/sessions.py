@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from otel_agent_obs._recipes.sql.statements import TableName
-from otel_agent_obs._recipes.sql.tokens import Fragment, quoted
+from otel_agent_obs._recipes.sql.tokens import Call, Fragment, quoted
 
 Row = tuple[Any, ...]
 
@@ -17,8 +17,8 @@ class Effect(enum.IntEnum):
     """What may come of evaluating a piece of SQL, from the most harmless to the least."""
 
     NONE = 0
-    CLOCK = 1  # It gives nearly the same a moment later.
-    UNKNOWN_VALUE = 2  # It comes from chance, or from the session that runs it.
+    CLOCK = 1  # The value will be nearly the same a moment later.
+    UNKNOWN_VALUE = 2  # The value comes from chance or the session, or may take too long to get.
     MAY_WRITE = 3
 
 
@@ -70,8 +70,12 @@ class Session:
         self._connection = connection
         self._deadline = deadline
 
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def rows(self, sql: str, bound: Sequence[object] = ()) -> list[Row]:
-        if time.monotonic() >= self._deadline:
+        if self._seconds_left <= 0:
             raise TimeoutError
         return self._execute(sql, bound)
 
@@ -82,7 +86,7 @@ class Session:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        """After an error the connection is closed, which ends the transaction."""
+        """A read-only transaction, which leaves no lock behind."""
         raise NotImplementedError
 
     # --- The catalogue ---
@@ -94,14 +98,17 @@ class Session:
         raise NotImplementedError
 
     def unique_keys(self, table: Table) -> list[list[str] | None]:
-        """The columns of each, or None for one that takes more than equal values to conflict."""
+        """Each key's columns. None stands for a key with a condition, expression or collation."""
         raise NotImplementedError
 
     def has_type(self, column: Column, declared: str) -> bool:
         raise NotImplementedError
 
     def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, Effect]:
-        """Those of `called` that are functions or syntax, and `names` that may call a function."""
+        """The effect of each name in `called` that is a function, a type or a keyword.
+
+        It also has each of `names` that can call a function without brackets.
+        """
         raise NotImplementedError
 
     def views(self, names: Collection[str]) -> list[tuple[str, str]]:
@@ -109,8 +116,12 @@ class Session:
         raise NotImplementedError
 
     def reads_clock(self, fragment: Fragment, column: Column | None) -> bool:
-        """Whether it asks for the time in the dialect's own ways, as a value for `column`."""
+        """Whether the fragment, as a value for `column`, reads the clock in this dialect's way."""
         raise NotImplementedError
+
+    def is_stoppable(self, call: Call) -> bool:
+        """Whether a query that makes this call is known to stop at the deadline."""
+        return True
 
     # --- Values ---
 

@@ -4,16 +4,19 @@ import contextlib
 import functools
 import re
 import sqlite3
-import time
+import threading
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from otel_agent_obs._recipes.sql.sessions import Column, Effect, Session, Table
 from otel_agent_obs._recipes.sql.statements import TableName
-from otel_agent_obs._recipes.sql.tokens import Fragment, folded, quoted
+from otel_agent_obs._recipes.sql.tokens import Call, Fragment, Token, folded, quoted
+from otel_agent_obs._runtime.workers import start_thread
 
 _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 1000
-_MAX_VALUE = 10_000_000  # bytes. SQLite cannot be interrupted inside one function.
+# SQLite can be stopped only between rows, so these limits keep the work on one row small.
+_MAX_VALUE = 10_000_000  # bytes
+_MAX_PATTERN = 100  # bytes that LIKE, GLOB or one of `_SEARCHES` looks for
 _NO_ROWID = "0"  # Such a table has a key, so no two of its rows are equal.
 _DETERMINISTIC = 0x800
 # The keywords and the built-in tables that may have brackets after them.
@@ -24,6 +27,20 @@ _NO_FUNCTIONS = (
     *("json_each", "json_tree"),
 )
 _DATE_FUNCTIONS = {"date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"}
+# Their time grows with the product of their first two arguments' sizes.
+_SEARCHES = {"instr", "replace", "trim", "ltrim", "rtrim", "json_patch"}
+# The functions whose time grows only with the size of their arguments.
+_CHEAP = {
+    *("coalesce", "ifnull", "nullif", "iif", "if", "typeof", "like", "glob", "json_valid"),
+    *("length", "octet_length", "lower", "upper", "substr", "substring", "concat", "concat_ws"),
+    *("char", "unicode", "hex", "quote", "abs", "sign", "round", "ceil", "ceiling", "floor"),
+    *("trunc", "mod", "pow", "power", "sqrt", "exp", "ln", "log", "log10", "log2"),
+    *("count", "min", "max", "sum", "total", "avg", "group_concat", "string_agg"),
+    *("row_number", "rank", "dense_rank", "ntile", "lag", "lead", "first_value", "last_value"),
+    *("json", "json_array", "json_object", "json_extract", "json_type", "json_array_length"),
+    *("json_set", "json_insert", "json_replace", "json_remove", "json_quote"),
+    *("json_group_array", "json_group_object", *_DATE_FUNCTIONS, *_NO_FUNCTIONS),
+}
 _AFFINITIES = {"int": "NUMERIC", "char|clob|text": "TEXT", "blob|^$": "", "real|floa|doub": "REAL"}
 _REFUSALS = (
     *(sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH),
@@ -38,17 +55,38 @@ class SqliteSession(Session):
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        connection, deadline = self._connection, self._deadline
-        connection.set_progress_handler(
-            lambda: time.monotonic() > deadline, _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK
-        )
+        connection = self._connection
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE)
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, _MAX_PATTERN)
         connection.row_factory, connection.text_factory = None, str
-        self._execute(f"PRAGMA busy_timeout = {int((deadline - time.monotonic()) * 1000)}")
+        self._execute(f"PRAGMA busy_timeout = {int(self._seconds_left * 1000)}")
         self._execute("PRAGMA query_only = ON")
         if not connection.in_transaction:
             self._execute("BEGIN")
-        yield  # The connection is not pooled, and closing it ends the transaction.
+        with self._interrupted_at_the_deadline():
+            yield  # The connection is not pooled, and closing it ends the transaction.
+
+    @contextlib.contextmanager
+    def _interrupted_at_the_deadline(self) -> Iterator[None]:
+        """A thread stops the query at its next row.
+
+        Under gevent that thread cannot run during a query, so SQLite also asks now and then.
+        """
+        is_over = threading.Event()
+
+        def interrupt() -> None:
+            if not is_over.wait(self._seconds_left):
+                self._connection.interrupt()
+
+        self._connection.set_progress_handler(
+            lambda: self._seconds_left <= 0, _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK
+        )
+        timer = start_thread("deadline", interrupt)
+        try:
+            yield
+        finally:
+            is_over.set()
+            timer.join()  # A connection must not be interrupted while it closes.
 
     def table(self, name: TableName) -> Table | None:
         schema = name.schema or self.default_schema()
@@ -105,7 +143,7 @@ class SqliteSession(Session):
 
     def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, Effect]:
         found = {name: _own_functions()[name] for name in called if name in _own_functions()}
-        if "regexp" in names:  # It is a Python function, which no deadline can stop.
+        if "regexp" in names:  # The REGEXP operator calls Python, which no deadline can stop.
             found["regexp"] = Effect.UNKNOWN_VALUE
         return found
 
@@ -120,6 +158,13 @@ class SqliteSession(Session):
             for name, arguments, _ in fragment.calls()
             if name in _DATE_FUNCTIONS
         )
+
+    def is_stoppable(self, call: Call) -> bool:
+        if call.name not in _SEARCHES:
+            return call.name in _CHEAP or (call.may_be_alias and call.name not in _own_functions())
+        sought = [token for part in call.arguments.split()[1:2] for token in part.tokens]
+        is_written_out = all(t.is_string or t.word == "|" or _is_char(t) for t in sought)
+        return is_written_out and sum(len(token.sql.encode()) for token in sought) <= _MAX_PATTERN
 
     def stored(self, sql: str, column: Column) -> str:
         # A unary plus takes away the affinity of the expression, so that the cast's applies.
@@ -153,8 +198,13 @@ def _affinity(declared: str, *, is_strict: bool) -> str:
     return next((to for part, to in _AFFINITIES.items() if re.search(part, declared)), "NUMERIC")
 
 
+def _is_char(token: Token) -> bool:
+    """Whether it is a part of `char(10)`, which is how SQLite spells a line break."""
+    return token.name == "char" or bool(re.fullmatch(r" ?\([\d, ]+\)", token.sql))
+
+
 def _texts(fragment: Fragment) -> list[str]:
-    """Not only strings: SQLite takes a name in double quotes for a string if no column has it."""
+    """Every token's text, since SQLite reads "now" as a string if no column has that name."""
     return [token.text for run in fragment.runs() for token in run]
 
 

@@ -40,9 +40,7 @@ class Write:
 @dataclass(kw_only=True)
 class RowWrite(Write):
     alias: str = ""
-    common_tables: Fragment = field(
-        default_factory=Fragment
-    )  # the WITH clause before the statement
+    common_tables: Fragment = field(default_factory=Fragment)  # the statement's WITH clause
     resolution: str = ""  # SQLite's OR IGNORE or OR REPLACE
 
 
@@ -378,7 +376,7 @@ def _set_existence(
     change: SchemaChange, table: TableName, column: str | None, exists: bool, is_optional: str = ""
 ) -> None:
     fact = Fact(table, column, "exists")
-    if fact in change.facts:  # Dropped and added again, it may well look the same.
+    if fact in change.facts:  # A column that is dropped and added again may look the same.
         raise NotCheckable
     change.facts[fact] = exists
     if is_optional:
