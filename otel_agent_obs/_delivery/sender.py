@@ -4,6 +4,9 @@ Most failures do not say whose fault they are: a 500, a 403 or a reset may be an
 from one span. So a batch that keeps failing is halved, while newer spans go on being sent. A span
 that fails alone is tried again and again. It is given up only if other spans keep getting through
 between its tries, which never happens in an outage.
+
+A rate limiter may answer 503 too, and then lets through whichever request comes first after a
+pause. So that request holds the spans in doubt together, and one success can end the search.
 """
 
 import math
@@ -12,10 +15,12 @@ import time
 from collections import deque
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import accumulate
 
 from opentelemetry import context
 
 from otel_agent_obs._delivery.outages import OutageLog
+from otel_agent_obs._delivery.sizes import MAX_REQUEST_BYTES
 from otel_agent_obs._delivery.span_queue import QueuedSpan, Schedule, SpanQueue
 from otel_agent_obs._delivery.transport import AnswerKind, ExportAnswer, Transport, cause_of
 from otel_agent_obs._runtime import faults
@@ -39,7 +44,8 @@ _HALVINGS_WITHOUT_PAUSE = 16
 # A span is given up once it has failed this often alone, and this often right after others arrived.
 _FAILURES_ALONE = 7
 _FAILURES_AFTER_OTHERS = 3
-# A destination that takes a span which it had failed is erratic. For so long, none is given up.
+# A destination is erratic if it later takes every span of a request that it had failed.
+# For this long afterwards, no span is given up.
 _ERRATIC_SECONDS = 60.0
 
 _jitter = random.SystemRandom()  # Forked workers must not draw the same numbers.
@@ -49,6 +55,10 @@ class _Source(Enum):
     NEW = auto()  # straight from the queue
     HALF = auto()  # of a batch that failed
     ALONE = auto()  # one span that has failed by itself
+    TOGETHER = auto()  # spans from the halves and from those alone, which stay there meanwhile
+
+
+_IN_TURN = (_Source.NEW, _Source.HALF, _Source.ALONE)
 
 
 @dataclass(slots=True)
@@ -59,6 +69,11 @@ class _Batch:
     failures_after_others: int = 0
     failures_alone: int = 0
     due: float = 0
+
+    def keep_waiting(self) -> list[QueuedSpan]:
+        """Forget the spans that have left the queue, and give the rest."""
+        self.entries = [entry for entry in self.entries if entry.span is not None]
+        return self.entries
 
 
 class Sender:
@@ -71,10 +86,11 @@ class Sender:
         self._outages = outages
         self._halves: deque[_Batch] = deque()
         self._alone: list[_Batch] = []
-        self._turns = deque(_Source)
+        self._turns = deque(_IN_TURN)
         self._accepted = 0
+        self._unexplained: deque[list[QueuedSpan]] = deque(maxlen=64)  # requests that failed
         self._erratic_until = 0.0
-        self._is_hurried = False
+        self._is_hurried = self._has_slept = False
         self._clear_pauses()
 
     def _clear_pauses(self) -> None:
@@ -109,12 +125,29 @@ class Sender:
         now = time.monotonic()
         for source in self._turns:
             if self._due(source) <= now:
+                if together := self._together():
+                    return together
                 self._turns.remove(source)
                 self._turns.append(source)
                 return self._take(source)
-        soonest = min(map(self._due, _Source))
+        soonest = min(map(self._due, _IN_TURN))
         self._queue.work.wait(None if soonest == math.inf else soonest - now)
+        self._has_slept = True
         return None
+
+    def _together(self) -> _Batch | None:
+        """Spans in doubt in one batch, for the first request after a failure and a pause."""
+        has_slept, self._has_slept = self._has_slept, False
+        if not has_slept or self._failing_since == math.inf:
+            return None
+        in_doubt = [entry for batch in (*self._halves, *self._alone) for entry in batch.entries]
+        in_doubt.sort(key=lambda entry: entry.number)
+        # Not always all of them, or one bad span would use up every request that a limiter allows.
+        middle = len(in_doubt) // 2
+        chosen = _jitter.choice([in_doubt, in_doubt, in_doubt[:middle], in_doubt[middle:]])
+        sizes = accumulate(entry.size for entry in chosen[: self._schedule.batch_size])
+        entries = chosen[: sum(size <= MAX_REQUEST_BYTES for size in sizes)]
+        return _Batch(entries, _Source.TOGETHER) if entries else None
 
     def _due(self, source: _Source) -> float:
         if source is _Source.NEW:
@@ -158,18 +191,25 @@ class Sender:
         if answer.kind is AnswerKind.THROTTLED or answer.retry_after:
             self._schedule.throttled()
             self._wait_out(batch, answer)
-        elif answer.kind is AnswerKind.UNREACHABLE or self._may_pass_soon(batch, answer):
+            return
+        if answer.kind not in (AnswerKind.UNREACHABLE, AnswerKind.BLAMED):
+            self._unexplained.append(batch.entries)
+        if answer.kind is AnswerKind.UNREACHABLE or self._may_pass_soon(batch, answer):
             self._wait_out(batch, answer)
-        else:
+        elif batch.source is not _Source.TOGETHER:
             self._narrow_down(batch, answer)
 
     def _arrived(self, batch: _Batch, answer: ExportAnswer) -> None:
         self._accepted += 1
-        if batch.source is _Source.ALONE:
-            self._erratic_until = time.monotonic() + _ERRATIC_SECONDS
         self._clear_pauses()
         self._outages.accepted(min(answer.rejected, len(batch.entries)), answer.cause)
         self._queue.finish(batch.entries)
+        if batch.source is _Source.TOGETHER:
+            self._halves = deque(filter(_Batch.keep_waiting, self._halves))
+            self._alone = list(filter(_Batch.keep_waiting, self._alone))
+        if any(all(entry.span is None for entry in failed) for failed in self._unexplained):
+            self._unexplained.clear()
+            self._erratic_until = time.monotonic() + _ERRATIC_SECONDS
 
     def _may_pass_soon(self, batch: _Batch, answer: ExportAnswer) -> bool:
         """Whether to send the batch again as it is. At exit there is no time for that."""
@@ -185,7 +225,7 @@ class Sender:
             self._queue.put_back(batch.entries)  # It will leave in a full batch, and in order.
         elif batch.source is _Source.HALF:
             self._halves.appendleft(batch)
-        else:
+        elif batch.source is _Source.ALONE:
             self._alone.append(batch)
         self._new_due = self._retries_due = self._pause(answer)
 
@@ -212,6 +252,7 @@ class Sender:
             entries, _Source.ALONE, self._accepted, after_others, batch.failures_alone + 1
         )
         if answer.kind is AnswerKind.BLAMED or self._is_at_fault(alone):
+            self._unexplained.clear()  # This span may be why they failed.
             self._outages.refused()
             self._queue.finish(entries)
         else:
