@@ -19,6 +19,10 @@ T = TypeVar("T")
 Run = Callable[[str, Arguments], Any]
 
 
+class NoAnswer(Exception):
+    """The tool was not heard from. Whatever the text says, it says nothing of the state."""
+
+
 @dataclass
 class ToolAccess:
     """How the present call's tool set is reached, and how its tools have answered so far."""
@@ -137,7 +141,9 @@ class ToolRead(ByName):
         try:
             yield
         except Exception as error:
-            if isinstance(error, Misuse) or access.fails_as_the_write_did(self.tool, error):
+            if isinstance(error, Misuse | NoAnswer):
+                raise
+            if access.fails_as_the_write_did(self.tool, error):
                 raise
             given = passed if self._absent_takes_arguments else {}
             if not (self._absent and self._absent(error, **given)):

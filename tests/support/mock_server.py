@@ -95,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(*server.replies.pop(0))
         if not session:
             server.sessions.add(session := os.urandom(8).hex())
-        headers = {"mcp-session-id": session}
+        headers = {"mcp-session-id": session} if server.has_sessions else {}
         if not (answers := server.mock.answers(heard)):
             return self.reply(202)
         if self.path == "/json":
@@ -130,7 +130,7 @@ def over_http():
     """The HTTP server. It keeps the `requests` that it got, and first gives any `replies`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.mock, server.sessions, server.redirects = Mock(), set(), {}
-        server.requests, server.replies = [], []
+        server.requests, server.replies, server.has_sessions = [], [], True
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

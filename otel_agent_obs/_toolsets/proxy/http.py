@@ -25,7 +25,6 @@ from otel_agent_obs._toolsets.proxy.messages import (
     Id,
     Message,
     as_id,
-    error_line,
     line_of,
 )
 from otel_agent_obs._toolsets.servers import Server
@@ -42,7 +41,7 @@ class _SessionExpired(Exception):
     """The server has forgotten the session, and has done nothing with the message."""
 
 
-class _Unanswered(Exception):
+class _Undelivered(Exception):
     """Its text tells the host why no answer will come."""
 
 
@@ -57,7 +56,7 @@ class _Stream:
 
 
 class HttpConnection:
-    def __init__(self, server: Server, hear: Callable[[bytes], object], catalog: Catalog) -> None:
+    def __init__(self, server: Server, hear: Callable[[Message], object], catalog: Catalog) -> None:
         self.gone = asyncio.Event()  # It is never set: the next request may find the server back.
         self._server = server
         self._hear = hear
@@ -101,7 +100,7 @@ class HttpConnection:
         self.terminate()
         await asyncio.gather(*self._work, return_exceptions=True)
         if _SESSION in self._session:
-            with contextlib.suppress(httpx2.HTTPError, _Unanswered, TimeoutError):
+            with contextlib.suppress(httpx2.HTTPError, _Undelivered, TimeoutError):
                 async with asyncio.timeout(_LINGER), self._request("DELETE", self._session):
                     pass
         await self._client.aclose()
@@ -116,7 +115,7 @@ class HttpConnection:
 
     async def _deliver(self, message: Message, earlier: asyncio.Task[None] | None) -> None:
         """Post a message. Each request in it gets an answer: the server's, or else an error."""
-        stream = _Stream({part.id for part in message.parts if part.is_request}, self._pass_on)
+        stream = _Stream({part.id for part in message.parts if part.is_request}, self._hear)
         code, reason = CONNECTION_CLOSED, f"{self._server} sent no answer that could be read."
         try:
             if earlier:
@@ -129,15 +128,12 @@ class HttpConnection:
                 await self._renew(session)
                 if stream.awaited:  # Any other message was about the old session.
                     await self._post(message, stream, self._session)
-        except _Unanswered as error:
+        except _Undelivered as error:
             code, reason = INTERNAL_ERROR, str(error)
         except Exception as error:  # Its text is left out, since that may quote a header.
             reason = f"The request to {self._server} failed: {type(error).__name__}"
         for id in stream.awaited:
-            self._hear(error_line(id, code, reason))
-
-    def _pass_on(self, message: Message) -> None:
-        self._hear(message.line)
+            self._hear(Message.stand_in(id, code, reason))
 
     async def _post(self, message: Message, stream: _Stream, session: dict[str, str]) -> None:
         is_hello = message.method == "initialize"
@@ -192,7 +188,7 @@ class HttpConnection:
             if moved.method != method or not _is_same_server(request.url, moved.url):
                 break
             request = moved
-        raise _Unanswered(f"{self._server} redirects elsewhere. Give the proxy the final URL.")
+        raise _Undelivered(f"{self._server} redirects elsewhere. Give the proxy the final URL.")
 
     # --- What comes back ---
 
@@ -204,7 +200,7 @@ class HttpConnection:
             if stream.awaited:
                 _take(body, stream, is_refusal=not response.is_success)
         if stream.awaited and not response.is_success:
-            raise _Unanswered(f"{self._server} answered with HTTP {response.status_code}.")
+            raise _Undelivered(f"{self._server} answered with HTTP {response.status_code}.")
 
     async def _resume(self, stream: _Stream, session: dict[str, str]) -> None:
         """A server may hang up before it has answered, and expect to be asked for the rest."""
@@ -217,7 +213,7 @@ class HttpConnection:
     async def _get(self, stream: _Stream, session: dict[str, str]) -> bool | None:
         """Read a stream to its end. False if the server offers none, and None if it is down."""
         resumed = {"last-event-id": stream.last_event} if stream.last_event else {}
-        with contextlib.suppress(httpx2.HTTPError, _Unanswered):
+        with contextlib.suppress(httpx2.HTTPError, _Undelivered):
             async with self._request("GET", session | resumed) as response:
                 if response.is_success and _has_events(response):
                     await _read_events(response, stream)
@@ -229,7 +225,7 @@ class HttpConnection:
         """Before 2026-07-28, what belongs to no request comes on a stream of its own."""
 
         async def listen(session: dict[str, str]) -> None:
-            stream, pause = _Stream(set(), self._pass_on), 0.0
+            stream, pause = _Stream(set(), self._hear), 0.0
             while (was_open := await self._get(stream, session)) is not False:
                 pause = stream.retry if was_open else min(pause * 2 + 1, _TIMEOUT)
                 await asyncio.sleep(pause)
@@ -248,9 +244,9 @@ class HttpConnection:
             try:
                 await self._post(self._hello, _Stream({self._hello.id}, answers.append), {})
                 if not any("result" in answer.fields for answer in answers):
-                    raise _Unanswered(f"{self._server} ended the session, and refused a new one.")
+                    raise _Undelivered(f"{self._server} ended the session, and refused a new one.")
                 initialized = Message.of(line_of(method=_INITIALIZED))
-                await self._post(initialized, _Stream(set(), self._pass_on), self._session)
+                await self._post(initialized, _Stream(set(), self._hear), self._session)
             except BaseException:
                 self._session = expired  # So the next request tries again.
                 raise

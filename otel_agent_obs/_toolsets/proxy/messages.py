@@ -1,14 +1,16 @@
 """Reads what it can of a JSON-RPC line, and edits a line without respelling the rest of it."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from otel_agent_obs._payload.canonical import parsed
 from otel_agent_obs._scopes.outcomes import URL_ELICITATION_REQUIRED, Pause
 from otel_agent_obs._toolsets.mcp_calls import UNREADABLE, Json, object_in
+from otel_agent_obs._toolsets.reads import NoAnswer
 
 Id = str | int | float
 
@@ -26,6 +28,10 @@ class ErrorAnswer(Exception):
         super().__init__(self.message)
 
 
+class Unanswered(ErrorAnswer, NoAnswer):
+    """The error is the proxy's own, in place of an answer that never came."""
+
+
 class _AsksForInput(ErrorAnswer, Pause):
     """The user is to visit a page, after which the call comes again."""
 
@@ -37,7 +43,13 @@ class Message:
     line: bytes
     fields: Json
     is_whole: bool = True  # False if the line is anything but one JSON object or array
+    is_parsed: bool = True  # False if `fields` holds only a part of it
     batch: Sequence["Message"] = ()
+    is_stand_in: bool = False  # We made it, in place of the server's answer.
+
+    @classmethod
+    def stand_in(cls, id: Id | None, code: int, reason: str) -> "Message":
+        return replace(cls.of(error_line(id, code, reason)), is_stand_in=True)
 
     @classmethod
     def of(cls, line: bytes) -> "Message":
@@ -47,7 +59,7 @@ class Message:
                 return cls(line, value)
             case list():
                 return cls(line, {}, batch=[cls.of(_dumps(item).encode()) for item in value])
-        return cls(line, _partly(text, levels=2), _is_beyond_our_parser(text))
+        return cls(line, _partly(text, levels=2), _is_beyond_our_parser(text), is_parsed=False)
 
     @property
     def parts(self) -> Sequence["Message"]:
@@ -71,13 +83,15 @@ class Message:
 
     @property
     def is_answer(self) -> bool:
-        return self.method is None and not self.fields.keys().isdisjoint(("id", "result", "error"))
+        """A log line in JSON may have an `id` too. Some servers omit an empty result."""
+        keys = self.fields.keys() - {"jsonrpc"}
+        return self.method is None and (keys == {"id"} or not keys.isdisjoint(("result", "error")))
 
     def result(self) -> Any:
         """An answer's result. An error is raised."""
         if self.fields.get("error") is None:
             return self.fields.get("result", UNREADABLE)
-        raise error_of(object_in(self.fields, "error"))
+        raise (Unanswered if self.is_stand_in else error_of)(object_in(self.fields, "error"))
 
     def edited(self, **changes: Any) -> bytes:
         """The line with these fields set. Whatever stays the same keeps its bytes."""
@@ -85,13 +99,13 @@ class Message:
         edited = _edited(text, self.fields | changes)
         return self.line if edited is text else edited.encode(errors="surrogateescape")
 
-    def is_ambiguous(self) -> bool:
-        """Whether another parser might read something else: it is no JSON, or has a key twice."""
-        if parsed(text := _text_of(self.line)) is None:
+    def is_ambiguous(self, levels: float = math.inf) -> bool:
+        """Whether a server might read something else in that many levels of it."""
+        if b"\r" in self.line.strip():  # Python and Node end a line there.
             return True
-        repeats: list[bool] = []
-        json.loads(text, object_pairs_hook=lambda p: repeats.append(len(dict(p)) < len(p)))
-        return any(repeats)
+        return self.is_parsed and _has_a_key_twice(
+            json.loads(_text_of(self.line), object_pairs_hook=tuple), levels
+        )
 
 
 def as_id(value: object) -> Id | None:
@@ -121,6 +135,16 @@ def _dumps(value: object) -> str:
 def _value_of(text: str) -> Any:
     found = parsed(f"[{text}]")
     return found[0] if found and len(found) == 1 else UNREADABLE
+
+
+def _has_a_key_twice(value: object, levels: float) -> bool:
+    """Each object in `value` is a tuple of its pairs."""
+    if not (levels and isinstance(value, list | tuple)):
+        return False
+    if isinstance(value, list):
+        return any(_has_a_key_twice(item, levels) for item in value)
+    fields = dict(value)
+    return len(fields) < len(value) or _has_a_key_twice(list(fields.values()), levels - 1)
 
 
 def _is_beyond_our_parser(text: str) -> bool:

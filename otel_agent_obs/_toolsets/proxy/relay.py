@@ -92,6 +92,10 @@ class Relay:
 
     async def from_host(self, line: bytes) -> None:
         message = Message.of(line)
+        # With a second `method` or `name`, any message might be a checked call to the server.
+        if (self._tools.gate or self._tools.checks) and message.is_ambiguous(levels=2):
+            reason = "A message must be one line, with no key twice."
+            return self._refuse(message, INVALID_REQUEST, reason)
         for part in message.parts:
             if objection := self._objection(part, message):
                 return self._refuse(message, *objection)
@@ -125,7 +129,7 @@ class Relay:
             return INVALID_REQUEST, "A checked tool call needs an id, and cannot be in a batch."
         if not (_tool_in(part) and isinstance(part.params.get("arguments"), dict | None)):
             return INVALID_PARAMS, "A tool call needs a name, and a JSON object as its arguments."
-        if part.is_ambiguous():
+        if not part.is_parsed or part.is_ambiguous():
             return INVALID_PARAMS, "A checked tool call must be valid JSON, with no key twice."
         return None
 
@@ -150,21 +154,23 @@ class Relay:
         for request in requests:
             request.was_sent = True
             if self._server_is_gone:
-                self.from_server(_connection_closed(request))
+                self.hear(_connection_closed(request))
         self.to_server(line)
 
     # --- From the server ---
 
     def from_server(self, line: bytes) -> None:
-        message = Message.of(line)
+        self.hear(Message.of(line))
+
+    def hear(self, message: Message) -> None:
         if not message.is_whole:
-            self._to_host(line)
+            self._to_host(message.line)
             if message.is_answer and (request := self._request_for(message.id)):
                 reason = "The server's answer is not JSON."
                 self.from_server(error_line(request.message.id, PARSE_ERROR, reason))
             return
         passing = [part.line for part in message.parts if self._passes(part)]
-        for each in [line] if len(passing) == len(message.parts) else passing:
+        for each in [message.line] if len(passing) == len(message.parts) else passing:
             self._to_host(each)
 
     def _passes(self, message: Message) -> bool:
@@ -355,7 +361,7 @@ class Relay:
         self._server_is_gone = True
         for request in list(self._open.values()):
             if request.answer is None and (request.was_sent or not request.is_held):
-                self.from_server(_connection_closed(request))
+                self.hear(_connection_closed(request))
         for task in self._tasks.values():
             task.end(error=ErrorAnswer({"code": CONNECTION_CLOSED}))
 
@@ -393,5 +399,5 @@ def _with_notes(answer: Message, error: ErrorAnswer) -> bytes:
     return answer.edited(error=object_in(answer.fields, "error") | {"message": message})
 
 
-def _connection_closed(request: _Request) -> bytes:
-    return error_line(request.message.id, CONNECTION_CLOSED, "Connection closed")
+def _connection_closed(request: _Request) -> Message:
+    return Message.stand_in(request.message.id, CONNECTION_CLOSED, "Connection closed")

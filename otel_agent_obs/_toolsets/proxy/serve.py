@@ -63,7 +63,7 @@ def _connected(server: Server, relay: Relay) -> contextlib.AbstractAsyncContextM
         return running(server.command, relay.from_server)
     from otel_agent_obs._toolsets.proxy.http import HttpConnection  # It is slow to import.
 
-    return contextlib.aclosing(HttpConnection(server, relay.from_server, relay.catalog))
+    return contextlib.aclosing(HttpConnection(server, relay.hear, relay.catalog))
 
 
 class _Host:

@@ -4,13 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from otel_agent_obs._toolsets.mcp_calls import (
-    CONNECTION_CLOSED,
-    PROTOCOL_VERSION,
-    Json,
-    meta_of,
-    object_in,
-)
+from otel_agent_obs._toolsets.mcp_calls import PROTOCOL_VERSION, Json, meta_of, object_in
 from otel_agent_obs._toolsets.proxy.messages import ErrorAnswer, Message, error_of
 
 Ask = Callable[[str, Json], Awaitable[Message]]  # from a method and its parameters to the answer
@@ -41,6 +35,8 @@ class ServerTask:
 
     def hear(self, method: str, answer: Message) -> None:
         """Take in the answer to anybody's request about this task."""
+        if answer.is_stand_in:  # A network's fault says nothing of the task.
+            return None
         if method != "tasks/result":
             return self.hear_state(object_in(answer.fields, "result"))
         try:
@@ -74,18 +70,16 @@ class ServerTask:
     async def poll(self, ask: Ask, params: Json) -> None:
         """Ask the server how the task ends, in case the host never does."""
         params = {"taskId": self.id, **params}
-        if PROTOCOL_VERSION not in meta_of(params):
-            self.hear("tasks/result", await ask("tasks/result", params))
+        method = "tasks/get" if PROTOCOL_VERSION in meta_of(params) else "tasks/result"
+        if method == "tasks/result":  # The server answers this one when the task ends.
+            self.hear(method, await ask(method, params))
         while not self.has_ended:
             interval = self._interval if isinstance(self._interval, int) else _POLL_INTERVAL
             await asyncio.sleep(min(max(interval, _MIN_POLL_INTERVAL), _LONGEST * 1000) / 1000)
-            answer = await ask("tasks/get", params)
-            try:
-                answer.result()
-            except ErrorAnswer as error:
-                if error.code != CONNECTION_CLOSED:  # A network's fault says nothing of the task.
-                    self.end(error=error)
-            self.hear("tasks/get", answer)
+            answer = await ask(method, params)
+            self.hear(method, answer)
+            if answer.fields.get("error") is not None and not answer.is_stand_in:
+                self.end(error=error_of(object_in(answer.fields, "error")))
 
     def revise(self, result: Any) -> None:
         """Take the result as the checks have left it."""

@@ -65,6 +65,25 @@ def test_each_request_gets_one_answer_whatever_the_server_replies(server, tmp_pa
     assert b"secret" not in b"".join(host.heard)
 
 
+DELETION = """
+plan = obs.read_tool("get_plan", absent=lambda error: "404" in str(error))
+checks = obs.ToolChecks({"set_plan": obs.check("plan", read=plan, expect=None)})
+"""
+
+
+def test_a_gateways_404_does_not_show_that_a_thing_is_gone(server, tmp_path):
+    def answers(heard):
+        if b'"set_plan"' in heard:
+            server.replies.append((404,))
+        return mock_server.Mock.answers(server.mock, heard)
+
+    server.mock.answers = answers
+    server.has_sessions = False
+    with Host(proxy(tmp_path, "--url", f"{server.url}/json", checks=DELETION)) as host:
+        assert text_in(host.greet().call("set_plan", plan="kept")) == "Done."
+    assert findings(tmp_path) == ["? needs_evidence plan"]
+
+
 def test_a_stream_that_ends_before_its_answer_is_resumed(server, tmp_path):
     with Host(proxy(tmp_path, "--url", f"{server.url}/resumed")) as host:
         assert text_in(host.greet().call("set_plan", plan="pro")) == "Done."

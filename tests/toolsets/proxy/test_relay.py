@@ -8,6 +8,7 @@ import pytest
 
 import otel_agent_obs as obs
 from otel_agent_obs._checks.witness import witness
+from otel_agent_obs._toolsets.proxy.messages import Message
 from otel_agent_obs._toolsets.proxy.relay import Relay
 from otel_agent_obs._toolsets.tool_checks import tool_set_of
 from tests.support.mcp_hosts import text_in
@@ -65,6 +66,10 @@ class Wires:
         request = await self.server_hears(name)
         self.relay.from_server(line(id=request["id"], **answer))
         return request["params"]
+
+    async def network_loses(self, name):
+        request = await self.server_hears(name)
+        self.relay.hear(Message.stand_in(request["id"], -32603, "HTTP 502"))
 
     async def order_is(self, status):
         return await self.server_answers("get_order", result=text(status))
@@ -204,11 +209,14 @@ def test_an_answer_that_is_no_json_is_followed_by_an_error_that_the_host_can_rea
         b'{"method":"tools/call","params":{"name":"refund"}}',
         b'{"id":1,"method":"tools/call","params":{"name":"refund","arguments":"{}"}}',
         b'{"id":1,"method":"tools/call","params":{"name":"refund","arguments":{"a":1,"a":2}}}',
+        b'{"id":1,"method":"tools/call","params":{"name":"refund","name":"other"}}',
+        b'{"id":1,"method":"tools/call","params":{"name":"refund"},"method":"ping"}',
+        b'{"method":"note","params":\r{"id":1,"method":"tools/call","params":{"name":"refund"}}\r}',
         b'{"id":1,"method":"tools/call","params":{"name":"refund",}}',
         b'{"id":1,"method":"tools/call","params":{"name":"refund","arguments":{"a":%s}}}'
         % (b"[" * 999 + b"]" * 999),
     ],
-    ids=["batch", "no id", "text", "key twice", "not JSON", "too deep"],
+    ids=["batch", "no id", "text", "key twice", "name", "method", "return", "not JSON", "too deep"],
 )
 def test_a_call_that_its_check_cannot_read_never_reaches_the_server(statuses, sent):
     async def scene(wires):
@@ -216,6 +224,20 @@ def test_a_call_that_its_check_cannot_read_never_reaches_the_server(statuses, se
         assert b'"error"' in await wires.at_host.get()
 
     assert statuses(scene, gate=None) == []
+
+
+def test_a_log_line_with_the_calls_id_is_not_taken_for_its_answer(statuses):
+    async def scene(wires):
+        await wires.host_refunds(1)
+        await wires.order_is("paid")
+        await wires.server_hears("refund")
+        wires.relay.from_server(logged := b'{"level":"info","id":1,"msg":"refunding"}')
+        wires.relay.from_server(line(id=1, result=DONE))
+        await wires.order_is("refunded")
+        assert await wires.at_host.get() == logged
+        assert (await wires.host_hears())["result"] == DONE
+
+    assert statuses(scene) == ["observed"]
 
 
 def test_a_transformer_changes_one_argument_and_the_others_keep_their_spelling(statuses):
@@ -296,11 +318,29 @@ def test_a_2026_task_that_the_host_forgets_is_polled_through_a_network_fault(sta
         await start_a_task(wires, HANDLE_2026 | {"pollIntervalMs": 1}, _meta=META_2026)
         asked = await wires.server_answers("tasks/get", result={"status": "working"})
         assert (asked["taskId"], asked["_meta"][CAPABILITIES]) == ("T", META_2026[CAPABILITIES])
-        await wires.server_answers("tasks/get", error={"code": -32000, "message": "Closed"})
+        await wires.network_loses("tasks/get")
         await wires.server_answers("tasks/get", result={"status": "completed", "result": DONE})
         await wires.order_is("refunded")
 
     assert statuses(scene) == ["observed"]
+
+
+def test_a_2025_task_is_asked_for_again_after_a_network_fault(statuses):
+    async def scene(wires):
+        await start_a_task(wires, HANDLE_2025, task={})
+        await wires.network_loses("tasks/result")
+        await wires.server_answers("tasks/result", result=DONE)
+        await wires.order_is("refunded")
+
+    assert statuses(scene) == ["observed"]
+
+
+def test_a_task_that_the_server_has_forgotten_is_blocked_whatever_the_code(statuses):
+    async def scene(wires):
+        await start_a_task(wires, HANDLE_2026 | {"pollIntervalMs": 1}, _meta=META_2026)
+        await wires.server_answers("tasks/get", error={"code": -32000, "message": "No such task"})
+
+    assert statuses(scene) == ["blocked"]
 
 
 @pytest.mark.parametrize("state", [{"status": "cancelled"}, {"status": "failed", "error": {}}])
