@@ -31,7 +31,6 @@ from otel_agent_obs._runtime.foreign import is_one_of
 from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._runtime.signatures import Arguments, ByName, Filled
 from otel_agent_obs._runtime.steps import Limited, NeedsLoop, Steps, run
-from otel_agent_obs._runtime.timeouts import call_within
 
 T = TypeVar("T")
 _Found = tuple[State, Snapshot | None]  # with the user's own snapshot, if `read` gave one
@@ -224,6 +223,8 @@ class Reader:
 
 def _on_a_thread(steps: Callable[[], Steps[T]], seconds: float) -> Steps[T]:
     """The thread judges the state too, since it may be the only one that can use a cursor."""
+    from otel_agent_obs._runtime.timeouts import call_within  # Decorating needs no threads.
+
     outcome = yield from call_within(seconds, run, steps())
     if not outcome.done():
         raise TimeoutError
