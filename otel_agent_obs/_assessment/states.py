@@ -45,6 +45,7 @@ from otel_agent_obs._assessment.sources import (
 )
 from otel_agent_obs._payload.canonical import MAX_DEPTH, attributes_of
 from otel_agent_obs._payload.libraries import looked_up
+from otel_agent_obs._payload.sharing import FOR_COMPARING, Sharing
 
 ATOMS = frozenset({str, int, bool, bytes, type(None), object})
 
@@ -161,6 +162,7 @@ class _Walk:
         self._path: dict[int, int] = {}  # the depth of each container that is open
         self._seen: dict[int, tuple[int, object]] = {}  # Holding an object keeps its id unique.
         self._tangled = False
+        self._sharing = Sharing(FOR_COMPARING)
 
     def value(self, value: Any) -> Any:
         cls = type(value)
@@ -173,11 +175,11 @@ class _Walk:
             self._tangled = True
             return Sealed("<cycle>", self._path[key]) if key in self._path else self._unknown(cls)
         # A graph has exponentially many paths, so after the first cycle each node is opened once.
-        if self._tangled:
+        if self._tangled or self._sharing.is_excessive:
             if key in self._seen:
                 return Sealed("<repeated>", self._seen[key][0])
             self._seen[key] = len(self._seen), value
-        self._path[key] = len(self._path)
+        self._path[key], first_step = len(self._path), self._sharing.steps
         try:
             if cls is dict:
                 return self._fields(value)
@@ -186,14 +188,17 @@ class _Walk:
             return self._unknown(cls)
         finally:
             del self._path[key]
+            self._sharing.walked(value, self._sharing.steps - first_step)
 
     def _fields(self, fields: Mapping[Any, Any]) -> dict[Any, Any]:
         plain = self.value
+        self._sharing.steps += len(fields)
         return {k: v if type(v) in ATOMS else plain(v) for k, v in list(fields.items())}
 
     def _items(self, items: Collection[Any]) -> list[Any]:
-        plain = self.value
-        return [item if type(item) in ATOMS else plain(item) for item in list(items)]
+        plain, items = self.value, list(items)
+        self._sharing.steps += len(items)
+        return [item if type(item) in ATOMS else plain(item) for item in items]
 
     def _opened(self, value: Any) -> Any:
         cls: type = type(value)
@@ -383,6 +388,8 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         return value
     if id(value) in copies:
         return copies[id(value)]
+    # A view may make each item anew, and an item that was freed would pass its id to the next.
+    copies.setdefault(id(copies), []).append(value)
     if cls is dict:
         fields: dict[Any, Any] = copies.setdefault(id(value), {})
         fields.update((key, _copy(item, copies)) for key, item in list(value.items()))
@@ -394,7 +401,7 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
     if _is_set_of_atoms(value):
         return set(value)
     if cls is tuple:
-        return tuple(_copy(item, copies) for item in value)
+        return copies.setdefault(id(value), tuple(_copy(item, copies) for item in value))
     # A view would go on showing the live mapping.
     if cls is MappingProxyType:
         return MappingProxyType({key: _copy(item, copies) for key, item in value.items()})

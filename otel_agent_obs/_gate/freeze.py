@@ -8,17 +8,18 @@ import dataclasses
 import hashlib
 import inspect
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 from uuid import UUID
 
+from otel_agent_obs._payload.sharing import FOR_COMPARING, Sharing
 from otel_agent_obs._runtime.functions import qualified_name
 
 
@@ -27,9 +28,9 @@ class Unfreezable(Exception):
 
     def explanation(self) -> str:
         is_deep = isinstance(self.__cause__, RecursionError)
-        why = ", since it is nested too deeply or holds itself" if is_deep else ""
+        why = ", since it is nested too deeply or holds itself, or is too repetitive"
         return (
-            f"Its argument {self.args[0]!r} cannot be copied and encoded{why}; "
+            f"Its argument {self.args[0]!r} cannot be copied and encoded{why if is_deep else ''}; "
             "if it is not input, name it in Gate(ignore=)"
         )
 
@@ -48,7 +49,9 @@ def digest_of(arguments: Mapping[str, Any]) -> str:
     members = {}
     for name, value in arguments.items():
         try:
-            members[name] = f"{json.dumps(name)}: {json.dumps(_encode(value))}"
+            members[name] = (
+                f"{json.dumps(name)}: {json.dumps(_encode(Sharing(FOR_COMPARING), value))}"
+            )
         except Exception as error:  # A cycle or a great depth ends here too, as a RecursionError.
             raise Unfreezable(name) from error
     text = "{" + ", ".join(members[name] for name in sorted(members)) + "}"
@@ -63,7 +66,17 @@ def alike(one: object, other: object) -> bool:
         return False
 
 
-def _encode(value: Any) -> Any:
+def _encode(sharing: Sharing, value: Any) -> Any:
+    first_step = sharing.steps
+    sharing.steps += 1
+    encoded = _tagged(value, partial(_encode, sharing))
+    sharing.walked(value, sharing.steps - first_step)
+    if sharing.is_excessive:
+        raise RecursionError
+    return encoded
+
+
+def _tagged(value: Any, encode: Callable[[Any], Any]) -> Any:
     """A JSON value. All but None and booleans start with their type, so no two can collide."""
     kind = type(value)
     if value is None or kind is bool:
@@ -78,12 +91,12 @@ def _encode(value: Any) -> Any:
     if kind in (bytes, bytearray):
         return [kind.__name__, value.hex()]
     if kind in (list, tuple):
-        return [kind.__name__, [_encode(item) for item in value]]
+        return [kind.__name__, list(map(encode, value))]
     if kind in (set, frozenset):
-        return [kind.__name__, sorted(map(_encode, value), key=json.dumps)]
+        return [kind.__name__, sorted(map(encode, value), key=json.dumps)]
     if kind is dict:
         # A model that repeats a call may order the keys differently. It is the same call.
-        pairs = ([_encode(key), _encode(item)] for key, item in value.items())
+        pairs = ([encode(key), encode(item)] for key, item in value.items())
         return ["dict", sorted(pairs, key=lambda pair: json.dumps(pair[0]))]
     if kind in (Decimal, Fraction, UUID, date):
         return [kind.__name__, str(value)]
@@ -95,7 +108,7 @@ def _encode(value: Any) -> Any:
         return ["path", kind.__name__, str(value)]
     if isinstance(value, type):
         return ["type", qualified_name(value)]
-    return ["object", qualified_name(kind), _encode(_state_of(value))]
+    return ["object", qualified_name(kind), encode(_state_of(value))]
 
 
 def _state_of(value: Any) -> Any:

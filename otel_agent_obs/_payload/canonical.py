@@ -23,6 +23,7 @@ from uuid import UUID
 import orjson
 
 from otel_agent_obs._payload.libraries import TABLES, Opener, data_opener, looked_up, numbers_of
+from otel_agent_obs._payload.sharing import FOR_SHOWING, SMALL, Sharing
 
 MAX_DEPTH = 100
 TOO_DEEP = "<too deep>"
@@ -121,13 +122,14 @@ def _dumps(value: object, opened: Opener | None, options: int) -> bytes:
     """The only way in which a host's value reaches orjson.
 
     orjson does not count tuples towards its limit on depth, and corrupts memory when they nest
-    about a thousand deep. So the depth is checked first.
+    about a thousand deep. It also writes a shared part out each time. So the value is walked first.
     """
-    levels_left: dict[int, int] = {}
-    is_long, default = _check_depth((value,), _MAX_NESTING, levels_left), None
-    if opened and levels_left:
-        default = functools.partial(_open_checked, opened, levels_left, {})
-    return orjson.dumps(_in_runs(value, default, options) if is_long else value, default, options)
+    if type(value) in _ATOMS:
+        return orjson.dumps(value, None, options)
+    precheck = _Precheck(opened)
+    if precheck.size_of((value,), _MAX_NESTING) > _RUN:
+        value = _in_runs(value, precheck.open, options)
+    return orjson.dumps(value, precheck.open, options)
 
 
 def _in_runs(value: Any, default: Opener | None, options: int) -> Any:
@@ -153,45 +155,65 @@ def _runs(items: Iterable[Any]) -> Iterator[list[Any]]:
     return iter(lambda: list(islice(rest, _RUN)), [])
 
 
-def _check_depth(items: Iterable[Any], levels: int, levels_left: dict[int, int]) -> bool:
-    """Raise if containers nest deeper than `levels`. Note what is left for each other object.
+class _Precheck:
+    """Raises `RecursionError` if a value is too deep, cyclic or too repetitive for orjson."""
 
-    It returns whether there is a container that is longer than a run.
-    """
-    if levels < 0:
-        raise RecursionError
-    is_long = False
-    for item in items:
-        if (cls := type(item)) in _ATOMS:
-            continue
-        if cls is dict:
-            is_long |= _check_depth(item.values(), levels - 1, levels_left) or len(item) > _RUN
-        elif cls is list or cls is tuple:
-            is_long |= _check_depth(item, levels - 1, levels_left) or len(item) > _RUN
-        elif issubclass(cls, dict):  # orjson reads past whatever methods a subclass has.
-            is_long |= _check_depth(dict.values(item), levels - 1, levels_left)
-        elif issubclass(cls, list):
-            _check_depth(list.__iter__(item), levels - 1, levels_left)
-        else:
-            levels_left[id(item)] = min(levels, levels_left.get(id(item), levels))
-            if issubclass(cls, Enum):
-                _check_depth((item.value,), levels - 1, levels_left)
-    return is_long
+    __slots__ = ("_levels_left", "_opened", "_sharing", "_sizes", "_visits")
 
+    def __init__(self, opened: Opener | None) -> None:
+        self._opened = opened
+        self._sharing = Sharing(FOR_SHOWING)
+        # By id, for each object that orjson will ask us to open.
+        self._levels_left: dict[int, int] = {}
+        self._visits: dict[int, int] = {}
+        self._sizes: dict[int, int] = {}
 
-def _open_checked(
-    opened: Opener, levels_left: dict[int, int], visits: dict[int, int], value: object
-) -> Any:
-    """Open a value, unless it is in a cycle: orjson would go round a hundred times to find out."""
-    visits[id(value)] = count = visits.get(id(value), 0) + 1
-    if count == _SUSPECT_VISITS:
-        trial = _Repair(opened)
-        trial.value(value)
-        if trial.met_cycle:
+    def size_of(self, items: Iterable[Any], levels: int) -> int:
+        """Walk the containers among `items`, and count the items inside them."""
+        if levels < 0:
             raise RecursionError
-    inside = opened(value)
-    _check_depth((inside,), levels_left[id(value)], levels_left)
-    return inside
+        total = 0
+        for item in items:
+            if (cls := type(item)) in _ATOMS:
+                continue
+            if cls is dict:
+                size = len(item) + self.size_of(item.values(), levels - 1)
+            elif cls is list or cls is tuple:
+                size = len(item) + self.size_of(item, levels - 1)
+            elif issubclass(cls, dict):  # orjson reads past whatever methods a subclass has.
+                size = dict.__len__(item) + self.size_of(dict.values(item), levels - 1)
+            elif issubclass(cls, list):
+                size = list.__len__(item) + self.size_of(list.__iter__(item), levels - 1)
+            else:
+                self._levels_left[id(item)] = min(levels, self._levels_left.get(id(item), levels))
+                size = self.size_of((item.value,), levels - 1) if issubclass(cls, Enum) else 0
+            if size > SMALL:
+                self._walked(item, size)
+            total += size
+        return total
+
+    def open(self, value: object) -> Any:
+        """orjson would go round a cycle a hundred times, so an object that recurs is examined."""
+        if self._opened is None:
+            raise TypeError
+        key = id(value)
+        self._visits[key] = visits = self._visits.get(key, 0) + 1
+        if visits == _SUSPECT_VISITS:
+            trial = _Repair(self._opened)
+            trial.value(value)
+            if trial.met_cycle or trial.sharing.is_excessive:
+                raise RecursionError
+            self._sizes[key] = trial.sharing.steps
+        elif visits > _SUSPECT_VISITS:
+            self._walked(value, self._sizes[key])
+        inside = self._opened(value)
+        self.size_of((inside,), self._levels_left[key])
+        return inside
+
+    def _walked(self, part: object, size: int) -> None:
+        self._sharing.walked(part, size)
+        if self._sharing.is_excessive:
+            raise RecursionError
 
 
 def _opened(value: Any) -> Any:
@@ -285,9 +307,11 @@ class _Repair:
         self._seen: dict[int, object] = {}  # Holding the objects keeps their ids in use.
         self._tangled = False  # by a cycle, or by depth alone
         self.met_cycle = False
+        self.sharing = Sharing(FOR_SHOWING)
 
     def value(self, value: Any) -> Any:
-        cls = type(value)
+        cls, first_step = type(value), self.sharing.steps
+        self.sharing.steps += 1
         if value is None or cls in (bool, float):
             return value
         if id(value) in self._path or len(self._path) >= MAX_DEPTH:
@@ -295,8 +319,8 @@ class _Repair:
             self.met_cycle |= id(value) in self._path
             return "<cycle>" if id(value) in self._path else TOO_DEEP
         if not issubclass(cls, str | int):
-            # A graph has exponentially many paths, so once this is one, open each node once.
-            if self._tangled and id(value) in self._seen:
+            # A graph has exponentially many paths. In a tangled one, no part is opened twice.
+            if (self._tangled or self.sharing.is_excessive) and id(value) in self._seen:
                 return "<repeated>"
             self._seen[id(value)] = value
         self._path.add(id(value))
@@ -318,6 +342,7 @@ class _Repair:
             return _opaque(value)
         finally:
             self._path.discard(id(value))
+            self.sharing.walked(value, self.sharing.steps - first_step)
 
     def _key(self, key: object) -> str:
         return as_text(orjson.dumps(self.value(key)))
