@@ -1,13 +1,15 @@
 """The GenAI conventions' metrics of tokens and time, under their present and their former names."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from opentelemetry import metrics
 from opentelemetry.context import Context
 
 from otel_agent_obs import _names
 from otel_agent_obs._scopes.meters import PerMeter
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import Histogram, Meter
 
 # Each has few values. An id or content here would make a series for every call.
 _DIMENSIONS = (_names.OPERATION, _names.PROVIDER, _names.REQUEST_MODEL, _names.RESPONSE_MODEL)
@@ -35,8 +37,8 @@ _BUCKETS = {
 
 
 class Instruments:
-    def __init__(self, meter: metrics.Meter) -> None:
-        def histogram(name: str, unit: str, description: str) -> metrics.Histogram:
+    def __init__(self, meter: "Meter") -> None:
+        def histogram(name: str, unit: str, description: str) -> "Histogram":
             return meter.create_histogram(
                 name, unit, description, explicit_bucket_boundaries_advisory=_BUCKETS[unit]
             )

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from opentelemetry.metrics import Meter
 from opentelemetry.trace import Span, TracerProvider
 
 from otel_agent_obs._payload.digests import DigestKey
 from otel_agent_obs._payload.policy import Display
 from otel_agent_obs._runtime import environment
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import Meter
 
 DIGEST_KEY_VARIABLE = "OTEL_AGENT_OBS_DIGEST_KEY"
 
@@ -32,7 +34,7 @@ class Settings:
     current_span: Callable[[], Span | None] | None = None
     provider: TracerProvider | None = None  # ours, where the global one is not the SDK's
     unshared_provider: TracerProvider | None = None  # ours, while it has only our processor
-    meter: Callable[[], Meter] | None = None  # gives this process's, under metrics=True
+    meter: Callable[[], "Meter"] | None = None  # gives this process's, under metrics=True
     on_verdict: Callable[[Any], None] | None = None  # queues a verdict for the user's function
 
 
