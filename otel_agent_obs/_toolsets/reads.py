@@ -1,6 +1,7 @@
 """`read_tool`: a check's `read` that calls another tool of the same set."""
 
 import contextlib
+import copy
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from otel_agent_obs._assessment.sources import Misuse
-from otel_agent_obs._runtime.functions import is_async
+from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._runtime.signatures import Arguments, ByName, Filled, Parameters
 from otel_agent_obs._runtime.validation import require_callback, require_text
 from otel_agent_obs._toolsets.results import state_of
@@ -17,6 +18,8 @@ from otel_agent_obs._toolsets.untraced import untraced
 T = TypeVar("T")
 
 Run = Callable[[str, Arguments], Any]
+
+_ABSENT = object()
 
 
 class NoAnswer(Exception):
@@ -56,8 +59,12 @@ def read_tool(
     The state is that tool's structured result, else its text parsed as JSON, else its text. The
     read passes no gate, reaches no model, has no span and counts as no tool call.
 
+    `.then(function)` on the result picks a part of the state. The function takes the state, and
+    any of the write's arguments by name. A state that is absent stays None.
+
     Example:
         >>> order = obs.read_tool("get_order", "order_id")
+        >>> line = order.then(lambda order, sku: order["lines"].get(sku))
         >>> copy = obs.read_tool(
         ...     "read_file",
         ...     path=lambda destination: destination,
@@ -108,27 +115,57 @@ class ToolRead(ByName):
         }
         used = (name for filled in self._computed.values() for name in filled.names)
         self.names = tuple(dict.fromkeys([*names, *used]))
+        self._picks: tuple[Filled, ...] = ()
+
+    def then(self, function: Callable[..., Any], /) -> "ToolRead":
+        """A read that gives `function(state)`. The function may also take arguments by name."""
+        if not callable(function) or is_async(function) or is_generator(function):
+            raise TypeError("then takes a plain function of the state: lambda user: user['cards']")
+        source = Parameters.of_dispatched(self.tool)
+        pick = Filled("then's function", function, source, takes_state=True)
+        read = copy.copy(self)
+        read._picks = (*self._picks, pick)
+        read.names = tuple(dict.fromkeys([*self.names, *pick.names]))
+        return read
 
     def subject(self, arguments: Arguments) -> tuple[str, Arguments]:
-        """The tool that is read, and the arguments that it gets for this write."""
+        """Calls that pick different parts of one answer do not share a state."""
+        picking = (name for pick in self._picks for name in pick.names if name in arguments)
+        return self.tool, self._request(arguments) | {f"then {n}": arguments[n] for n in picking}
+
+    def _request(self, arguments: Arguments) -> Arguments:
+        """The arguments that the read's tool gets for this write."""
         passed = {name: arguments[name] for name in self._passed if name in arguments}
         computed = {name: filled(arguments) for name, filled in self._computed.items()}
-        return self.tool, passed | self._fixed | computed
+        return passed | self._fixed | computed
 
     def __call__(self, arguments: Arguments, /) -> Any:
         access = tool_access.get()
         if access is None:
             raise Misuse("read_tool works only in a check that is given to obs.ToolChecks")
-        _, passed = self.subject(arguments)
+        passed, state = self._request(arguments), _ABSENT
         with self._unless_absent(access, passed), _off_the_record(self.tool):
             result = access.run(self.tool, passed)
             if inspect.isawaitable(result):
-                return self._awaited(result, access, passed)
-            return self._state(result, access)
+                return self._awaited(result, access, passed, arguments)
+            state = self._state(result, access)
+        return self._part(state, arguments)
 
-    async def _awaited(self, result: Awaitable[Any], access: ToolAccess, passed: Arguments) -> Any:
+    async def _awaited(
+        self, result: Awaitable[Any], access: ToolAccess, passed: Arguments, arguments: Arguments
+    ) -> Any:
+        state = _ABSENT
         with self._unless_absent(access, passed), _off_the_record(self.tool):
-            return self._state(await result, access)
+            state = self._state(await result, access)
+        return self._part(state, arguments)
+
+    def _part(self, state: Any, arguments: Arguments) -> Any:
+        """It runs outside `absent=`, which must not take a pick's own error for an absence."""
+        if state is _ABSENT:
+            return None
+        for pick in self._picks:
+            state = pick(arguments, state)
+        return state
 
     def _state(self, result: Any, access: ToolAccess) -> Any:
         state = state_of(result)

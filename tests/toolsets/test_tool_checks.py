@@ -289,3 +289,25 @@ def test_a_read_that_gets_an_error_result_logs_the_fix_and_not_the_text(caplog):
     checks.call("change", {"account": "A", "plan": "pro"}, lambda name, arguments: error)
     assert "absent=" in caplog.text
     assert "Ada" not in caplog.text
+
+
+def test_then_picks_a_part_of_the_state_and_may_take_arguments(call):
+    field = ACCOUNT.then(lambda state, field: state[field]).then(str.upper)
+    checks = obs.ToolChecks({"change_plan": obs.check("plan", read=field, expect="PRO")})
+    arguments = {"account": "A", "plan": "pro", "field": "plan"}
+    assert call(checks, "change_plan", arguments, Shop().run)[1] == ["observed"]
+    assert call(checks, "change_plan", arguments | {"account": "B"}, Shop().run)[1] != ["observed"]
+
+
+def test_then_leaves_an_absent_state_none_and_its_own_error_is_no_absence(call):
+    account = obs.read_tool("get_account", "account", absent=lambda e: isinstance(e, KeyError))
+    gone = obs.check("plan", read=account.then(lambda state: state["plan"]), expect=None)
+    checks = obs.ToolChecks({"close": gone, "clear": gone})
+    assert call(checks, "close", {"account": "A"}, Shop().run)[1] == ["observed"]
+    assert call(checks, "clear", {"account": "A"}, Shop().run)[1] == ["needs_evidence"]
+
+
+@pytest.mark.parametrize("function", ["plan", asyncio.sleep, lambda: None])
+def test_then_refuses_what_is_no_plain_function_of_the_state(function):
+    with pytest.raises(TypeError, match="then"):
+        ACCOUNT.then(function)
