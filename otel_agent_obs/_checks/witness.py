@@ -58,9 +58,11 @@ _awaiting: dict[int, Witnessed] = {}
 
 
 @contextlib.contextmanager
-def witness(*, claims: bool = False, later: bool = False) -> Iterator[Witnessed]:
+def witness(
+    *, claims: bool = False, later: bool = False, into: Witnessed | None = None
+) -> Iterator[Witnessed]:
     """Collect the verdicts reached inside the block, and with `later` those that replace them."""
-    seen = Witnessed()
+    seen = Witnessed() if into is None else into
     seen.hears_claims = claims
     token = _witnesses.set((*_witnesses.get(), seen))
     if later:

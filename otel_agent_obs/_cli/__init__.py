@@ -12,6 +12,7 @@ from otel_agent_obs._cli import (
     check,
     compare,
     demo,
+    learn,
     proxy,
     recheck,
     report,
@@ -19,10 +20,14 @@ from otel_agent_obs._cli import (
     stats,
     suggest,
     terminal,
+    verify,
 )
 from otel_agent_obs._traces.spans import Unreadable
 
-_SUBCOMMANDS = (demo, show, report, check, stats, compare, suggest, proxy, approvals, recheck)
+_SUBCOMMANDS = (
+    *(demo, show, report, check, stats, compare),
+    *(suggest, learn, verify, proxy, approvals, recheck),
+)
 
 
 def parser() -> argparse.ArgumentParser:

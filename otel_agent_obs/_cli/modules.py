@@ -3,8 +3,12 @@
 import importlib
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+from otel_agent_obs._toolsets.tool_checks import ToolChecks
 
 
 class NotLoaded(Exception):
@@ -24,6 +28,21 @@ def load(name: str) -> ModuleType:
         raise NotLoaded(
             f"{name} does not load: {_place(error)}{type(error).__name__}: {error}"
         ) from error
+
+
+def named(reference: str, kind: str, fits: Callable[[object], bool]) -> Any:
+    """What `MODULE:NAME` refers to."""
+    module, _, name = reference.rpartition(":")
+    if not (module and name.isidentifier()):
+        raise NotLoaded(f"{reference}: write it as MODULE:NAME, such as shop_checks:checks")
+    if not fits(found := getattr(load(module), name, None)):
+        raise NotLoaded(f"{module} has no {kind} named {name!r}")
+    return found
+
+
+def tool_checks(reference: str) -> ToolChecks:
+    checks: ToolChecks = named(reference, "obs.ToolChecks", lambda it: isinstance(it, ToolChecks))
+    return checks
 
 
 def _place(error: BaseException) -> str:

@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         server = Server(command, arguments.url or "", dict(arguments.header))
         _configure(arguments.file, arguments.endpoint)
-        tools = tool_set_of(_checks(arguments.checks))
+        tools = tool_set_of(modules.tool_checks(arguments.checks))
     except (ServerError, modules.NotLoaded, OSError, ValueError) as error:
         terminal.complain("error", str(error))
         return 2
@@ -80,13 +80,3 @@ def _configure(file: str | None, endpoint: str | None) -> None:
         "OTEL_RESOURCE_ATTRIBUTES", ""
     )
     obs.configure(None if is_named else "mcp-proxy", file=file, endpoint=endpoint)
-
-
-def _checks(reference: str) -> "obs.ToolChecks":
-    module, _, name = reference.rpartition(":")
-    if not (module and name.isidentifier()):
-        raise modules.NotLoaded(f"{reference}: write it as MODULE:NAME, such as shop_checks:checks")
-    checks = getattr(modules.load(module), name, None)
-    if not isinstance(checks, obs.ToolChecks):
-        raise modules.NotLoaded(f"{module} has no obs.ToolChecks named {name!r}")
-    return checks

@@ -31,13 +31,17 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
         "provider's (- for standard input), or the command that starts an MCP server",
     )
     servers.add_url_options(command)
+    add_declined_option(command)
+    command.set_defaults(run=run)
+
+
+def add_declined_option(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--declined",
         type=_pattern,
         metavar="PATTERN",
         help="a regular expression for a result by which a tool says that it did nothing",
     )
-    command.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> int:

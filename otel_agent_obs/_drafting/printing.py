@@ -23,9 +23,17 @@ class Brackets:
     items: Sequence["str | Brackets"]
     closing: str = ")"
     always_split: bool = False
+    joined_by: str = ""  # an operator, in place of commas; the brackets come only with a split
 
     def __str__(self) -> str:
-        return f"{self.opening}{', '.join(map(str, self.items))}{self.closing}"
+        gap = f" {self.joined_by} " if self.joined_by else ", "
+        return f"{self.opening}{gap.join(map(str, self.items))}{self.closing}"
+
+    def then(self, function: "Brackets") -> "Brackets":
+        """This call, followed by `.then(function)`."""
+        if len(f"{_ENTRY}{_STEP * 2}{self}.then(") <= _WIDTH:
+            return Brackets(f"{self}.then(", [function])
+        return Brackets(self.opening, self.items, f").then({function})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +54,14 @@ def module(
     imports: Iterable[str] = (),
     constants: Sequence[str] = (),
     functions: Sequence[str] = (),
+    reads_first: bool = False,
 ) -> str:
     """The source of a module that defines `checks`. `imports` names standard modules."""
+    names = [literal(glob.escape(name)) for name in read_only]  # `read_only` takes patterns.
+    reads: str | Brackets = Brackets("read_only=[", names, "]")
+    if reads_first:
+        constants = [*lines(Brackets("READS = [", names, "]")), *constants]
+        reads = "read_only=READS"
     head = [
         f'"""{docstring}"""',
         "\n".join(f"import {name}" for name in sorted(set(imports))),
@@ -55,11 +69,10 @@ def module(
         "\n".join(constants),
     ]
     mapping = [line for entry in entries for line in _entry(entry)]
-    names = [literal(glob.escape(name)) for name in read_only]  # `read_only` takes patterns.
     checks = [
         "checks = obs.ToolChecks(",
         *([_STEP + "{", *mapping, _STEP + "},"] if mapping else [_STEP + "{},"]),
-        *lines(Brackets("read_only=[", names, "]"), _STEP, ","),
+        *lines(reads, _STEP, ","),
         ")\n",
     ]
     parts = ["\n\n".join(filter(None, head)), *map(str.strip, functions), "\n".join(checks)]
@@ -78,6 +91,14 @@ def lines(code: str | Brackets, margin: str = "", end: str = "") -> Iterator[str
     line = f"{margin}{code}{end}"
     if isinstance(code, str) or (len(line) <= _WIDTH and not _must_split(code)):
         yield line
+        return
+    if code.joined_by:
+        inner = margin + _STEP
+        body = Brackets(inner, code.items, "", joined_by=code.joined_by)
+        split = f"\n{inner}{code.joined_by} ".join(map(str, code.items))
+        yield f"{margin}{code.opening}("
+        yield str(body) if len(str(body)) <= _WIDTH else inner + split
+        yield f"{margin}){end}"
         return
     yield margin + code.opening
     for item in code.items:
@@ -98,6 +119,15 @@ def literal(text: str) -> str:
     escaped = _escaped(text)
     quote = "'" if escaped.count('"') > escaped.count("'") else '"'
     return quote + escaped.replace(quote, "\\" + quote) + quote
+
+
+def constant(value: object) -> str:
+    """The code for a JSON value."""
+    return literal(value) if isinstance(value, str) else ascii(value)
+
+
+def keyword_argument(name: str, code: str) -> str:
+    return f"{name}={code}" if is_python_name(name) else f"**{{{literal(name)}: {code}}}"
 
 
 def is_python_name(name: str) -> bool:

@@ -1,17 +1,17 @@
 """Reads tools in the form of MCP or of a model's provider, however they were saved."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from otel_agent_obs._drafting.json_values import json_values
 
 # `inputSchema`, `input_schema` and `parameters`, or a library's own word for them.
 _SCHEMA_KEY = re.compile(r"(input|args)_?schema|parameters(_?json_?schema)?", re.IGNORECASE)
 _GROUP_KEYS = ("tools", "functionDeclarations", "function_declarations")
 _WRAPPER_KEYS = (*_GROUP_KEYS, "functions", "result", "body", "config", "toolConfig")
-_BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")  # Joined files may each bring a byte order mark.
 
 
 class BadToolList(Exception):
@@ -26,6 +26,7 @@ class Parameter:
     nullable: bool
     choices: tuple[Any, ...] = ()  # the values that it may have, if the schema lists them
     item_keys: tuple[str, ...] = ()  # the keys of a list's items, if the schema names them
+    description: str = ""
 
     @property
     def always_given(self) -> bool:
@@ -53,7 +54,9 @@ def saved_tools(paths: Sequence[Path]) -> list[Tool]:
 def parse(data: bytes, name: str) -> list[Tool]:
     """The tools in one JSON value, or in several that follow each other, as in JSON Lines."""
     try:
-        return _tools(list(_documents(data)))
+        return _tools(list(json_values(data)))
+    except ValueError as error:
+        raise BadToolList(f"{name}: it is not JSON: {error}") from None
     except BadToolList as error:
         raise BadToolList(f"{name}: {error}") from None
 
@@ -69,16 +72,6 @@ def _files_in(folder: Path) -> list[Path]:
     if not files:
         raise BadToolList(f"{folder}: the folder has no files")
     return [file for file in files if "json" in file.suffix.lower()] or files
-
-
-def _documents(data: bytes) -> Iterator[Any]:
-    try:
-        text, end, decoder = data.decode(json.detect_encoding(data)), 0, json.JSONDecoder()
-        while (gap := _BETWEEN_VALUES.match(text, end)) and (gap.end() < len(text) or not end):
-            document, end = decoder.raw_decode(text, gap.end())
-            yield document
-    except (ValueError, RecursionError) as error:
-        raise BadToolList(f"it is not JSON: {error}") from None
 
 
 def _tools(documents: Sequence[Any]) -> list[Tool]:
@@ -184,6 +177,7 @@ def _parameter(
         nullable,
         choices=tuple(choice for choice in choices if choice is not None),
         item_keys=tuple(key for item in items for key in _object(item.get("properties"))),
+        description=str(options[0].get("description") or ""),
     )
 
 

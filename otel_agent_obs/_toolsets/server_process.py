@@ -26,7 +26,7 @@ if group := sys.stdin.read():
 
 @contextlib.asynccontextmanager
 async def running(
-    command: Sequence[str], hear: Callable[[bytes], object]
+    command: Sequence[str], hear: Callable[[bytes], object], stderr: int | None = None
 ) -> AsyncIterator["ServerProcess"]:
     """Start the server, and give `hear` each line that it prints. Its children end with it.
 
@@ -38,7 +38,7 @@ async def running(
             lambda: ServerProcess(hear, watch),
             program,
             *command[1:],
-            stderr=None,
+            stderr=stderr,
             start_new_session=True,  # A launcher such as `npx` and its children are then one group.
         )
         try:

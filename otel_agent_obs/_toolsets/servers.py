@@ -34,6 +34,7 @@ class Server:
     command: Sequence[str] = ()
     url: str = ""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    stderr: int | None = None  # a file descriptor for what the command prints, in place of ours
 
     def __post_init__(self) -> None:
         if importlib.util.find_spec("mcp") is None:
@@ -67,7 +68,9 @@ class Server:
 
     def transport(self) -> contextlib.AbstractAsyncContextManager[Any]:
         """The streams from and to the server, as `mcp.Client` takes them."""
-        return _http_streams(self.url, self.headers) if self.url else _stdio_streams(self.command)
+        if self.url:
+            return _http_streams(self.url, self.headers)
+        return _stdio_streams(self.command, self.stderr)
 
 
 @contextlib.asynccontextmanager
@@ -86,7 +89,7 @@ async def _http_streams(url: str, headers: Mapping[str, str]) -> AsyncIterator[A
 
 
 @contextlib.asynccontextmanager
-async def _stdio_streams(command: Sequence[str]) -> AsyncIterator[Any]:
+async def _stdio_streams(command: Sequence[str], stderr: int | None) -> AsyncIterator[Any]:
     """In place of the `mcp` package's own, whose server lives on if we are killed."""
     import anyio
     from mcp.shared.message import SessionMessage
@@ -112,7 +115,7 @@ async def _stdio_streams(command: Sequence[str]) -> AsyncIterator[Any]:
         heard.close()
 
     with heard, from_server, to_server, said:
-        async with running(command, hear) as process, anyio.create_task_group() as tasks:
+        async with running(command, hear, stderr) as process, anyio.create_task_group() as tasks:
             tasks.start_soon(speak, process)
             tasks.start_soon(hang_up, process)
             yield from_server, to_server

@@ -63,7 +63,7 @@ def _is_folder(source: str) -> bool:
 
 def _spans_in_folder(folder: str, trace_id: str | None, warn: Warn, strict: bool) -> Iterator[Span]:
     found = False
-    for path in _trace_files(folder):
+    for path in trace_files(folder):
         try:
             yield from _spans_of(str(path), trace_id, warn, strict)
             found = True
@@ -73,7 +73,7 @@ def _spans_in_folder(folder: str, trace_id: str | None, warn: Warn, strict: bool
         raise Unreadable(f"{folder}: it has no .json, .jsonl, .ndjson or .gz file with spans")
 
 
-def _trace_files(folder: str) -> Iterator[Path]:
+def trace_files(folder: str) -> Iterator[Path]:
     """At any depth, but for hidden ones. A folder that cannot be listed may hold a failure."""
 
     def refuse(error: OSError) -> None:
