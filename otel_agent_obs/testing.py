@@ -18,7 +18,7 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.mismatches import Mismatch, in_words
 from otel_agent_obs._assessment.records import Verdict
 from otel_agent_obs._checks.witness import Witnessed, witness
-from otel_agent_obs._payload.echoes import MASK
+from otel_agent_obs._payload.secrets import MASK
 from otel_agent_obs._scopes.settings import settings
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from otel_agent_obs._payload.canonical import decode, encode, encode_state
-from otel_agent_obs._payload.echoes import MASK
+from otel_agent_obs._payload.secrets import MASK
 
 MISSING = "<missing>"  # what was read, where the state has no such field
 

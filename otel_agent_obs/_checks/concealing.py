@@ -10,7 +10,6 @@ from otel_agent_obs._assessment.states import Sealed, State
 from otel_agent_obs._checks.definition import Check
 from otel_agent_obs._checks.expectation import Answer
 from otel_agent_obs._payload.canonical import decode, encode
-from otel_agent_obs._payload.echoes import MASK, Secrets
 from otel_agent_obs._payload.masking import mask, preview
 from otel_agent_obs._payload.policy import (
     CONCEALING,
@@ -20,6 +19,7 @@ from otel_agent_obs._payload.policy import (
     may_hold_credential,
 )
 from otel_agent_obs._payload.scan import scan
+from otel_agent_obs._payload.secrets import MASK, Secrets
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._scopes.engine import Call, innermost

@@ -16,8 +16,8 @@ from otel_agent_obs._checks.decide import EXPECTED, Records
 from otel_agent_obs._checks.expectation import Equals
 from otel_agent_obs._payload.canonical import as_text, decode, encode
 from otel_agent_obs._payload.delta import delta
-from otel_agent_obs._payload.echoes import MASK
 from otel_agent_obs._payload.masking import mask, preview
+from otel_agent_obs._payload.secrets import MASK
 from otel_agent_obs._scopes.engine import Call, enclosing_policy, innermost
 from otel_agent_obs._scopes.outcomes import type_name
 from otel_agent_obs._scopes.settings import settings

@@ -10,7 +10,7 @@ from typing import Any
 from otel_agent_obs._drafting.json_values import json_values, leaves
 from otel_agent_obs._payload.canonical import TOO_DEEP, parsed
 from otel_agent_obs._payload.cutting import CUT_MARK
-from otel_agent_obs._payload.echoes import MASK
+from otel_agent_obs._payload.secrets import MASK
 from otel_agent_obs._runtime.signatures import Arguments
 from otel_agent_obs._toolsets.results import value_of
 from otel_agent_obs._traces import sources

@@ -17,10 +17,10 @@ from otel_agent_obs._models.replies.fields import Fields, fields
 from otel_agent_obs._models.replies.media import without_media
 from otel_agent_obs._models.replies.transcript import Transcript
 from otel_agent_obs._payload.canonical import decode, encode, well_formed
-from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import mask
 from otel_agent_obs._payload.policy import Policy
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.engine import Call
 from otel_agent_obs._scopes.outcomes import type_name

@@ -3,9 +3,9 @@
 from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, CUT_MARK
 from otel_agent_obs._payload.digests import PREFIX, DigestKey
-from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import conceal
 from otel_agent_obs._payload.policy import Policy
+from otel_agent_obs._payload.secrets import Secrets
 
 
 class Items:

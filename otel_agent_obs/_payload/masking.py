@@ -6,8 +6,8 @@ from typing import Any
 
 from otel_agent_obs._payload.canonical import MAX_DEPTH, TOO_DEEP, as_text, decode, encode, parsed
 from otel_agent_obs._payload.cutting import CUT_MARK, head
-from otel_agent_obs._payload.echoes import MASK, Secrets
 from otel_agent_obs._payload.policy import CONCEALING, Paths, Policy, Rule, is_credential
+from otel_agent_obs._payload.secrets import MASK, Secrets
 
 PREVIEW_BYTES = 256
 _MAX_SEARCH = 20_000_000  # secrets times bytes

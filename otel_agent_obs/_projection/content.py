@@ -23,9 +23,9 @@ from otel_agent_obs._payload.cutting import (
     cut_text,
     cut_whole,
 )
-from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import mask, preview
 from otel_agent_obs._payload.policy import NO_POLICY, Policy, may_hold_credential
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._projection import allowlist
 from otel_agent_obs._scopes.sidepath import Content, Piece, Shape
 

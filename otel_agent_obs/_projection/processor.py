@@ -11,7 +11,7 @@ from opentelemetry.trace import Status, StatusCode
 
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import verdict_attributes
-from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._projection import allowlist
 from otel_agent_obs._projection.content import ContentMasker
 from otel_agent_obs._projection.foreign_calls import note_call

@@ -14,9 +14,9 @@ from otel_agent_obs import _names
 from otel_agent_obs._assessment.attributes import PREDICATE
 from otel_agent_obs._payload.canonical import encode, well_formed
 from otel_agent_obs._payload.cutting import ATTRIBUTE_BYTES, cut_text, cut_whole
-from otel_agent_obs._payload.echoes import MASK
 from otel_agent_obs._payload.policy import Display, Policy, is_credential
 from otel_agent_obs._payload.scan import scan
+from otel_agent_obs._payload.secrets import MASK
 from otel_agent_obs._projection import allowlist, limits
 from otel_agent_obs._projection.content import ContentMasker, fitted
 from otel_agent_obs._projection.foreign_evidence import known_states

@@ -19,7 +19,7 @@ from opentelemetry.trace import get_current_span
 from otel_agent_obs import _names
 from otel_agent_obs._assessment.counting import ToolSpan, is_claim, is_tool
 from otel_agent_obs._assessment.severity import severity
-from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._runtime.forks import PerProcess
 from otel_agent_obs._scopes.context import RUN, is_summary_only
 from otel_agent_obs._scopes.run import Run

@@ -13,7 +13,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status
 
 from otel_agent_obs import _names
-from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._scopes.sidepath import Content, Price
 
 

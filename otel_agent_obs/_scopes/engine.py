@@ -16,10 +16,10 @@ from opentelemetry.trace import Link, Span, StatusCode, Tracer
 
 from otel_agent_obs import _names
 from otel_agent_obs._payload.canonical import well_formed
-from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.items import Items
 from otel_agent_obs._payload.masking import conceal
 from otel_agent_obs._payload.policy import NO_POLICY, Policy
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import RUN, surroundings
 from otel_agent_obs._scopes.outcomes import Outcome, outcome_of, type_name

@@ -11,8 +11,8 @@ from opentelemetry.context import Context
 
 from otel_agent_obs import _names
 from otel_agent_obs._payload.canonical import well_formed
-from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.masking import mask
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import surroundings
 from otel_agent_obs._scopes.engine import Call, innermost

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from opentelemetry.context import Context
 from opentelemetry.trace import get_current_span
 
-from otel_agent_obs._payload.echoes import Secrets
 from otel_agent_obs._payload.policy import Policy
+from otel_agent_obs._payload.secrets import Secrets
 
 # Turns a decoded value into one or more attributes. It runs on the export thread.
 Shape = Callable[[Any], Mapping[str, Any]]

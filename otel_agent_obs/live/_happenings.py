@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, format_span_id, format_trace_id
 
 from otel_agent_obs import _names
-from otel_agent_obs._payload.echoes import Secrets
+from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._projection import allowlist
 from otel_agent_obs._projection.content import ContentMasker, fitted
 from otel_agent_obs._projection.projector import Projector

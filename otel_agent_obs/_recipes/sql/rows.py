@@ -8,7 +8,7 @@ from typing import Any
 
 from otel_agent_obs._assessment.mismatches import Mismatch
 from otel_agent_obs._checks.expectation import Answer, NotCheckable
-from otel_agent_obs._payload.echoes import MASK
+from otel_agent_obs._payload.secrets import MASK
 from otel_agent_obs._recipes.sql.effects import Effects
 from otel_agent_obs._recipes.sql.prediction import (
     ANY,
