@@ -29,7 +29,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 from uuid import UUID
 
 from otel_agent_obs._assessment.mismatches import Description
@@ -66,15 +66,23 @@ _COPY_HOOKS = ("__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__")
 # --- As plain data ---
 
 
+class ParsedText(NamedTuple):
+    """What `read` gives for text that it parsed as JSON. The text may be a file, to be edited."""
+
+    value: Any
+    text: str
+
+
 class State:
     """One reading. `value` has only dicts, lists, sets and immutable values, at any depth."""
 
-    __slots__ = ("given", "live", "unsound", "value")
+    __slots__ = ("given", "live", "text", "unsound", "value")
 
     def __init__(self, live: Any) -> None:
         self.live = live  # what was read; for a cursor or a query, a list of what it held
         self.given = live  # what a predicate gets
         self.value = live
+        self.text: str | None = None  # the JSON that it was parsed from, if it was
         self.unsound: type | None = None  # the type of a part that could not be copied, if any
         if type(live) not in ATOMS:
             walk = _Walk()

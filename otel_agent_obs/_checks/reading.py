@@ -22,7 +22,7 @@ from otel_agent_obs._assessment.sources import (
     require_answers,
     too_long,
 )
-from otel_agent_obs._assessment.states import ATOMS, State, copy_of, incomparable
+from otel_agent_obs._assessment.states import ATOMS, ParsedText, State, copy_of, incomparable
 from otel_agent_obs._checks.decide import doubt_about
 from otel_agent_obs._checks.definition import Check
 from otel_agent_obs._checks.evidence import Evidence, Reading, Unchanged
@@ -179,7 +179,8 @@ class Reader:
         if not (evidence.baseline_error and expectation.needs_baseline):
             answer = expectation.judge(state, self.asked, baseline)
             # A new answer shows a change, unless it compares with `before`: NaN != NaN.
-            if answer.moved and not expectation.relative:
+            # Parsed JSON has no NaN, and an edit to its layout alone shows in no other way.
+            if answer.moved and (state.text is not None or not expectation.relative):
                 changed, error = True, None
             if answer.met and self.check.sure is not True:
                 unsure = self._unsure(state, baseline)
@@ -267,6 +268,10 @@ def _read_state(
         cls: type = type(value)
         if cls in ATOMS or cls is dict or cls is list:
             return State(value), None
+        if isinstance(value, ParsedText):
+            state = State(value.value)
+            state.text = value.text
+            return state, None
         if isinstance(value, Snapshot):
             return State(value.state), value
         if run_query := query_runner(cls):

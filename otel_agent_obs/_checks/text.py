@@ -9,6 +9,7 @@ from otel_agent_obs._assessment.mismatches import MISSING, TextMismatch
 from otel_agent_obs._assessment.sources import Misuse
 from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.expectation import Answer, Asked, Baseline, Expectation, Mark, Site
+from otel_agent_obs._payload.canonical import encode
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.functions import is_async
 from otel_agent_obs._runtime.signatures import Filled
@@ -16,6 +17,7 @@ from otel_agent_obs._runtime.steps import not_awaitable
 
 Source = str | Callable[..., Any]  # the name of an argument, or a function of the arguments
 Pair = Sequence[str]
+Found = tuple[tuple[str, ...], str | None] | None  # a text's key, if it has one, and the text
 
 _TEXT = "text"  # the field of a mismatch
 # Each old text that occurs more than once doubles the texts that may be right. Past this number of
@@ -127,8 +129,10 @@ class _TextEdit(Expectation):
             asked.filling.get(each) if isinstance(each, str) else not_awaitable(each(asked.filling))
             for each in self._sources
         ]
+        # A function may give its pairs as a generator, and they are looked at more than once.
+        values = [list(each) if isinstance(each, Iterator) else each for each in values]
         undecided = Answer(False, uncompared=tuple(self.names))
-        old, new = (self._text_of(content_of(each)) for each in (baseline.state, state))
+        old, new = self._texts(baseline.state, state, values)
         if old is None or new is None:
             faults.warn_once(
                 "%s found no one text in the state, so it looked only for a change. "
@@ -143,14 +147,30 @@ class _TextEdit(Expectation):
         if match is DIFFERENT:
             mismatch = TextMismatch(_TEXT, expected, after)
             return Answer(False, mismatches=(mismatch,), paths={_TEXT: old_keys + keys})
-        return Answer(True, already_met=after == before) if match is SAME else undecided
+        if match is not SAME:
+            return undecided
+        return Answer(True, already_met=after == before, moved=after != before)
+
+    def _texts(self, was: State, now: State, values: list[Any]) -> tuple[Found, Found]:
+        """Text that was parsed as JSON may be a file, or a record with the text in a field."""
+        old, new = (self._text_of(content_of(each)) for each in (was, now))
+        before, after = (each.text or each.value for each in (was, now))
+        if (was.text or now.text) and isinstance(before, str | None) and isinstance(after, str):
+            is_exact = self._compare(before or "", after, values)[1] is SAME
+            if is_exact or self._edits_the_json(was, values):
+                return ((), before), ((), after)
+        return old, new
+
+    def _edits_the_json(self, was: State, values: list[Any]) -> bool:
+        """Whether the call cannot mean a field of the state, as where that was bare text."""
+        return was.text is None and isinstance(was.value, str)
 
     def _compare(self, before: str, after: str, values: list[Any]) -> tuple[str, Match]:
         """The text that was expected, and how near `after` comes to it."""
         raise NotImplementedError
 
-    def _text_of(self, content: Any) -> tuple[tuple[str, ...], str | None] | None:
-        """The key of the state's text, if it has one, and the text. None if there is no telling."""
+    def _text_of(self, content: Any) -> Found:
+        """None if there is no telling which text is meant."""
         if content is None or isinstance(content, str):
             return (), content
         fields = content.items() if isinstance(content, dict) else ()
@@ -168,8 +188,15 @@ class _TextEdit(Expectation):
 
 
 class Replaces(_TextEdit):
+    def _edits_the_json(self, was: State, values: list[Any]) -> bool:
+        """An old text such as `"port": 80` is in the JSON, and in none of its keys or values."""
+        held = encode(was.value)
+        return super()._edits_the_json(was, values) or any(
+            old in (was.text or "") and encode(old)[1:-1] not in held for old, _ in _pairs(values)
+        )
+
     def _compare(self, before: str, after: str, values: list[Any]) -> tuple[str, Match]:
-        pairs = _pairs([values] if len(values) == 2 else values[0])
+        pairs = _pairs(values)
         if not pairs:
             return before, UNCLEAR
         expected, is_certain = before, True
@@ -207,7 +234,8 @@ class Appends(_TextEdit):
         return before + (gap + text.lstrip() if gap else text), DIFFERENT
 
 
-def _pairs(given: Any) -> list[Pair]:
+def _pairs(values: list[Any]) -> list[Pair]:
+    given = [values] if len(values) == 2 else values[0]
     pairs = list(given) if isinstance(given, Iterable) else [given]
     for pair in pairs:
         is_pair = isinstance(pair, tuple | list) and len(pair) == 2

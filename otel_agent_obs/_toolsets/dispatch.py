@@ -27,11 +27,10 @@ from otel_agent_obs._scopes.outcomes import Refusal
 from otel_agent_obs._toolsets.reads import Run, ToolAccess, tool_access
 from otel_agent_obs._toolsets.results import (
     ToolResult,
-    from_mcp,
     is_error,
-    is_wire_result,
     original,
     uniform,
+    unwired,
     value_of,
 )
 from otel_agent_obs._toolsets.tool_set import ToolSet, qualified
@@ -122,8 +121,7 @@ class Dispatch:
         """Fail the call on an error result at once, so that the gate knows whatever follows."""
         if is_error(result := uniform(result)):
             call.fail("tool_error")
-            shown = from_mcp(result, result) if is_wire_result(result) else result
-            self._access.note_write_error(self._tool, str(shown))
+        self._access.write = self._tool, unwired(result)
         return result
 
     def _ended(self, call: ToolCall, result: Any) -> Any:

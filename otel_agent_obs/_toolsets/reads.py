@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from otel_agent_obs._assessment.sources import Misuse
+from otel_agent_obs._assessment.states import ParsedText
 from otel_agent_obs._runtime.functions import is_async, is_generator
 from otel_agent_obs._runtime.signatures import Arguments, ByName, Filled, Parameters
 from otel_agent_obs._runtime.validation import require_callback, require_text
-from otel_agent_obs._toolsets.results import state_of
+from otel_agent_obs._toolsets.results import ToolFailed, as_text, state_of, unwired
 from otel_agent_obs._toolsets.untraced import untraced
 
 T = TypeVar("T")
@@ -31,15 +32,16 @@ class ToolAccess:
     """How the present call's tool set is reached, and how its tools have answered so far."""
 
     run: Run
-    answered: set[str] = field(default_factory=set)  # the reads that have given a state
-    write_error: str | None = None
+    answers: dict[str, Any] = field(default_factory=dict)  # each read's first that gave a state
+    write: tuple[str, Any] | None = None  # the tool that wrote, and its answer
 
-    def note_write_error(self, tool: str, text: str) -> None:
-        self.write_error = text.replace(tool, "")  # Servers put the tool's name before an error.
-
-    def fails_as_the_write_did(self, tool: str, error: Exception) -> bool:
-        """Whether a read that worked before now has the write's error, as in an outage."""
-        return tool in self.answered and str(error).replace(tool, "") == self.write_error
+    def repeats_the_write(self, tool: str, answer: object) -> bool:
+        """Whether a read that worked before now says what the write said, as in an outage."""
+        if not (self.write and tool in self.answers):
+            return False
+        # Servers put the tool's name before an error.
+        said = as_text(self.write[1]).replace(self.write[0], "")
+        return bool(said) and as_text(answer).replace(tool, "") == said
 
 
 tool_access: ContextVar[ToolAccess | None] = ContextVar("agent_obs.tool_access", default=None)
@@ -78,7 +80,7 @@ def read_tool(
             is left out.
         absent: A function of the error, when the tool raises or gives an MCP error result. If it
             is true, the state is None. Any other error is a failed read, and so is one that
-            repeats the write's error result, if the read worked before the write. If the
+            repeats the write's answer, even as ordinary text, if the read worked before. If the
             function has `**arguments`, it also gets the arguments of the read.
         arguments: Further arguments. Each is a value, or a function that takes some of the write's
             arguments by name.
@@ -148,7 +150,7 @@ class ToolRead(ByName):
             result = access.run(self.tool, passed)
             if inspect.isawaitable(result):
                 return self._awaited(result, access, passed, arguments)
-            state = self._state(result, access)
+            state = self._state(result, access, passed)
         return self._part(state, arguments)
 
     async def _awaited(
@@ -156,21 +158,40 @@ class ToolRead(ByName):
     ) -> Any:
         state = _ABSENT
         with self._unless_absent(access, passed), _off_the_record(self.tool):
-            state = self._state(await result, access)
+            state = self._state(await result, access, passed)
         return self._part(state, arguments)
 
     def _part(self, state: Any, arguments: Arguments) -> Any:
         """It runs outside `absent=`, which must not take a pick's own error for an absence."""
         if state is _ABSENT:
             return None
+        if self._picks and isinstance(state, ParsedText):
+            state = state.value
         for pick in self._picks:
             state = pick(arguments, state)
         return state
 
-    def _state(self, result: Any, access: ToolAccess) -> Any:
-        state = state_of(result)
-        access.answered.add(self.tool)
-        return state
+    def _state(self, result: Any, access: ToolAccess, passed: Arguments) -> Any:
+        state = state_of(result := unwired(result))
+        # Many tools give an error as ordinary text, and many a write answers with the new state.
+        # Only `absent=` can tell the two apart.
+        if self._absent and access.repeats_the_write(self.tool, result):
+            first = access.answers[self.tool]
+            if self._says_absent(result, passed) and not self._says_absent(first, passed):
+                raise ToolFailed(as_text(result))
+        access.answers.setdefault(self.tool, result)
+        is_text = isinstance(result, str) and getattr(result, "structured_content", None) is None
+        return ParsedText(state, str(result)) if is_text and state != result else state
+
+    def _says_absent(self, result: Any, passed: Arguments) -> bool:
+        try:
+            return self._means_absent(ToolFailed(as_text(result)), passed)
+        except Exception:  # It was written for the tool's own exceptions.
+            return False
+
+    def _means_absent(self, error: Exception, passed: Arguments) -> bool:
+        given = passed if self._absent_takes_arguments else {}
+        return bool(self._absent and self._absent(error, **given))
 
     @contextlib.contextmanager
     def _unless_absent(self, access: ToolAccess, passed: Arguments) -> Iterator[None]:
@@ -180,10 +201,9 @@ class ToolRead(ByName):
         except Exception as error:
             if isinstance(error, Misuse | NoAnswer):
                 raise
-            if access.fails_as_the_write_did(self.tool, error):
+            if access.repeats_the_write(self.tool, error):
                 raise
-            given = passed if self._absent_takes_arguments else {}
-            if not (self._absent and self._absent(error, **given)):
+            if not self._means_absent(error, passed):
                 raise
 
 

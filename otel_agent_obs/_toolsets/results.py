@@ -108,9 +108,14 @@ def is_error(result: Any) -> bool:
     return isinstance(result, ToolResult) and result.is_error
 
 
+def unwired(result: Any) -> Any:
+    """As `uniform`, and a `ToolResult` for an MCP result that is plain JSON too."""
+    return from_mcp(result, result) if is_wire_result(result) else uniform(result)
+
+
 def state_of(result: Any) -> Any:
     """What a read has found. Raises if it found nothing out."""
-    result = from_mcp(result, result) if is_wire_result(result) else uniform(result)
+    result = unwired(result)
     if asks_for_input(result):
         raise Misuse("read_tool's tool asked for input, which a check cannot give")
     if is_error(result):

@@ -187,3 +187,51 @@ def test_a_function_gives_the_text_and_a_default_counts():
 def test_a_mistake_raises_at_decoration_and_names_the_fix(mistake, text):
     with pytest.raises(TypeError, match=text):
         obs.check("note", read=str, **mistake())(lambda line: None)
+
+
+PACKAGE = '{\n  "name": "shop",\n  "version": "1.0.0",\n  "port": 80\n}\n'
+
+
+def served_as_text(expect, before, after, **arguments):
+    """The verdict's status, or None, where `read_tool` gets each state as bare text."""
+    check = obs.check("file", read=obs.read_tool("read_file"), expect=expect)
+    answers = iter([before, "Done.", after])
+    with obs.agent("coder"):
+        obs.ToolChecks({"edit": check}).call("edit", arguments, lambda *_: next(answers))
+        return next((verdict.status for verdict in obs.verdicts()), None)
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after", "status"),
+    [
+        (PACKAGE, "1.0.0", "1.1.0", PACKAGE.replace("1.0.0", "1.1.0"), "observed"),
+        (PACKAGE, '"port": 80', '"port": 81', PACKAGE.replace("80", "81"), "observed"),
+        (PACKAGE, ": 80", ":80", PACKAGE.replace(": 80", ":80"), "observed"),
+        (PACKAGE, "80", "80,", PACKAGE.replace("80", "80,"), "observed"),
+        ('"a\\nb"', "a\nb", "c\nd", '"c\\nd"', "observed"),
+        ("1.2", "2", "3", "1.3", "observed"),
+        (PACKAGE, '"port": 80', '"port": 81', PACKAGE.replace("80", "82"), "not_observed"),
+        (PACKAGE, '"port": 80', '"port": 81', PACKAGE, "needs_evidence"),
+        ('{"text": "a b", "v": 1}', "b", "c", '{"text": "a c", "v": 2}', "observed"),
+        ('{"text": "a b", "v": 1}', "b", "c", '{"text": "a d", "v": 2}', "not_observed"),
+        ('{"a": "x", "b": "y", "v": 1}', "x", "z", '{"a": "z", "b": "y", "v": 2}', None),
+    ],
+)
+def test_an_edit_to_json_that_is_served_as_text(before, old, new, after, status):
+    assert served_as_text(obs.replaces("old", "new"), before, after, old=old, new=new) == status
+
+
+def test_a_credential_beside_an_edit_to_json_stays_masked():
+    before = '{"port": 80, "password": "hunter-two"}'
+    check = obs.check("file", read=obs.read_tool("read_file"), expect=obs.replaces("old", "new"))
+    answers, edit = iter([before, "Done.", before.replace("80", "82")]), {"old": '"port": 80'}
+    checks = obs.ToolChecks({"edit": check}, tell=True)
+    told = checks.call("edit", {**edit, "new": '"port": 81'}, lambda *_: next(answers))
+    assert "82" in told
+    assert "hunter" not in told
+
+
+def test_a_line_that_is_appended_to_one_line_of_json():
+    first, line = '{"event": "start"}\n', '{"event": "stop"}'
+    assert served_as_text(obs.appends("line"), first, first + line, line=line) == "observed"
+    assert served_as_text(obs.appends("line"), first, line, line=line) == "not_observed"

@@ -131,6 +131,38 @@ def test_only_a_read_that_says_that_this_thing_is_not_there_shows_a_deletion(
         assert any(verdict.status == "observed" for verdict in obs.verdicts()) == is_gone
 
 
+def as_mcp(text, **more):
+    return {"content": [{"type": "text", "text": text}], **more}
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Error: order not found",
+        {"error": "Order A not found"},
+        as_mcp("Error: order not found"),
+        as_mcp("Error: order not found", structuredContent={"result": "Error: order not found"}),
+    ],
+    ids=["text", "record", "MCP", "structured"],
+)
+def test_a_read_that_repeats_the_writes_error_as_ordinary_text_shows_no_deletion(tmp_path, error):
+    answers = iter([{"city": "Oslo"}, error, error])
+    with witness() as seen:
+        checks = Draft(tmp_path, SHOP).checks
+        checks.call("delete_order", {"order_id": "A"}, lambda *_: next(answers))
+    assert concluded(seen) == "needs_evidence"
+
+
+@pytest.mark.parametrize("absent", [lambda error: True, lambda error: error.status == 404])
+def test_a_write_may_answer_with_the_new_state(absent):
+    read = obs.read_tool("get_order", absent=absent)
+    checks = obs.ToolChecks({"move": obs.check("order", read=read, expect=obs.has("city"))})
+    answers = iter(['{"city": "Oslo"}', *['{"city": "Rome"}'] * 2])
+    with witness() as seen:
+        checks.call("move", {"city": "Rome"}, lambda *_: next(answers))
+    assert concluded(seen) == "observed"
+
+
 def outcome_of(folder, listed, arguments, before, after):
     """What the draft makes of a call to the last tool, between two answers of the read."""
     answers = iter([before, "Done.", after])
