@@ -8,6 +8,7 @@ from typing import Any
 
 from otel_agent_obs._assessment.matching import ABSENT, is_member, matches
 from otel_agent_obs._assessment.states import ATOMS, State
+from otel_agent_obs._payload.sharing import FOR_SHOWING, Sharing
 
 MOST_ITEMS = 500  # at any depth; a value that has more is large
 _KEPT = 10  # items of each collection in a large value
@@ -27,14 +28,20 @@ def is_large(value: Any) -> bool:
 
 def as_plain(value: Any) -> Any:
     """As `State(value).value`, but a large value that is plain data already is not copied."""
-    return value if is_large(value) and _is_plain(value, _MOST_LEVELS) else State(value).value
+    if is_large(value) and _is_plain(value, _MOST_LEVELS, Sharing(FOR_SHOWING)):
+        return value
+    return State(value).value
 
 
-def _is_plain(value: Any, levels: int) -> bool:
+def _is_plain(value: Any, levels: int, sharing: Sharing) -> bool:
     if type(value) not in (dict, list, set):
         return type(value) in ATOMS or (type(value) is float and not math.isnan(value))
     parts = list(value.values() if type(value) is dict else value)
-    return levels > 0 and all(_is_plain(part, levels - 1) for part in parts)
+    first_step = sharing.steps
+    sharing.steps += len(parts)
+    is_plain = levels > 0 and all(_is_plain(part, levels - 1, sharing) for part in parts)
+    sharing.walked(value, sharing.steps - first_step)
+    return is_plain and not sharing.is_excessive
 
 
 def abridged(expected: Any, read: Any) -> tuple[Any, Any]:
