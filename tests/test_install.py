@@ -92,6 +92,7 @@ def test_a_recorded_trace_becomes_a_report(programs, tmp_path):
     ("extra", "use"),
     [
         ("browser", "import otel_agent_obs.browser; obs.browser.observe_page(None)"),
+        ("sql", "obs.sql_check('sqlite:///shop.db')"),
         ("postgres", "obs.Store('postgresql:///shop?host=' + os.getcwd())"),
     ],
 )
@@ -101,3 +102,22 @@ def test_a_feature_that_needs_an_extra_names_it(programs, extra, use, tmp_path):
     )
 
     assert f"[{extra}]" in run(programs / "python", "-c", script, cwd=tmp_path)
+
+
+def test_every_public_name_loads_with_no_extra(programs, tmp_path):
+    script = "import otel_agent_obs as obs; print(len([getattr(obs, n) for n in obs.__all__]))"
+
+    assert int(run(programs / "python", "-c", script, cwd=tmp_path)) > 0
+
+
+def test_the_package_loads_no_framework_although_they_are_installed(tmp_path):
+    script = (
+        "import sys, otel_agent_obs as obs\n"
+        "[getattr(obs, name) for name in obs.__all__]\n"
+        "print(*{name.partition('.')[0] for name in sys.modules})"
+    )
+    optional = (
+        "agents httpx langchain langgraph mcp playwright psycopg pydantic_ai sqlalchemy sqlglot"
+    )
+
+    assert set(run(sys.executable, "-c", script, cwd=tmp_path).split()).isdisjoint(optional.split())
