@@ -111,7 +111,10 @@ class Chooser:
             right.update(play(trial.seen).result for trial in rehearsal.right)
             if right.keys() - {"observed", "changed"} or not play(rehearsal.wrong[-1].seen).alarm:
                 return None
-        further = Counter(play(each).result for each in write.further if place.lookup in each.after)
+        # A write that uses something up, as a commit does, has nothing to do when it is repeated.
+        uses_up = any(value == [] for value in fact.constants.values())
+        others = (each for each in write.further if not (uses_up and each.is_repeat))
+        further = Counter(play(each).result for each in others if place.lookup in each.after)
         return _Tried(
             draft,
             frozenset(n for n, trial in enumerate(self._wrong) if play(trial.seen).alarm),
@@ -228,7 +231,6 @@ def _values_moved(place: Place) -> set[str]:
 
 
 def _are_mostly_new(values: set[str], known: set[str]) -> bool:
-    """A value that holds a known word, as a path holds a file's name, is not new."""
-    words = [each for each in known if len(each) > 2 and not each.isdigit()]
-    new = [value for value in values - known if not any(word in value for word in words)]
+    """A path is not new if its file's name is known."""
+    new = [value for value in values - known if value.rpartition("/")[2] not in known]
     return len(new) > len(values) / 2

@@ -58,6 +58,7 @@ class Effect:
     response: Response
     before: Views
     after: Views
+    is_repeat: bool = False  # It came straight after the right call.
 
 
 @dataclass(frozen=True, slots=True)
@@ -306,7 +307,8 @@ def _trial(
     after = look(ask, lookups, arguments, response.state)
     real_after = look(ask, lookups, sent, responses[-1].state, known=after)
     seen = Effect(arguments, response, before, after)
-    return Trial(fault, seen, Effect(sent, responses[-1], real_before, real_after), judgement)
+    real = Effect(sent, responses[-1], real_before, real_after, is_repeat=len(responses) > 1)
+    return Trial(fault, seen, real, judgement)
 
 
 def look(

@@ -77,6 +77,26 @@ def test_a_side_effect_in_another_read_gets_a_check_of_its_own(workbench):
         assert sorted(statuses) == ["needs_evidence", "observed"]
 
 
+def test_an_empty_commit_is_an_alarm_though_the_log_grows(workbench):
+    class Repository:
+        def __init__(self, staged=("tax.py",)):
+            self.log, self.staged = [{"message": "Start"}], list(staged)
+
+        def get_log(self):
+            return self.log
+
+        def get_status(self):
+            return {"staged": self.staged}
+
+        def commit(self, message: str):
+            self.log, self.staged = [*self.log, {"message": message}], []
+
+    workbench.use(Repository)
+    workbench.learn(call("commit", message="Fix tax"))
+    assert outcome(workbench, Repository(["a.py"]), "commit", message="A") == ["observed"] * 2
+    assert "needs_evidence" in outcome(workbench, Repository([]), "commit", message="A")
+
+
 def test_a_refusal_is_declined_but_a_time_out_is_an_alarm(workbench):
     class Slow(Shop):
         def cancel_order(self, order_id, reason):
