@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 
 from otel_agent_obs._toolsets.mcp_calls import Json, checked_call
 from otel_agent_obs._toolsets.mcp_listing import Catalog
-from otel_agent_obs._toolsets.reads import being_read
+from otel_agent_obs._toolsets.reads import NoAnswer, being_read
 from otel_agent_obs._toolsets.tool_checks import ToolChecks, tool_set_of
 from otel_agent_obs.integrations._versions import needs
 
 with needs("mcp"):
-    from mcp import ClientSession
-    from mcp_types import PaginatedRequestParams
+    from mcp import ClientSession, MCPError
+    from mcp_types import INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, PaginatedRequestParams
 
 __all__ = ["middleware"]
 
@@ -71,5 +71,13 @@ async def _list(session: ClientSession, params: Json) -> Json:
 
 async def _read(session: ClientSession, params: Json) -> Json:
     """A request of its own: `call_next` would give it the write's progress callback and span."""
-    result = await session.call_tool(params["name"], params["arguments"], meta=params.get("_meta"))
+    try:
+        result = await session.call_tool(
+            params["name"], params["arguments"], meta=params.get("_meta")
+        )
+    except MCPError as error:
+        # The client reports a gateway's 404 in this way, as "Not Found".
+        if error.code in (PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND):
+            raise NoAnswer(error.message) from error
+        raise
     return result.model_dump(mode="json", by_alias=True)

@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel
@@ -114,3 +114,25 @@ class TestResults:
     def test_a_denial_is_an_error_result(self, mode):
         result = self.call(mode, obs.ToolChecks({}, gate=CLOSED), "good")
         assert (result.is_error, result.content[0].text) == (True, "pay was not run. Closed.")
+
+
+def test_a_gateways_not_found_does_not_confirm_a_deletion():
+    server, deleted = MCPServer("notes"), []
+    server.tool("get_note")(lambda: "text")
+    server.tool("delete_note")(lambda: deleted.append(True))
+
+    async def gateway(message, call_next):
+        if deleted and message.method == "tools/call":
+            raise MCPError(-32601, "Not Found")  # what the HTTP client makes of a 404
+        return await call_next(message)
+
+    read = obs.read_tool("get_note", absent=lambda error: "not found" in str(error).lower())
+    checks = obs.ToolChecks({"delete_note": obs.check("note", read=read, expect=None)})
+
+    async def session():
+        async with Client(server, middleware=[middleware(checks), gateway]) as client:
+            await client.call_tool("delete_note", {})
+
+    with obs.agent("assistant"):
+        asyncio.run(session())
+        assert [verdict.reason for verdict in obs.verdicts()] == ["snapshot_fields_missing"]
