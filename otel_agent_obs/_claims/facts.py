@@ -29,7 +29,7 @@ class Assertion(NamedTuple):
     holds: bool
 
 
-class Fact:
+class StatedFact:
     """One entry of `facts=`."""
 
     def __init__(self, pattern: str | re.Pattern[str], read: Callable[..., Any]) -> None:
@@ -76,10 +76,10 @@ class Fact:
         raise TypeError(f"{self._role} gave an awaitable, and check_reply does not await")
 
 
-def facts_in(facts: Facts | None) -> list[Fact]:
+def facts_in(facts: Facts | None) -> list[StatedFact]:
     if not isinstance(facts, Mapping | None):
         raise TypeError("facts maps patterns to functions: facts={'tests pass': tests_are_green}")
-    return [Fact(pattern, read) for pattern, read in (facts or {}).items()]
+    return [StatedFact(pattern, read) for pattern, read in (facts or {}).items()]
 
 
 def _accepts(function: Callable[..., Any], *arguments: object) -> bool:

@@ -20,7 +20,7 @@ from otel_agent_obs._drafting.drafts import (
 from otel_agent_obs._drafting.facts import REFLECTS, Strength, Term, strays
 from otel_agent_obs._drafting.json_values import leaves
 from otel_agent_obs._drafting.places import Place, Write, can_be_taken, places_of
-from otel_agent_obs._drafting.printing import Brackets, Entry
+from otel_agent_obs._drafting.printing import Brackets, ModuleEntry
 from otel_agent_obs._drafting.sandboxes import Response
 from otel_agent_obs._drafting.trials import Effect, Judgement, responses_in
 from otel_agent_obs._drafting.verify import RehearsedChecks, ToolProof, proof_of
@@ -59,11 +59,11 @@ class Chooser:
         imports = f"import {', '.join(MODULES)}, otel_agent_obs as obs"
         exec("\n".join([imports, *HELPERS.values(), declined_source(patterns)]), self._module)
 
-    def entry(self, drafts: Sequence[Draft]) -> Entry:
+    def entry(self, drafts: Sequence[Draft]) -> ModuleEntry:
         tool = self._write.tool.name
         chosen = self._chosen([tried for draft in drafts if (tried := self._tried(draft))])
         if not chosen:
-            return Entry(f"No read moved in the same way in every example of {tool}.")
+            return ModuleEntry(f"No read moved in the same way in every example of {tool}.")
         guards, doubt = self._conditions(chosen)
         code = self._code(chosen, None if doubt else guards)
         proof = self._proof(code)
@@ -71,7 +71,7 @@ class Chooser:
             doubt = "a wrong write would pass"
             proof = self._proof(code := self._code(chosen, None))
         checks = code[0] if len(code) == 1 else Brackets("[", code, "]")
-        return Entry(" ".join(self._remarks(proof, doubt, chosen)), tool, checks)
+        return ModuleEntry(" ".join(self._remarks(proof, doubt, chosen)), tool, checks)
 
     # --- Running drafts against the recordings ---
 

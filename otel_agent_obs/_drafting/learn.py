@@ -18,7 +18,7 @@ from otel_agent_obs._drafting.drafts import (
 )
 from otel_agent_obs._drafting.meaning import meanings, reads_among
 from otel_agent_obs._drafting.places import Write
-from otel_agent_obs._drafting.printing import Entry
+from otel_agent_obs._drafting.printing import ModuleEntry
 from otel_agent_obs._drafting.sandboxes import SandboxError
 from otel_agent_obs._drafting.tool_lists import Tool
 from otel_agent_obs._drafting.trials import Stage, ToolTrials
@@ -69,7 +69,7 @@ def learn(stage: Stage, read_patterns: Sequence[str] = (), declined: str | None 
         ("No example to replay:", [name for name in others if name not in unseen]),
     ):
         if names:
-            entries.append(Entry(f"{opening} {', '.join(names)}."))
+            entries.append(ModuleEntry(f"{opening} {', '.join(names)}."))
     return Learned(_module(entries, [read.name for read in stage.reads], patterns), trials)
 
 
@@ -97,7 +97,7 @@ def _write(tool: Tool, trials: ToolTrials) -> Write:
     return Write(tool, trials.rehearsals, further, refusals)
 
 
-def _module(entries: Sequence[Entry], reads: Sequence[str], patterns: Sequence[str]) -> str:
+def _module(entries: Sequence[ModuleEntry], reads: Sequence[str], patterns: Sequence[str]) -> str:
     """With only the helpers and imports that the checks use."""
     code = "\n".join(str(entry.check) for entry in entries if entry.check)
     declined = [declined_source(patterns)] if "declined" in _names_in(code) else []

@@ -37,7 +37,7 @@ class Brackets:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ModuleEntry:
     """A comment in the mapping of checks, and the check of the tool that it is about, if any."""
 
     comment: str
@@ -48,7 +48,7 @@ class Entry:
 
 def module(
     docstring: str,
-    entries: Iterable[Entry],
+    entries: Iterable[ModuleEntry],
     read_only: Iterable[str],
     *,
     imports: Iterable[str] = (),
@@ -79,7 +79,7 @@ def module(
     return ("\n\n\n" if functions else "\n\n").join(parts)
 
 
-def _entry(entry: Entry) -> Iterator[str]:
+def _entry(entry: ModuleEntry) -> Iterator[str]:
     yield from comment(entry.comment, _ENTRY)
     if check := entry.check:
         opening = f"{literal(entry.tool)}: {check.opening}"

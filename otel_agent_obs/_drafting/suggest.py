@@ -6,7 +6,7 @@ from otel_agent_obs._drafting import printing
 from otel_agent_obs._drafting.filling import Fill, is_origin
 from otel_agent_obs._drafting.meaning import Meaning, is_identifier, meanings
 from otel_agent_obs._drafting.pairing import Pair, pair_up
-from otel_agent_obs._drafting.printing import Brackets, Entry, literal
+from otel_agent_obs._drafting.printing import Brackets, ModuleEntry, literal
 from otel_agent_obs._drafting.tool_lists import Tool
 from otel_agent_obs._drafting.vocabulary import Act, is_plural, stem
 
@@ -112,7 +112,7 @@ def suggested_module(tools: Sequence[Tool], declined: str | None = None) -> str:
     )
 
 
-def _entry(pair: Pair, can_decline: bool) -> Entry:
+def _entry(pair: Pair, can_decline: bool) -> ModuleEntry:
     expectation, remark = _expectation(pair)
     name = literal(pair.read.label or pair.write.label or "state")
     read = Brackets("read=obs.read_tool(", _read_arguments(pair))
@@ -124,16 +124,16 @@ def _entry(pair: Pair, can_decline: bool) -> Entry:
         remark = f"Unsure: {pair.doubt}."
     elif pair.is_search:
         remark = f"{remark} A search may lag behind a write; if so, add wait=.".lstrip()
-    return Entry(remark, pair.write.tool.name, check, in_force=not pair.doubt)
+    return ModuleEntry(remark, pair.write.tool.name, check, in_force=not pair.doubt)
 
 
-def _unpaired(writes: Sequence[Meaning]) -> Iterator[Entry]:
+def _unpaired(writes: Sequence[Meaning]) -> Iterator[ModuleEntry]:
     for opening, acts in (
         ("No read found for", set(Act) - {Act.UNKNOWN}),
         ("Add to read_only if it changes nothing:", {Act.UNKNOWN}),
     ):
         if names := [write.tool.name for write in writes if write.act in acts]:
-            yield Entry(f"{opening} {', '.join(names)}.")
+            yield ModuleEntry(f"{opening} {', '.join(names)}.")
 
 
 # --- What to expect ---

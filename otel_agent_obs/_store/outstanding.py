@@ -11,15 +11,15 @@ from otel_agent_obs._store.transaction import Transaction
 _AWAITED = f"agent_obs_awaited WHERE {OPEN}"
 
 
-class Tally(NamedTuple):
+class Amount(NamedTuple):
     size: int
     oldest_age: float  # In seconds, and 0 if there is none.
 
 
 @dataclass(frozen=True)
 class Outstanding:
-    unsettled: Tally
-    awaited: Tally
+    unsettled: Amount
+    awaited: Amount
 
 
 def outstanding(database: Database) -> Outstanding:
@@ -38,6 +38,6 @@ def awaited_verdicts(database: Database) -> list[AwaitedRecord]:
     return [AwaitedRecord.from_row(row) for row in rows]
 
 
-def _tally(transaction: Transaction, rows: str) -> Tally:
+def _tally(transaction: Transaction, rows: str) -> Amount:
     (row,) = transaction.run(f"SELECT COUNT(*) AS size, MIN(started_at) AS oldest FROM {rows}")
-    return Tally(row["size"], max(0.0, transaction.now - row["oldest"]) if row["size"] else 0.0)
+    return Amount(row["size"], max(0.0, transaction.now - row["oldest"]) if row["size"] else 0.0)

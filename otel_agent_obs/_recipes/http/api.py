@@ -1,4 +1,4 @@
-"""`Api`: makes the check's GET requests, and keeps every one of them below the base URL."""
+"""`RestApi`: makes the check's GET requests, and keeps every one of them below the base URL."""
 
 import re
 import time
@@ -24,7 +24,7 @@ _NOT_IMPLEMENTED = 501
 _STEP_UP = re.compile(r"[/\\][\x00- ]*\.[\x00- ]*\.[.\x00- ]*(?:[/\\;?#]|\Z)")
 
 
-class Api:
+class RestApi:
     def __init__(self, client: Any) -> None:
         if not is_one_of(type(client), {"Client": _PACKAGES, "AsyncClient": _PACKAGES}):
             raise TypeError(

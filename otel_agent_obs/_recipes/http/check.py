@@ -12,8 +12,8 @@ from otel_agent_obs._assessment.states import State
 from otel_agent_obs._checks.check import CheckDecorator, amended
 from otel_agent_obs._checks.choice import READ_ONLY, Checker, choose
 from otel_agent_obs._payload.canonical import parsed
-from otel_agent_obs._recipes.http.api import Api
-from otel_agent_obs._recipes.http.writes import WRITES, Create, Request, Write
+from otel_agent_obs._recipes.http.api import RestApi
+from otel_agent_obs._recipes.http.writes import WRITES, Create, HttpRequest, HttpWrite
 from otel_agent_obs._recipes.settings import require_parameter, template_with
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.signatures import Arguments, ByName
@@ -78,7 +78,7 @@ def http_check(
     template = amended(
         template, target=f"{{{url}}}", declined_result=declined, is_refusal=_raised_a_refusal
     )
-    return _HttpChecker(Api(client), names, template)
+    return _HttpChecker(RestApi(client), names, template)
 
 
 class _Names(NamedTuple):
@@ -91,7 +91,7 @@ class _Names(NamedTuple):
 
 @dataclass(frozen=True)
 class _HttpChecker(Checker):
-    api: Api
+    api: RestApi
     names: _Names
     template: CheckDecorator
 
@@ -127,7 +127,7 @@ class _Chooser(ByName):
             return self._unchecked(f"it has no URL in {names.url!r}; name its argument with url=")
         if (address := api.address(str(url))) is None:
             return self._unchecked("its URL is not below the base URL of http_check's client")
-        write = WRITES[method](api, Request(method, address, _plain(body), names.body))
+        write = WRITES[method](api, HttpRequest(method, address, _plain(body), names.body))
         return amended(
             template,
             name=method,  # Any part of a path may be an id, so the name has none of it.
@@ -155,13 +155,13 @@ def _plain(body: object) -> Any:
 class _Read(ByName):
     names = ()
 
-    def __init__(self, write: Write, seconds: float, can_await: bool) -> None:
+    def __init__(self, write: HttpWrite, seconds: float, can_await: bool) -> None:
         self._write = write
         self._seconds = seconds
         self._can_await = can_await
 
     def subject(self, arguments: Arguments) -> tuple[Hashable, Arguments]:
-        """Any two writes to a server may overlap. `Write.is_rival` says whether that matters."""
+        """Any two writes to a server may overlap. `HttpWrite.is_rival` says if that matters."""
         return self._write.api.origin, {}
 
     def __call__(self, arguments: Arguments, /) -> Any:

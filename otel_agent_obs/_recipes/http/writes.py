@@ -25,7 +25,7 @@ from otel_agent_obs._checks.expectation import (
     NotCheckable,
 )
 from otel_agent_obs._checks.reflects import answer_from
-from otel_agent_obs._recipes.http.api import URL, Api, Response, path_of
+from otel_agent_obs._recipes.http.api import URL, Response, RestApi, path_of
 from otel_agent_obs._runtime.steps import Steps
 
 _CREATED, _NO_CONTENT = 201, 204
@@ -34,19 +34,19 @@ _SEE_THE_RESULT = (302, 303)  # Any other redirect asks for the request to be se
 _UNDECIDED = Answer(met=False, uncompared=())
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     method: str
     address: URL
     body: Any  # plain data, or None
     body_argument: str  # the name of the tool's argument that held the body
 
 
-class Write(Expectation):
-    """One request's expectation. Its state is what `Api.get` gives for the request's own URL."""
+class HttpWrite(Expectation):
+    """One request's expectation. Its state is what `RestApi.get` gives for the request's URL."""
 
     needs_baseline = True
 
-    def __init__(self, api: Api, request: Request) -> None:
+    def __init__(self, api: RestApi, request: HttpRequest) -> None:
         self.api = api
         self.request = request
 
@@ -68,18 +68,18 @@ class Write(Expectation):
         return field, self.request.body_argument
 
     def is_rival(self, other: Expectation) -> bool | None:
-        if not isinstance(other, Write):
+        if not isinstance(other, HttpWrite):
             return None
         ours, theirs = self.request.address, other.request.address
         is_same_url = (path_of(ours), ours.query) == (path_of(theirs), theirs.query)
         return is_same_url and not self._is_apart_from(other.request)
 
-    def _is_apart_from(self, other: Request) -> bool:
+    def _is_apart_from(self, other: HttpRequest) -> bool:
         """Whether the effect of another request to the same URL can be told from this one's."""
         return False
 
 
-class Delete(Write):
+class Delete(HttpWrite):
     label = "the URL answers 404 or 410"
 
     def _answer(self, before: Response | None, after: Response | None) -> Answer:
@@ -88,7 +88,7 @@ class Delete(Write):
         return Answer(met=True) if after is not None and after.status_code in GONE else _UNDECIDED
 
 
-class Update(Write):
+class Update(HttpWrite):
     """A PUT or a PATCH."""
 
     label = "the URL shows the body"
@@ -111,7 +111,7 @@ class Update(Write):
             return _UNDECIDED
         return answer_from(body_reflection(old, new, body))
 
-    def _is_apart_from(self, other: Request) -> bool:
+    def _is_apart_from(self, other: HttpRequest) -> bool:
         ours, theirs = self.request.body, other.body
         are_patches = self.request.method == other.method == "PATCH"
         if not (are_patches and isinstance(ours, dict) and isinstance(theirs, dict)):
@@ -119,12 +119,12 @@ class Update(Write):
         return set(map(spelling, ours)).isdisjoint(map(spelling, theirs))
 
 
-class Create(Write):
+class Create(HttpWrite):
     """A POST. Its state has the posted URL's `list`, and the `resource` that the reply names."""
 
     label = "a new resource shows the body"
 
-    def __init__(self, api: Api, request: Request) -> None:
+    def __init__(self, api: RestApi, request: HttpRequest) -> None:
         super().__init__(api, request)
         self._status: int | None = None
         self._id: str | None = None
@@ -214,13 +214,18 @@ class Create(Write):
     def _fields(self) -> dict[str, Any]:
         return self.request.body if isinstance(self.request.body, dict) else {}
 
-    def _is_apart_from(self, other: Request) -> bool:
+    def _is_apart_from(self, other: HttpRequest) -> bool:
         theirs = other.body if isinstance(other.body, dict) else {}
         shared = self._fields.keys() & theirs.keys()
         return any(self._fields[name] != theirs[name] for name in shared)
 
 
-WRITES: dict[str, type[Write]] = {"POST": Create, "PUT": Update, "PATCH": Update, "DELETE": Delete}
+WRITES: dict[str, type[HttpWrite]] = {
+    "POST": Create,
+    "PUT": Update,
+    "PATCH": Update,
+    "DELETE": Delete,
+}
 
 
 # --- Reading an answer ---

@@ -64,7 +64,7 @@ def sql_check(
         raise TypeError("sql_check does not take read_timeout=; use timeout=")
     try:
         from otel_agent_obs._recipes.sql.choosing import SqlChecker
-        from otel_agent_obs._recipes.sql.database import Database
+        from otel_agent_obs._recipes.sql.database import CheckedDatabase
     except ModuleNotFoundError as error:
         raise ImportError(
             "sql_check needs SQLAlchemy and sqlglot: pip install 'otel-agent-obs[sql]'",
@@ -73,4 +73,4 @@ def sql_check(
     # An async read may have to wait its turn for a thread, so the limit on the whole read is longer
     # than `timeout`.
     template = template_with("sql_check", options | {"read_timeout": timeout + 30})
-    return SqlChecker(Database(database, timeout), argument, max_rows, template)
+    return SqlChecker(CheckedDatabase(database, timeout), argument, max_rows, template)

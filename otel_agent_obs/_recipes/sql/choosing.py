@@ -21,18 +21,18 @@ from otel_agent_obs._checks.expectation import (
     NotCheckable,
 )
 from otel_agent_obs._recipes.settings import require_parameter
-from otel_agent_obs._recipes.sql.database import Database, is_refusal
+from otel_agent_obs._recipes.sql.database import CheckedDatabase, is_refusal
 from otel_agent_obs._recipes.sql.effects import Effects
 from otel_agent_obs._recipes.sql.prediction import NoSuchName
 from otel_agent_obs._recipes.sql.rows import RowWatch
 from otel_agent_obs._recipes.sql.schema import SchemaWatch
-from otel_agent_obs._recipes.sql.sessions import Effect, Session
+from otel_agent_obs._recipes.sql.sessions import Session, SideEffect
 from otel_agent_obs._recipes.sql.statements import (
     Control,
     RowWrite,
     SchemaChange,
     Script,
-    Write,
+    WriteStatement,
     parsed,
     runs_its_statement,
 )
@@ -52,7 +52,7 @@ _FORGET_A_TRANSACTION_AFTER = 3600  # seconds
 
 @dataclass
 class SqlChecker(Checker):
-    database: Database
+    database: CheckedDatabase
     argument: str
     max_rows: int | None
     template: CheckDecorator  # has the user's options
@@ -119,7 +119,7 @@ class _OneLayer(Checker):
 class _Query(Layer):
     """Marks the call as read-only, once the catalogue shows that nothing in it may write."""
 
-    def __init__(self, database: Database, script: Script, read_only: MakeLayers) -> None:
+    def __init__(self, database: CheckedDatabase, script: Script, read_only: MakeLayers) -> None:
         self._database = database
         self._script = script
         self._read_only = read_only
@@ -134,8 +134,8 @@ class _Query(Layer):
             )
         except Exception as error:
             _warn_of(error)
-            effect = Effect.MAY_WRITE
-        if effect < Effect.MAY_WRITE:
+            effect = SideEffect.MAY_WRITE
+        if effect < SideEffect.MAY_WRITE:
             self._layers = self._read_only(invocation)
         else:
             invocation.note_read_only(False)
@@ -145,8 +145,8 @@ class _Query(Layer):
             yield from layer.before(invocation)
 
 
-def _effect_of(queries: Iterable[Fragment], effects: Effects) -> Effect:
-    return max(map(effects.of, filter(runs_its_statement, queries)), default=Effect.NONE)
+def _effect_of(queries: Iterable[Fragment], effects: Effects) -> SideEffect:
+    return max(map(effects.of, filter(runs_its_statement, queries)), default=SideEffect.NONE)
 
 
 def _warn_of(error: Exception) -> None:
@@ -170,7 +170,12 @@ class _StatementRead(ByName):
     """One call's `read`. The first reading is the baseline, and each later one has an answer."""
 
     def __init__(
-        self, checker: SqlChecker, script: Script, write: Write, is_doubtful: bool, can_await: bool
+        self,
+        checker: SqlChecker,
+        script: Script,
+        write: WriteStatement,
+        is_doubtful: bool,
+        can_await: bool,
     ) -> None:
         self.names = (checker.argument,)
         self.script = script
@@ -212,7 +217,7 @@ class _StatementRead(ByName):
 
     def _begin(self, session: Session) -> RowWatch | SchemaWatch:
         write, effects = self.write, Effects(session, self.script.text)
-        if _effect_of(self.script.queries, effects) == Effect.MAY_WRITE:
+        if _effect_of(self.script.queries, effects) == SideEffect.MAY_WRITE:
             raise NotCheckable
         if isinstance(write, SchemaChange):
             return SchemaWatch(session, write)

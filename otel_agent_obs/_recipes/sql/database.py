@@ -1,4 +1,4 @@
-"""`Database`: the check's own connections, each used on a thread of its own and within a limit."""
+"""The check's own connections, each used on a thread of its own and within a limit."""
 
 import contextlib
 import importlib.util
@@ -26,7 +26,7 @@ _SHARE_FOR_QUERIES = 0.9
 _MAX_CAUSES = 5
 
 
-class Database:
+class CheckedDatabase:
     def __init__(self, given: object, timeout: float) -> None:
         self._engine = engine = _engine_for(given)
         self._session = _SESSIONS[engine.dialect.name]

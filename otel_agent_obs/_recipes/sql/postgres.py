@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from otel_agent_obs._checks.expectation import NotCheckable
-from otel_agent_obs._recipes.sql.sessions import Column, Effect, Row, Session, Table
+from otel_agent_obs._recipes.sql.sessions import Column, Row, Session, SideEffect, Table
 from otel_agent_obs._recipes.sql.statements import TableName
 from otel_agent_obs._recipes.sql.tokens import Fragment, folded, quoted
 from otel_agent_obs._recipes.sql.tokens import postgres_literal as literal
@@ -56,14 +56,14 @@ WHERE relkind = 'v' AND relname = ANY ({0}) AND (pg_table_is_visible(c.oid) OR n
 _EFFECTS = {
     **dict.fromkeys(
         ["now", "age", "transaction_timestamp", "statement_timestamp", "clock_timestamp"],
-        Effect.CLOCK,
+        SideEffect.CLOCK,
     ),
     **dict.fromkeys(
         ["random", "gen_random_uuid", "current_setting", "pg_relation_size", "pg_table_size"],
-        Effect.UNKNOWN_VALUE,
+        SideEffect.UNKNOWN_VALUE,
     ),
     **dict.fromkeys(
-        ["pg_indexes_size", "pg_total_relation_size", "pg_database_size"], Effect.UNKNOWN_VALUE
+        ["pg_indexes_size", "pg_total_relation_size", "pg_database_size"], SideEffect.UNKNOWN_VALUE
     ),
 }
 _SERIALS = {
@@ -138,17 +138,17 @@ class PostgresSession(Session):
         is_capped = column.category in "DT" and shown == ["6"] and int(asked[0]) > 6
         return folded(declared).startswith("float") or is_capped or shown in (asked, [*asked, "0"])
 
-    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, Effect]:
-        effects: dict[str, Effect] = {}
+    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, SideEffect]:
+        effects: dict[str, SideEffect] = {}
         query = _FUNCTIONS.format(called=_array(called), names=_array(names))
         for name, volatility, arguments, is_built_in in self.rows(query):
             if is_built_in and name in _EFFECTS:
                 effect = _EFFECTS[name]
             elif volatility == "s":  # A stable function with no argument describes the session.
-                effect = Effect.NONE if is_built_in and arguments else Effect.UNKNOWN_VALUE
+                effect = SideEffect.NONE if is_built_in and arguments else SideEffect.UNKNOWN_VALUE
             else:
-                effect = Effect.NONE if volatility == "i" else Effect.MAY_WRITE
-            effects[name] = max(effect, effects.get(name, Effect.NONE))
+                effect = SideEffect.NONE if volatility == "i" else SideEffect.MAY_WRITE
+            effects[name] = max(effect, effects.get(name, SideEffect.NONE))
         return effects
 
     def views(self, names: Collection[str]) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from otel_agent_obs._checks.expectation import NotCheckable
 from otel_agent_obs._recipes.sql.effects import Effects
-from otel_agent_obs._recipes.sql.sessions import Column, Effect, Row, Session, Table
+from otel_agent_obs._recipes.sql.sessions import Column, Row, Session, SideEffect, Table
 from otel_agent_obs._recipes.sql.statements import Edit, Insert, OnConflict, RowWrite
 from otel_agent_obs._recipes.sql.tokens import Fragment, quoted
 
@@ -296,13 +296,13 @@ class _Predictor:
 
     def is_predictable(self, value: Fragment, column: Column) -> bool:
         self.prediction.assigned.setdefault(column.name, []).append(value)
-        return not value.starts("DEFAULT") and self.effects.of(value, column) == Effect.NONE
+        return not value.starts("DEFAULT") and self.effects.of(value, column) == SideEffect.NONE
 
     def chooses_rows(self, clause: Fragment) -> None:
         effect, words = self.effects.of(clause), clause.words
-        if effect > Effect.CLOCK:
+        if effect > SideEffect.CLOCK:
             raise NotCheckable
-        if effect == Effect.CLOCK:
+        if effect == SideEffect.CLOCK:
             self.prediction.drifts, self.prediction.is_exact = True, False
         if not words.isdisjoint(("LIMIT", "OFFSET", "FETCH")) and "ORDER" not in words:
             self.prediction.is_doubtful = True

@@ -6,7 +6,7 @@ from otel_agent_obs._assessment.mismatches import Mismatch
 from otel_agent_obs._checks.expectation import Answer, NotCheckable
 from otel_agent_obs._recipes.sql.prediction import NoSuchName
 from otel_agent_obs._recipes.sql.sessions import Column, Session, Table
-from otel_agent_obs._recipes.sql.statements import Fact, SchemaChange, TableName
+from otel_agent_obs._recipes.sql.statements import SchemaChange, SchemaFact, TableName
 
 Tables = dict[TableName, Table | None]
 
@@ -67,19 +67,19 @@ def _qualified(session: Session, change: SchemaChange) -> dict[TableName, TableN
     """Each name with its schema, since a dropped table may uncover another on the search path."""
     names, schema = {}, None
     for name in dict.fromkeys(fact.table for fact in change.facts):
-        is_new = change.facts.get(Fact(name, None, "exists")) is True
+        is_new = change.facts.get(SchemaFact(name, None, "exists")) is True
         if table := None if is_new else session.table(name):
             schema = table.schema
         names[name] = name._replace(schema=name.schema or schema or session.default_schema())
     return names
 
 
-def _column(tables: Tables, fact: Fact) -> Column | None:
+def _column(tables: Tables, fact: SchemaFact) -> Column | None:
     table = tables[fact.table]
     return table.columns.get(fact.column) if table and fact.column else None
 
 
-def _shown(tables: Tables, fact: Fact) -> object:
+def _shown(tables: Tables, fact: SchemaFact) -> object:
     if fact.column is None:
         table = tables[fact.table]
         return table is not None if fact.aspect == "exists" else table and list(table.columns)

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from otel_agent_obs._recipes.sql.statements import TableName
-from otel_agent_obs._recipes.sql.tokens import Call, Fragment, quoted
+from otel_agent_obs._recipes.sql.tokens import Fragment, FunctionCall, quoted
 
 Row = tuple[Any, ...]
 
 
-class Effect(enum.IntEnum):
+class SideEffect(enum.IntEnum):
     """What may come of evaluating a piece of SQL, from the most harmless to the least."""
 
     NONE = 0
@@ -104,7 +104,7 @@ class Session:
     def has_type(self, column: Column, declared: str) -> bool:
         raise NotImplementedError
 
-    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, Effect]:
+    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, SideEffect]:
         """The effect of each name in `called` that is a function, a type or a keyword.
 
         It also has each of `names` that can call a function without brackets.
@@ -119,7 +119,7 @@ class Session:
         """Whether the fragment, as a value for `column`, reads the clock in this dialect's way."""
         raise NotImplementedError
 
-    def is_stoppable(self, call: Call) -> bool:
+    def is_stoppable(self, call: FunctionCall) -> bool:
         """Whether a query that makes this call is known to stop at the deadline."""
         return True
 

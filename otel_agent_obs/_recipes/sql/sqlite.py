@@ -8,9 +8,9 @@ import threading
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from otel_agent_obs._recipes.sql.sessions import Column, Effect, Session, Table
+from otel_agent_obs._recipes.sql.sessions import Column, Session, SideEffect, Table
 from otel_agent_obs._recipes.sql.statements import TableName
-from otel_agent_obs._recipes.sql.tokens import Call, Fragment, Token, folded, quoted
+from otel_agent_obs._recipes.sql.tokens import Fragment, FunctionCall, Token, folded, quoted
 from otel_agent_obs._runtime.workers import start_thread
 
 _STEPS_BETWEEN_LOOKS_AT_THE_CLOCK = 1000
@@ -141,10 +141,10 @@ class SqliteSession(Session):
     def has_type(self, column: Column, declared: str) -> bool:
         return re.sub(r"\W", "", folded(column.type)) == re.sub(r"\W", "", folded(declared))
 
-    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, Effect]:
+    def functions(self, called: Collection[str], names: Collection[str]) -> dict[str, SideEffect]:
         found = {name: _own_functions()[name] for name in called if name in _own_functions()}
         if "regexp" in names:  # The REGEXP operator calls Python, which no deadline can stop.
-            found["regexp"] = Effect.UNKNOWN_VALUE
+            found["regexp"] = SideEffect.UNKNOWN_VALUE
         return found
 
     def views(self, names: Collection[str]) -> list[tuple[str, str]]:
@@ -159,7 +159,7 @@ class SqliteSession(Session):
             if name in _DATE_FUNCTIONS
         )
 
-    def is_stoppable(self, call: Call) -> bool:
+    def is_stoppable(self, call: FunctionCall) -> bool:
         if call.name not in _SEARCHES:
             return call.name in _CHEAP or (call.may_be_alias and call.name not in _own_functions())
         sought = [token for part in call.arguments.split()[1:2] for token in part.tokens]
@@ -209,18 +209,18 @@ def _texts(fragment: Fragment) -> list[str]:
 
 
 @functools.cache
-def _own_functions() -> dict[str, Effect]:
+def _own_functions() -> dict[str, SideEffect]:
     """What any connection has. A function that a program has added may do anything."""
     with contextlib.closing(sqlite3.connect(":memory:")) as bare:
         functions = bare.execute("SELECT name, type, flags FROM pragma_function_list").fetchall()
         pragmas = bare.execute("SELECT 'pragma_' || name FROM pragma_pragma_list").fetchall()
-    effects = dict.fromkeys(_NO_FUNCTIONS, Effect.NONE)
-    effects |= {name: Effect.UNKNOWN_VALUE for (name,) in pragmas}
+    effects = dict.fromkeys(_NO_FUNCTIONS, SideEffect.NONE)
+    effects |= {name: SideEffect.UNKNOWN_VALUE for (name,) in pragmas}
     for name, kind, flags in functions:
         is_pure = kind != "s" or flags & _DETERMINISTIC or name in ("match", "regexp")
-        effects[name] = Effect.NONE if is_pure else Effect.UNKNOWN_VALUE
+        effects[name] = SideEffect.NONE if is_pure else SideEffect.UNKNOWN_VALUE
     writers = ("load_extension", "pragma_optimize", "optimize", "fts3_tokenizer")
-    return effects | dict.fromkeys(writers, Effect.MAY_WRITE)
+    return effects | dict.fromkeys(writers, SideEffect.MAY_WRITE)
 
 
 def is_refusal(error: BaseException) -> bool:

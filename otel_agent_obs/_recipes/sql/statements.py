@@ -32,13 +32,13 @@ class TableName(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Write:
+class WriteStatement:
     operation: str
     table: TableName
 
 
 @dataclass(kw_only=True)
-class RowWrite(Write):
+class RowWrite(WriteStatement):
     alias: str = ""
     common_tables: Fragment = field(default_factory=Fragment)  # the statement's WITH clause
     resolution: str = ""  # SQLite's OR IGNORE or OR REPLACE
@@ -72,7 +72,7 @@ class Insert(RowWrite):
 Aspect = Literal["exists", "columns", "type", "not null", "default", "primary key"]
 
 
-class Fact(NamedTuple):
+class SchemaFact(NamedTuple):
     """Something that the schema should show. With no column, it is about the table."""
 
     table: TableName
@@ -81,9 +81,9 @@ class Fact(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class SchemaChange(Write):
-    facts: dict[Fact, object] = field(default_factory=dict)
-    optional: list[Fact] = field(default_factory=list)  # under IF EXISTS or IF NOT EXISTS
+class SchemaChange(WriteStatement):
+    facts: dict[SchemaFact, object] = field(default_factory=dict)
+    optional: list[SchemaFact] = field(default_factory=list)  # under IF EXISTS or IF NOT EXISTS
     copies_rows: bool = False
 
 
@@ -100,7 +100,9 @@ class Script:
 
     text: Fragment
     queries: list[Fragment] = field(default_factory=list)
-    writes: list[Write | None] = field(default_factory=list)  # None where it cannot be predicted
+    writes: list[WriteStatement | None] = field(
+        default_factory=list
+    )  # None where it cannot be predicted
     controls: list[Control] = field(default_factory=list)
     changes_meanings: bool = False
     temporary_names: set[str] = field(default_factory=set)
@@ -174,7 +176,7 @@ def _note_session_changes(script: Script, statement: Fragment) -> None:
             script.temporary_names.add(head.tokens[-1].name)
 
 
-def _write(statement: Fragment) -> Write:
+def _write(statement: Fragment) -> WriteStatement:
     if verb := statement.take("CREATE TABLE", "CREATE UNLOGGED TABLE", "DROP TABLE", "ALTER TABLE"):
         return {"C": _create, "D": _drop, "A": _alter}[verb[0]](statement)
     if statement.take("TRUNCATE TABLE", "TRUNCATE"):
@@ -307,8 +309,8 @@ def _create(rest: Fragment) -> SchemaChange:
         part.take_until("PRIMARY KEY")
         if part.take("PRIMARY KEY"):
             for column in part.take_brackets().split():
-                change.facts[Fact(table, column.take_name().name, "primary key")] = True
-    change.facts[Fact(table, None, "columns")] = names
+                change.facts[SchemaFact(table, column.take_name().name, "primary key")] = True
+    change.facts[SchemaFact(table, None, "columns")] = names
     return change
 
 
@@ -324,7 +326,9 @@ def _add_column(change: SchemaChange, rest: Fragment, is_optional: str = "") -> 
     no_defaults = (" DEFAULT NULL ", " DEFAULT ( ", " SET DEFAULT ", " BY DEFAULT ")
     if " DEFAULT " in words and not any(phrase in words for phrase in no_defaults):
         shown["default"] = True
-    change.facts |= {Fact(change.table, column.name, key): value for key, value in shown.items()}
+    change.facts |= {
+        SchemaFact(change.table, column.name, key): value for key, value in shown.items()
+    }
     return column
 
 
@@ -365,17 +369,17 @@ def _add_action(change: SchemaChange, rest: Fragment) -> None:
         if rest.take("TO"):
             _set_existence(change, table, rest.take_name().name, True)
     elif rest.take("SET DATA TYPE", "TYPE"):
-        change.facts[Fact(table, column, "type")] = str(rest.take_until(*_AFTER_A_TYPE))
+        change.facts[SchemaFact(table, column, "type")] = str(rest.take_until(*_AFTER_A_TYPE))
     else:
         action = rest.expect("SET NOT NULL", "DROP NOT NULL", "DROP DEFAULT")
         aspect: Aspect = "default" if action == "DROP DEFAULT" else "not null"
-        change.facts[Fact(table, column, aspect)] = action.startswith("SET")
+        change.facts[SchemaFact(table, column, aspect)] = action.startswith("SET")
 
 
 def _set_existence(
     change: SchemaChange, table: TableName, column: str | None, exists: bool, is_optional: str = ""
 ) -> None:
-    fact = Fact(table, column, "exists")
+    fact = SchemaFact(table, column, "exists")
     if fact in change.facts:  # A column that is dropped and added again may look the same.
         raise NotCheckable
     change.facts[fact] = exists

@@ -73,14 +73,16 @@ class Fragment:
     def has_query(self) -> bool:
         return not self.words.isdisjoint(("SELECT", "TABLE"))
 
-    def calls(self) -> Iterator["Call"]:
+    def calls(self) -> Iterator["FunctionCall"]:
         for run in self.runs():
             for at, token in enumerate(run[1:], 1):
                 if token.word == "(" and token.inner is not None and run[at - 1].name:
                     follows_a_table = at > 1 and run[at - 2].word in ("AS", "(")
                     following = [each.word for each in run[at + 1 : at + 3]]
                     names_a_query = following in (["AS", "("], ["AS", "MATERIALIZED"])
-                    yield Call(run[at - 1].name, token.inner, follows_a_table or names_a_query)
+                    yield FunctionCall(
+                        run[at - 1].name, token.inner, follows_a_table or names_a_query
+                    )
 
     def starts(self, *phrases: str) -> str:
         """The first of the phrases that it starts with, or the empty string."""
@@ -128,7 +130,7 @@ class Fragment:
         return [token.word for token in self.tokens[at : at + len(words)]] == words
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     """A name with brackets after it."""
 
     name: str
