@@ -27,7 +27,8 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
         "--view",
         choices=_PAGES,
         default="full",
-        help="full has all that the trace has; user has phases and progress alone (default: full)",
+        help="'full' (the default) shows all that the traces hold. 'user' shows only the phases "
+        "and the progress, for the person whom the agent served",
     )
     command.set_defaults(run=run)
 
@@ -40,6 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         if output.exists() and any(path.exists() and output.samefile(path) for path in sources):
             terminal.complain("error", f"{output} is also an input. Choose another --output")
             return 2
+        output.parent.mkdir(parents=True, exist_ok=True)
         with output.open("wb") as file:
             size = sum(map(file.write, pieces))
     except OSError as error:

@@ -70,7 +70,7 @@ def configure(
         service_name: The service's name in the backend. By default, `OTEL_SERVICE_NAME`.
         detail: `"summary"` or `"transparent"`. By default `OTEL_AGENT_OBS_DETAIL`, else summary.
         endpoint: A collector's base URL, or its full traces URL.
-        file: A file to append OTLP JSON Lines to.
+        file: A file to append OTLP JSON Lines to. Its folder is made if it is missing.
         exporter: Any span exporter.
         keep: Globs of further attribute keys and event names that a summary lets through.
         display: A policy for every span, whoever made it, such as `{"card": "mask"}`.

@@ -24,7 +24,10 @@ class FileTransport(OtlpTransport):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__()
-        self._path = Path(path).absolute()
+        # An MCP host starts the proxy with no shell to expand a tilde. Unlike `Path`, `os.path`
+        # leaves a name such as "~old.jsonl" alone.
+        self._path = Path(os.path.expanduser(path)).absolute()
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.open("ab").close()
         self._found_torn = _ends_mid_line(self._path)
         # Where a full disk cut our own writes short, and what it kept of them.

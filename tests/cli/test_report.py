@@ -195,8 +195,14 @@ def test_an_input_is_never_overwritten(tmp_path):
     assert run("show", tmp_path / "trace.json").code == 0
 
 
-def test_a_folder_that_does_not_exist_is_named(tmp_path):
-    result = run_on(tmp_path, refund_run(), "report", "-o", tmp_path / "absent" / "page.html")
+def test_a_missing_folder_is_made(tmp_path):
+    page = tmp_path / "absent" / "page.html"
+    assert run_on(tmp_path, refund_run(), "report", "-o", page).code == 0
+    assert page.stat().st_size
+
+
+def test_a_page_that_cannot_be_written_is_an_error(tmp_path):
+    result = run_on(tmp_path, refund_run(), "report", "-o", tmp_path)
     assert result.code == 2
     assert "cannot write" in result.err
 

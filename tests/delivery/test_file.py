@@ -106,9 +106,21 @@ def test_spans_wait_while_the_file_cannot_be_written(tmp_path):
     assert "No such file or directory" in warning
 
 
-@pytest.mark.parametrize("path", ["missing/t.jsonl", "."])
+@pytest.mark.parametrize("path", ["ci/traces/t.jsonl", "~/ci/traces/t.jsonl"])
+def test_a_missing_folder_is_made_and_a_tilde_is_the_home(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    obs.configure("s", file=path)
+    with obs.tool("ping"):
+        pass
+    assert obs.flush(30)
+    assert names_in(tmp_path / "ci/traces/t.jsonl") == ["execute_tool ping"]
+
+
+@pytest.mark.parametrize("path", ["a_file/t.jsonl", "."])
 def test_a_path_that_cannot_be_written_raises_at_once(path, tmp_path):
-    with pytest.raises(OSError, match=re.escape(str(tmp_path / path))):
+    (tmp_path / "a_file").touch()
+    with pytest.raises(OSError, match=re.escape(str(tmp_path))):
         obs.configure("s", file=tmp_path / path)
 
 
