@@ -84,7 +84,7 @@ class AgentTrace:
         Raises:
             AssertionError: With a line for each failure, and the tree.
             TypeError: `min_observed` is not a number.
-            ValueError: `min_observed` is not from 0 to 100.
+            ValueError: `min_observed` is not from 0 to 100, or looks like a fraction, as 0.9 does.
         """
         __tracebackhide__ = True
         from otel_agent_obs._traces import traces_from_sdk
@@ -130,6 +130,11 @@ def _require_percent(limit: object) -> None:
         raise TypeError(f"min_observed takes a percentage, such as 90, not {limit!r}")
     if not 0 <= limit <= 100:
         raise ValueError(f"min_observed is a percentage from 0 to 100, not {limit!r}")
+    if 0 < limit <= 1:
+        raise ValueError(
+            f"min_observed is a percentage, so {limit} would let nearly any run pass. "
+            f"For {limit:.0%}, write {limit * 100:.0f}"
+        )
 
 
 def _identity(verdict: Verdict) -> object:

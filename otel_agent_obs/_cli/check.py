@@ -20,15 +20,19 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
     command = inputs.add_reading_command(
         subparsers, "check", "fail if any verdict is other than observed"
     )
-    command.epilog = "Exits 0 on a pass, 1 on a failure, and 2 if the input is empty or damaged."
+    command.epilog = (
+        "A write is any tool call that is not marked read-only. The exit code is 0 on a pass, "
+        "1 on a failure, and 2 if the input is empty or damaged."
+    )
     command.add_argument(
         "--min-observed",
         type=_percent,
         metavar="PERCENT",
-        help="also fail if a smaller share of the writes was observed, or if there were no writes",
+        help="a percentage, such as 90. Also fail if a smaller share of the writes was observed, "
+        "or if there were no writes",
     )
     command.add_argument(
-        "--fail-on-unchecked", action="store_true", help="also fail on a tool call with no check"
+        "--fail-on-unchecked", action="store_true", help="also fail on a write that has no check"
     )
     command.set_defaults(run=run)
 
@@ -63,6 +67,11 @@ def run(arguments: argparse.Namespace) -> int:
 def _percent(text: str) -> float:
     with suppress(ValueError):
         if 0 <= (percent := float(text.removesuffix("%"))) <= 100:
+            if 0 < percent <= 1 and not text.endswith("%"):
+                raise argparse.ArgumentTypeError(
+                    f"{text} would let nearly any run pass. For {percent:.0%}, write "
+                    f"{percent * 100:.0f}. If you do mean {text}%, write the sign"
+                )
             return percent
     raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0 to 100, such as 90")
 

@@ -101,7 +101,7 @@ def writes(observed, declined):
 
 @pytest.mark.parametrize(
     ("observed", "declined", "limit", "code"),
-    [(3, 1, "75", 0), (3, 1, "75.1%", 1), (29, 71, "29", 0), (0, 1, "0", 0), (0, 1, "1", 1)],
+    [(3, 1, "75", 0), (3, 1, "75.1%", 1), (29, 71, "29", 0), (0, 1, "0", 0), (0, 1, "1%", 1)],
 )
 def test_min_observed_fails_below_the_limit(tmp_path, observed, declined, limit, code):
     spans = writes(observed, declined)
@@ -124,7 +124,7 @@ def test_no_writes_reach_no_limit(tmp_path):
     assert run_on(tmp_path, [span(1)], "check", "--min-observed", "0").code == 1
 
 
-@pytest.mark.parametrize("limit", ["101", "-1", "nan", "most"])
+@pytest.mark.parametrize("limit", ["101", "-1", "nan", "most", "0.8", "1.0"])
 def test_a_limit_that_is_no_percentage_is_refused(tmp_path, limit):
     with pytest.raises(SystemExit, match="2"):
         run_on(tmp_path, writes(1, 0), "check", f"--min-observed={limit}")

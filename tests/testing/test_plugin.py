@@ -294,7 +294,7 @@ def test_min_observed_fails_on_writes_that_were_declined_or_unchecked(agent_trac
         agent_trace.assert_observed(min_observed=34)
 
 
-@pytest.mark.parametrize("limit", [True, "90", 101, float("nan")])
+@pytest.mark.parametrize("limit", [True, "90", 101, float("nan"), 0.9, 1])
 def test_min_observed_is_a_percentage(agent_trace, limit):
     with pytest.raises((TypeError, ValueError), match="percentage"):
         agent_trace.assert_observed(min_observed=limit)
