@@ -128,10 +128,15 @@ def _is_masked(text: str) -> bool:
 
 
 def _traced(traces: Sequence[Trace]) -> list[Example]:
-    """The runs of one conversation are one example, since each builds on those before it."""
+    """The runs of one conversation are one example, since each builds on those before it.
+
+    So are the calls that one process made outside any run, as the proxy does in a host's session.
+    """
     calls: defaultdict[str, list[tuple[int, ExampleCall]]] = defaultdict(list)
     for trace in traces:
-        name = next(iter(trace.conversations), trace.trace_id)
+        top = trace.steps[0]
+        process = top.tool and (top.span.resource or {}).get("service.instance.id")
+        name = next(iter(trace.conversations), str(process or trace.trace_id))
         for step in trace.steps:
             if step.tool and not step.tool.stopped:
                 calls[name].append((step.span.start, _traced_call(step, trace)))

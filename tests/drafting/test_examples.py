@@ -76,6 +76,17 @@ def test_a_trace_gives_an_example_named_by_its_conversation(workbench, verified)
     assert set(workbench.module.sandbox.opened) == {"chat-7"}
 
 
+def test_the_calls_of_one_process_outside_any_run_are_one_example(workbench, verified, monkeypatch):
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "service.instance.id=proxy-1")
+    obs.configure("shop", file=workbench.folder / "traces.jsonl", detail="transparent")
+    for order_id in ("A1", "A2"):
+        arguments = {"order_id": order_id, "reason": "late"}
+        obs.ToolChecks({}).call("cancel_order", arguments, lambda name, given: "ok")
+    obs.shutdown()
+    assert verified().code == 0
+    assert set(workbench.module.sandbox.opened) == {"proxy-1"}
+
+
 @pytest.mark.parametrize(
     ("options", "reason", "why"),
     [
