@@ -11,6 +11,7 @@ from otel_agent_obs._checks.conclusion import Conclusion
 from otel_agent_obs._checks.span import write_claim_span, write_span
 from otel_agent_obs._checks.witness import tell_of_claim, tell_witnesses
 from otel_agent_obs._runtime import faults
+from otel_agent_obs._runtime.steps import NeedsLoop
 from otel_agent_obs._scopes.context import current_run
 from otel_agent_obs._scopes.kinds import enclosing_tool
 from otel_agent_obs._scopes.outcomes import type_name
@@ -84,7 +85,7 @@ def _write_and_score(conclusion: Conclusion) -> None:
 def _warn_of_failed_read(conclusion: Conclusion) -> None:
     if error := conclusion.error:
         # The type alone: the text may be content. The transparent view has all of it.
-        why = error if isinstance(error, Misuse) else type_name(error)
+        why = error if isinstance(error, Misuse | NeedsLoop) else type_name(error)
         why = error.advice if isinstance(error, Advised) else why
         conclusion.check.warn("could not read or judge its state", why)
 

@@ -49,7 +49,11 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
         metavar="ATTRIBUTE",
         help="compare the two values of an attribute, such as service.version, that appeared last",
     )
-    command.add_argument("--fail-on-regression", action="store_true", help="exit 1 on a regression")
+    command.add_argument(
+        "--fail-on-regression",
+        action="store_true",
+        help="exit 1 on a regression. With too few runs to tell, the exit code is 0",
+    )
     command.add_argument("--json", action="store_true", help="print one JSON object")
     command.set_defaults(run=run)
 

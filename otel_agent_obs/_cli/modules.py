@@ -34,7 +34,11 @@ def named(reference: str, kind: str, fits: Callable[[object], bool]) -> Any:
     """What `MODULE:NAME` refers to."""
     module, _, name = reference.rpartition(":")
     if not (module and name.isidentifier()):
-        raise NotLoaded(f"{reference}: write it as MODULE:NAME, such as shop_checks:checks")
+        file = reference if reference.endswith(".py") else "shop_checks.py"
+        raise NotLoaded(
+            f"{reference}: write it as MODULE:NAME, such as {file}:checks, "
+            f"where NAME is the {kind} in that module"
+        )
     if not fits(found := getattr(load(module), name, None)):
         raise NotLoaded(f"{module} has no {kind} named {name!r}")
     return found

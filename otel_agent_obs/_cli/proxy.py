@@ -23,6 +23,8 @@ def add_parser(subparsers: inputs.Subparsers) -> None:
         description="Serve an MCP server over stdio, with checks on its tool calls. Spans go to "
         "--file and --endpoint, or else where the OTEL_* variables say. If the module calls "
         "obs.configure, that decides.",
+        epilog="`suggest` drafts the checks. To record arguments and results, which `learn` needs, "
+        "set OTEL_AGENT_OBS_DETAIL=transparent in the proxy's environment.",
     )
     command.add_argument(
         "checks",

@@ -82,7 +82,8 @@ def _totals(figures: Figures) -> Iterator[tuple[str, str]]:
     if figures.awaited_verdicts:
         yield "Awaited", wording.count(figures.awaited_verdicts, "verdict")
     yield "Model calls", f"{figures.model_calls:,}"
-    yield "Tokens", f"{figures.input_tokens:,} in / {figures.output_tokens:,} out"
+    tokens = f"{figures.input_tokens:,} in / {figures.output_tokens:,} out"
+    yield "Tokens", tokens if figures.input_tokens or figures.output_tokens else "not known"
     cost = wording.cost(figures.cost_usd)
     if cost and figures.unpriced_model_calls:
         cost += f", and {wording.count(figures.unpriced_model_calls, 'call')} with no known price"

@@ -98,7 +98,9 @@ def not_awaitable(value: T) -> T:
     if inspect.isawaitable(value):
         if inspect.iscoroutine(value):
             value.close()
-        raise NeedsLoop("got an awaitable in sync code")
+        raise NeedsLoop(
+            "sync code got something that must be awaited; make the decorated function async"
+        )
     return value
 
 

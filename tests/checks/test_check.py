@@ -426,6 +426,14 @@ def test_a_read_that_raises_is_logged_without_its_text(caplog):
     assert "CANARY" not in caplog.text
 
 
+def test_a_lambda_that_hides_an_async_read_from_a_sync_tool_is_explained(caplog):
+    async def fetch(order_id):
+        return "paid"
+
+    obs.check("order", read=lambda: fetch("o1"), expect="paid")(lambda: "ok")()
+    assert "make the decorated function async" in caplog.text
+
+
 def test_a_call_whose_arguments_do_not_fit_has_no_verdict():
     async def coroutine(order_id):
         pass

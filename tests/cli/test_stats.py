@@ -84,6 +84,11 @@ def test_the_tables_say_the_same(tmp_path):
     } <= set(shown)
 
 
+def test_tokens_that_no_span_reports_are_not_shown_as_zero(tmp_path):
+    shown = run_on(tmp_path, [span(1, None, "execute_tool search", TOOL)], "stats").out
+    assert "Tokens not known" in " ".join(shown.split())
+
+
 def test_latency_percentiles_are_by_nearest_rank(tmp_path):
     calls = [span(n, None, "execute_tool search", TOOL, length=n) for n in range(1, 101)]
     latency = stats_of(tmp_path, calls)["tools"]["search"]["latency_ms"]

@@ -154,11 +154,13 @@ def _warn_of(error: Exception) -> None:
     if isinstance(error, NoSuchName):
         faults.warn_once(
             "A call is an unchecked write, since sql_check's database lacks a table or a column "
-            "that it names. If the tool returns its errors, give sql_check declined=."
+            "that it names. Check that sql_check has the tool's database. If the tool returns its "
+            "errors, give sql_check declined=."
         )
     elif not isinstance(error, NotCheckable):
         faults.warn_once(
-            "A call is an unchecked write, since sql_check could not read the database: %s.",
+            "A call is an unchecked write, since sql_check could not read the database: %s. "
+            "Check its URL, and that the statement has no bound parameters.",
             type_name(error),
         )
 

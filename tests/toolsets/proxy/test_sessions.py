@@ -201,6 +201,12 @@ def test_the_filesystem_example_sees_each_write_and_changes_no_answer(tmp_path):
     ]
 
 
+def test_a_file_of_checks_with_no_name_is_shown_how_to_give_one():
+    done = spawn("proxy", "mine.py", "--", *mcp_servers.mock())
+    assert done.code == 2
+    assert "such as mine.py:checks" in done.err
+
+
 @pytest.mark.parametrize(
     ("source", "complaint"),
     [
