@@ -1,6 +1,7 @@
 """`Gate`: the decorator that decides whether a call may run, and sees that it is on record."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -8,7 +9,7 @@ from otel_agent_obs._gate.attempt import Attempt
 from otel_agent_obs._gate.hooks import ApprovalPending, Denied, Hook
 from otel_agent_obs._gate.rules import Rules, identity_names, in_order
 from otel_agent_obs._gate.signature import GatedSignature
-from otel_agent_obs._runtime.functions import is_async, is_generator
+from otel_agent_obs._runtime.functions import is_async, is_generator, unwrapped
 from otel_agent_obs._runtime.validation import require_exceptions, require_ignore
 from otel_agent_obs._scopes.decorating import Callee, decorating, ignoring, layered
 from otel_agent_obs._scopes.driver import Invocation, MakeLayers
@@ -109,8 +110,25 @@ class Gate:
         # A context manager is admitted when it is made, where nothing can be awaited.
         callee = Callee.function(fn)._replace(can_await=is_async(fn))
         make = self._fit(callee)
+        self._require_one_owner(fn, callee.lasting_name)
         below = ignoring(fn, callee.parameters, self._rules.ignore)
         return layered(below, callee.parameters, make, is_gate=True)
+
+    def _require_one_owner(self, fn: Callable[..., Any], name: str) -> None:
+        """A store knows `ann.pay` and `bob.pay` by one name, so it could not tell them apart."""
+        store = self._rules.store
+        methods = [each for each in unwrapped(fn) if inspect.ismethod(each)]
+        if store is None or self._rules.scope is not None or not methods:
+            return
+        owner = methods[0].__self__
+        if store._database.method_owners.setdefault(name, owner) is not owner:
+            raise TypeError(
+                f"{name} is gated already as a method of another object, and one object's approval "
+                "or idempotency key would pass for the other's. Give each gate a scope= that "
+                "includes the user. A new scope does not match the calls that are open already, "
+                "so settle those first. If the objects are interchangeable, "
+                "scope=lambda request: None keeps each conversation as its own scope"
+            )
 
     def _fit(self, callee: Callee) -> MakeLayers:
         self._rules.require_callable(can_await=callee.can_await)

@@ -20,6 +20,8 @@ class Database:
         self.dialect = _dialect_for(url)
         self.jobs = JobQueue(self.dialect.connections)
         self.in_use = False  # Metrics must not reopen a store that was closed.
+        # For each bound method that is gated with no scope, the one object that it may belong to.
+        self.method_owners: dict[str, object] = {}
         self._is_prepared = False
 
     @contextmanager

@@ -49,8 +49,12 @@ class Unjudged(Refusal):
         faults.warn_once("%s", str(self))
 
 
+class MadeUpArgument(Refusal):
+    """The tool would drop an argument, such as a made-up `dry_run`, after a guard believed it."""
+
+
 # What is raised in the tool's place, or in its result's. Each one's text is meant for the model.
-OBJECTIONS = (Denied, ApprovalPending, Unverified, Unjudged)
+OBJECTIONS = (Denied, ApprovalPending, Unverified, Unjudged, MadeUpArgument)
 
 
 def argument_names(schema: Mapping[str, Any]) -> Collection[str] | None:
@@ -117,6 +121,15 @@ class Dispatch:
         layers = self._tools.layers(self._tool, self._namespace, can_await=can_await)
         return Driver(layers, self._invocation)
 
+    def _require_declared_arguments(self) -> None:
+        tools, declared = self._tools, self._invocation.declared
+        if tools.gate is None or declared is None:
+            return
+        if unknown := self._invocation.arguments.keys() - declared - tools.ignore:
+            raise MadeUpArgument(
+                f"{self._tool} was not run. It takes no argument {min(unknown)!r}."
+            )
+
     def _noted(self, call: ToolCall, result: Any) -> Any:
         """Fail the call on an error result at once, so that the gate knows whatever follows."""
         if is_error(result := uniform(result)):
@@ -156,6 +169,7 @@ class Dispatch:
             stack.callback(tool_access.reset, tool_access.set(self._access))
             self._verdicts = stack.enter_context(witness())
             try:
+                self._require_declared_arguments()
                 yield call
             except NoSuchArgument as mistake:  # Logged too, in case the caller catches everything.
                 faults.warn_once("Calls of %s are refused: %s.", self._tool, str(mistake))

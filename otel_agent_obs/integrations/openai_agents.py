@@ -90,15 +90,9 @@ def _checked(
 ) -> FunctionTool:
     inner, namespace = _raising(tool), _namespace_of(tool)
     declared = argument_names(schema := tool.params_json_schema)
-    is_closed = checks.gate and schema.get("additionalProperties") is False and declared is not None
 
     async def invoke(context: ToolContext[Any], input: str) -> Any:
         arguments = _parsed(tool, input)
-        # The SDK would drop an argument such as a made-up `dry_run`, after a guard had believed it.
-        if is_closed and (unknown := sorted(arguments.keys() - schema.get("properties", {}))):
-            refusal = f"{tool.name} was not run. It takes no argument {unknown[0]!r}."
-            _mark_failed(tool, agents.ModelBehaviorError(refusal), input)
-            return _Remark(refusal)
         dispatch = Dispatch(
             checks,
             tool.name,

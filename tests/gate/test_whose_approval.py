@@ -188,3 +188,16 @@ def test_with_a_scope_two_objects_have_keys_of_their_own(store):
 
     pay = obs.Gate(store=store, scope=scope, identity=["invoice"], remember_for=60)(Account.pay)
     assert pay(Account("ann"), "A") == pay(Account("ann"), "A") != pay(Account("bob"), "A")
+
+
+def test_two_objects_bound_methods_need_a_scope(tmp_path):
+    class Account:
+        def pay(self, invoice):
+            return "paid"
+
+    store, ann, bob = obs.Store(tmp_path / "agent.db"), Account(), Account()
+    for _ in range(2):
+        assert obs.Gate(store=store)(ann.pay)("INV-7") == "paid"
+    with pytest.raises(TypeError, match="scope= that includes the user"):
+        obs.Gate(store=store)(obs.activity(bob.pay))
+    assert obs.Gate(store=store, scope=lambda request: "bob")(bob.pay)("INV-7") == "paid"

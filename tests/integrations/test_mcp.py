@@ -136,3 +136,23 @@ def test_a_gateways_not_found_does_not_confirm_a_deletion():
     with obs.agent("assistant"):
         asyncio.run(session())
         assert [verdict.reason for verdict in obs.verdicts()] == ["snapshot_fields_missing"]
+
+
+@pytest.mark.parametrize(("ignore", "runs"), [([], False), (["dry_run"], True)])
+def test_a_guard_is_not_shown_an_argument_that_the_tool_would_drop(ignore, runs):
+    server, deleted = MCPServer("notes"), []
+    server.tool("delete_all")(lambda: deleted.append(True))
+
+    def dry_runs_only(request):
+        return None if request.arguments.get("dry_run") else obs.Deny("Only a dry run may run.")
+
+    checks = obs.ToolChecks({}, gate=obs.Gate(guards=[dry_runs_only], ignore=ignore))
+
+    async def session():
+        async with Client(server, middleware=[middleware(checks)]) as client:
+            await client.list_tools()
+            return await client.call_tool("delete_all", {"dry_run": True})
+
+    result = asyncio.run(session())
+    assert bool(deleted) == runs
+    assert runs or "takes no argument 'dry_run'" in result.content[0].text
