@@ -12,9 +12,7 @@ from opentelemetry import trace
 from opentelemetry.util._once import Once
 
 import otel_agent_obs as obs
-from otel_agent_obs._runtime import faults
-from otel_agent_obs._scopes.settings import Settings, settings
-from otel_agent_obs._scopes.sidepath import sidepath
+from tests.support import internals
 from tests.support.recording import Recording
 from tests.support.stores import KINDS, fresh_url
 
@@ -35,9 +33,7 @@ def no_provider(monkeypatch):
     monkeypatch.setattr(trace, "_TRACER_PROVIDER_SET_ONCE", Once())
     yield
     obs.shutdown(1)
-    sidepath.readers.clear()
-    for name in Settings.__slots__:
-        setattr(settings, name, getattr(Settings(), name))
+    internals.reset_settings()
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +49,7 @@ def swallowed():
                 errors.append(record.getMessage())
 
     handler = Collector()
-    faults._logged.clear()
+    internals.forget_logged_faults()
     logging.getLogger().addHandler(handler)
     yield errors
     obs.shutdown(1)

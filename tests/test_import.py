@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+from otel_agent_obs import tool
+
 PROGRAM = """
 import sys
 from otel_agent_obs import agent, check, model, tool
@@ -13,5 +15,5 @@ SLOW = {"asyncio", "concurrent.futures", "opentelemetry.metrics", "opentelemetry
 
 def test_the_decorators_load_no_threads_metrics_or_exporters():
     loaded = subprocess.check_output([sys.executable, "-c", PROGRAM], text=True).split()
-    assert "otel_agent_obs._scopes.engine" in loaded
+    assert tool.__module__ in loaded
     assert SLOW.isdisjoint(loaded)

@@ -8,7 +8,8 @@ from playwright.sync_api import Error
 
 import otel_agent_obs as obs
 from otel_agent_obs.browser import observe_page
-from tests.support.recording import Recording, digest_of
+from tests.support.internals import digest_of
+from tests.support.recording import Recording
 
 PAGE = "<title>CANARY</title><button>CANARY</button><input value=CANARY><p>CANARY</p>"
 

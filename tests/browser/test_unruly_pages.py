@@ -5,6 +5,7 @@ import time
 import pytest
 
 from otel_agent_obs.browser import observe_page
+from tests.support import internals
 
 # Tells a scan that returns from one that sits out Playwright's 30 seconds.
 HANG = 20
@@ -61,7 +62,7 @@ def test_a_navigation_during_the_scan_gives_one_page_or_the_other(page, site, de
 
 
 def test_a_page_that_keeps_reloading_is_read_or_reported(page, site, monkeypatch):
-    monkeypatch.setattr("otel_agent_obs.browser._capture.PAGE_WAIT", 1000)
+    internals.override(monkeypatch, page_wait=1000)
     url = site.add("<button>Again</button><script>setTimeout(() => location.reload())</script>")
     page.goto(url, wait_until="commit")
     view = observe_page(page)

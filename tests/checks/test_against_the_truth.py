@@ -5,7 +5,6 @@ import collections
 import itertools
 import random
 import sqlite3
-import time
 from dataclasses import dataclass
 from types import MappingProxyType, SimpleNamespace
 
@@ -13,8 +12,7 @@ import pydantic
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks import observation
-from otel_agent_obs._runtime import steps
+from tests.support import internals
 
 RIGHT = ["none", "none", "late"]
 WRONG = ["dropped", "doubled", "wrong field", "collateral", "declined", "declined but done"]
@@ -180,12 +178,7 @@ def played(kind, seed, apart=False, at_once=True):
 
 @pytest.fixture(autouse=True)
 def no_real_waiting(monkeypatch):
-    """Each pause is one turn of the loop, and a wait is a few looks."""
-    clock = SimpleNamespace(
-        monotonic=itertools.count().__next__, time=time.time, time_ns=time.time_ns
-    )
-    monkeypatch.setattr(observation, "time", clock)
-    monkeypatch.setattr(observation, "Sleep", lambda seconds: steps.Sleep(0))
+    internals.skip_pauses_between_reads(monkeypatch)
 
 
 @pytest.mark.parametrize("kind", KINDS)

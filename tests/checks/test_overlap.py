@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks import overlap
+from tests.support import internals
 
 OK, OVERLAP = "expected_state_observed", "overlapping_action"
 
@@ -50,7 +50,7 @@ class Shop:
 @pytest.fixture(autouse=True)
 def nothing_is_left_behind():
     yield
-    assert not overlap._tables.get().calls
+    assert not internals.checks_in_flight()
 
 
 def test_a_count_cannot_tell_whose_write_it_saw():
@@ -207,7 +207,7 @@ def test_a_call_that_never_began_is_forgotten():
     with warnings.catch_warnings(action="ignore"):
         check(lambda: act())()
         gc.collect()
-    assert not overlap._tables.get().calls
+    assert not internals.checks_in_flight()
 
 
 SHAPES = {

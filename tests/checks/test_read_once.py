@@ -4,7 +4,6 @@ import asyncio
 import io
 import itertools
 import sqlite3
-import time
 from contextlib import closing
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -12,8 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks import observation
-from otel_agent_obs._runtime import steps
+from tests.support import internals
 
 
 def status(read, expect, act=lambda: None, **options):
@@ -168,9 +166,6 @@ def test_an_entity_that_equals_its_old_self_has_changed_all_the_same():
     ],
 )
 def test_the_default_pauses_grow_to_a_tenth_of_the_wait(options, pauses, monkeypatch):
-    slept = []
-    clock = SimpleNamespace(**vars(time) | {"sleep": slept.append, "monotonic": lambda: sum(slept)})
-    monkeypatch.setattr(steps, "time", clock)
-    monkeypatch.setattr(observation, "time", clock)
+    slept = internals.record_pauses_between_reads(monkeypatch)
     status(lambda: 0, 1, **options)
     assert [pause for pause in slept if pause > 1e-9] == pytest.approx(pauses)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from otel_agent_obs._cli import demo as command
+from tests.support import internals
 from tests.support.command import run, spawn
 from tests.support.receivers import GrpcReceiver, HttpReceiver, attributes
 
@@ -57,7 +57,7 @@ def test_the_variable_for_traces_is_used_as_it_stands(demo):
 
 
 def test_a_failed_export_is_said_plainly(demo, monkeypatch, caplog):
-    monkeypatch.setattr(command, "_EXPORT_SECONDS", 0.3)
+    internals.override(monkeypatch, demo_export_wait=0.3)
     with HttpReceiver(path="/elsewhere") as receiver:
         result = demo("--endpoint", receiver.endpoint)
     assert result.code == 1

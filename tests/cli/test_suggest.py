@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from otel_agent_obs._cli import main
-from tests.support.command import run, run_on, spawn
+from tests.support.command import main, run, run_on, spawn
 from tests.support.tool_lists import Draft, tool, tools
 
 TOOLS = tools(

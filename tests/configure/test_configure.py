@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
 import otel_agent_obs as obs
-from otel_agent_obs._scopes.sidepath import sidepath
+from tests.support import internals
 from tests.support.recording import Recording
 
 echo = obs.tool("echo")(lambda text: text)
@@ -94,7 +94,7 @@ def test_a_span_that_the_host_ends_early_leaves_nothing_behind(summary):
         call.span.end()
     assert summary.names == ["execute_tool early"]
     assert summary.one("early").attributes["gen_ai.tool.name"] == "early"
-    assert not sidepath.contents
+    assert not internals.held_content()
 
 
 def test_the_sdks_length_limit_cuts_an_id_alike_on_every_span(monkeypatch):

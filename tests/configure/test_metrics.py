@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.util._once import Once
 
 import otel_agent_obs as obs
-from otel_agent_obs._configure import pipeline
+from tests.support import internals
 from tests.support.metrics import MetricsReceiver
 from tests.support.receivers import HttpReceiver, Reply
 
@@ -284,8 +284,7 @@ worker.start(), worker.join(), observe()
 
 
 def test_a_stopping_server_sends_them_as_its_last_run_ends(points, receiver, monkeypatch):
-    monkeypatch.setattr(pipeline, "_server_is_stopping", lambda: True)
-    monkeypatch.setattr(pipeline, "EXIT_SECONDS", 60)
+    internals.override(monkeypatch, server_is_stopping=lambda: True, exit_wait=60)
     with obs.agent("support"):
         observe()
 

@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_agent_obs as obs
-from otel_agent_obs._configure import on_verdict
+from tests.support import internals
 
 EVENT = "gen_ai.evaluation.result"
 
@@ -82,7 +82,7 @@ def test_the_event_has_no_content_and_the_span_no_key_that_hides_ours(detail):
 
 
 def test_a_function_that_hangs_holds_up_nothing_and_its_queue_is_bounded(monkeypatch, caplog):
-    monkeypatch.setattr(on_verdict, "MAX_WAITING", 2)
+    internals.override(monkeypatch, waiting_verdicts=2)
     began, go_on, seen = threading.Event(), threading.Event(), []
     configured(lambda verdict: (began.set(), go_on.wait(), seen.append(verdict.check)))
     observe("a")

@@ -6,17 +6,14 @@ import time
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._delivery import sender
-from tests.support import hosts
+from tests.support import hosts, internals
 from tests.support.hosts import names
 from tests.support.receivers import HttpReceiver, Reply
 
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(sender, "_PAUSES", dict.fromkeys(sender._PAUSES, (0.002, 0.02)))
-    monkeypatch.setattr(sender, "_PAUSES_ALONE", (0.002, 0.02))
-    monkeypatch.setattr(sender, "_SECONDS_BEFORE_HALVING", 0.01)
+    internals.shorten_export_retries(monkeypatch)
 
 
 def run(*tools):

@@ -169,9 +169,15 @@ def test_children_forked_from_c_send_their_own_spans_under_ids_of_their_own(tmp_
 
 def test_a_slow_price_table_costs_a_short_script_no_span(tmp_path):
     code = """
-        from otel_agent_obs._models import prices
+        import sys
+        from types import SimpleNamespace
 
-        prices.cost = lambda *_, **__: time.sleep(2) or 0.25
+        def calc_price(usage, *_, **__):
+            time.sleep(2 if usage else 0)
+            return SimpleNamespace(total_price=0.25)
+
+        table = SimpleNamespace(Usage=dict, calc_price=calc_price)
+        sys.modules['genai_prices'] = sys.modules['genai_prices.data'] = table
         obs.configure('s', file='t.jsonl')
         with obs.agent('support'), obs.model('scripted') as call:
             call.set_usage(input_tokens=7)

@@ -11,9 +11,9 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_agent_obs as obs
-from otel_agent_obs._delivery import outages
 from otel_agent_obs._delivery.delivery import Delivery
 from otel_agent_obs._delivery.span_queue import Urgency
+from tests.support import internals
 from tests.support.receivers import HttpReceiver, attributes
 
 LIMIT = 400_000
@@ -107,7 +107,7 @@ def test_raw_content_is_let_go_while_the_collector_stalls(receiver, delivery):
 
 
 def test_an_outage_is_logged_once_without_a_flush(receiver, delivery, caplog, monkeypatch):
-    monkeypatch.setattr(outages, "_PATIENCE_SECONDS", 0)
+    internals.override(monkeypatch, outage_patience=0)
     logged = threading.Event()
     caplog.handler.addFilter(lambda record: logged.set() or True)
     caplog.set_level(logging.INFO, "otel_agent_obs")

@@ -6,8 +6,7 @@ import types
 
 import pytest
 
-from otel_agent_obs._drafting import trials
-from tests.support import command
+from tests.support import command, internals
 from tests.support.sandboxes import Shop, sandbox_of, saved
 
 
@@ -46,5 +45,5 @@ def workbench(tmp_path, monkeypatch):
     bench = Workbench(tmp_path)
     monkeypatch.setitem(sys.modules, "under_test", bench.module)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(trials, "PAUSE", 0)  # These clocks count nanoseconds.
+    internals.override(monkeypatch, trial_pause=0)  # These clocks count nanoseconds.
     return bench

@@ -7,7 +7,6 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.witness import witness
 from tests.support import mcp_servers
 from tests.support.command import run
 from tests.support.tool_lists import Draft, checks_in, tools
@@ -52,9 +51,18 @@ class Shop:
         self.tasks.clear()
 
 
-def concluded(seen):
-    [outcome] = [*(verdict.status for verdict in seen), *(each.kind for each in seen.findings)]
-    return outcome
+@pytest.fixture
+def concluded(agent_trace):
+    """Gives the one verdict or finding that has been recorded since it was last asked."""
+    told = []
+
+    def concluded():
+        checks = [s.attributes for s in agent_trace.spans if "agent_obs.check" in s.attributes]
+        [new] = checks[len(told) :]
+        told.append(new)
+        return new.get("agent_obs.verdict") or new["agent_obs.finding"]
+
+    return concluded
 
 
 @pytest.mark.parametrize(
@@ -69,14 +77,14 @@ def concluded(seen):
         ("remove_task", {"task_id": "T"}, "changed"),
     ],
 )
-def test_a_draft_judges_a_write_and_notices_when_it_is_dropped(tmp_path, name, arguments, expected):
+def test_a_draft_judges_a_write_and_notices_when_it_is_dropped(
+    concluded, tmp_path, name, arguments, expected
+):
     checks, shop = Draft(tmp_path, SHOP, "--declined", "^Error").checks, Shop()
-    with witness() as seen:
-        checks.call(name, arguments, lambda *call: "Done." if call[0] == name else shop.run(*call))
-    assert concluded(seen) == "needs_evidence"
-    with witness() as seen:
-        checks.call(name, arguments, shop.run)
-    assert concluded(seen) == expected
+    checks.call(name, arguments, lambda *call: "Done." if call[0] == name else shop.run(*call))
+    assert concluded() == "needs_evidence"
+    checks.call(name, arguments, shop.run)
+    assert concluded() == expected
 
 
 @pytest.mark.parametrize(
@@ -145,30 +153,29 @@ def as_mcp(text, **more):
     ],
     ids=["text", "record", "MCP", "structured"],
 )
-def test_a_read_that_repeats_the_writes_error_as_ordinary_text_shows_no_deletion(tmp_path, error):
+def test_a_read_that_repeats_the_writes_error_as_ordinary_text_shows_no_deletion(
+    concluded, tmp_path, error
+):
     answers = iter([{"city": "Oslo"}, error, error])
-    with witness() as seen:
-        checks = Draft(tmp_path, SHOP).checks
-        checks.call("delete_order", {"order_id": "A"}, lambda *_: next(answers))
-    assert concluded(seen) == "needs_evidence"
+    checks = Draft(tmp_path, SHOP).checks
+    checks.call("delete_order", {"order_id": "A"}, lambda *_: next(answers))
+    assert concluded() == "needs_evidence"
 
 
 @pytest.mark.parametrize("absent", [lambda error: True, lambda error: error.status == 404])
-def test_a_write_may_answer_with_the_new_state(absent):
+def test_a_write_may_answer_with_the_new_state(concluded, absent):
     read = obs.read_tool("get_order", absent=absent)
     checks = obs.ToolChecks({"move": obs.check("order", read=read, expect=obs.has("city"))})
     answers = iter(['{"city": "Oslo"}', *['{"city": "Rome"}'] * 2])
-    with witness() as seen:
-        checks.call("move", {"city": "Rome"}, lambda *_: next(answers))
-    assert concluded(seen) == "observed"
+    checks.call("move", {"city": "Rome"}, lambda *_: next(answers))
+    assert concluded() == "observed"
 
 
-def outcome_of(folder, listed, arguments, before, after):
+def outcome_of(concluded, folder, listed, arguments, before, after):
     """What the draft makes of a call to the last tool, between two answers of the read."""
     answers = iter([before, "Done.", after])
-    with witness() as seen:
-        Draft(folder, listed).checks.call(listed[-1]["name"], arguments, lambda *_: next(answers))
-    return concluded(seen)
+    Draft(folder, listed).checks.call(listed[-1]["name"], arguments, lambda *_: next(answers))
+    return concluded()
 
 
 @pytest.mark.parametrize(
@@ -182,8 +189,10 @@ def outcome_of(folder, listed, arguments, before, after):
         ("get_note(id) insert_note_text(id, text)", {"text": "two"}, "changed"),
     ],
 )
-def test_an_addition_that_overwrote_is_never_observed(tmp_path, signatures, arguments, right):
-    call = tmp_path, tools(signatures), {"id": "1", **arguments}, {"text": "one"}
+def test_an_addition_that_overwrote_is_never_observed(
+    concluded, tmp_path, signatures, arguments, right
+):
+    call = concluded, tmp_path, tools(signatures), {"id": "1", **arguments}, {"text": "one"}
     assert outcome_of(*call, {"text": "one two"}) == right
     assert outcome_of(*call, {"text": "two"}) != "observed"
 
@@ -202,17 +211,18 @@ def failure(tool, text="Order not found"):
         (failure("get_order"), failure("delete_order"), "declined"),
     ],
 )
-def test_a_read_that_fails_as_the_write_did_shows_nothing(tmp_path, before, answer, expected):
+def test_a_read_that_fails_as_the_write_did_shows_nothing(
+    concluded, tmp_path, before, answer, expected
+):
     options = ["--declined", "not found"] if expected == "declined" else []
     answers = iter([before, answer, failure("get_order")])
-    with witness() as seen:
-        checks = Draft(tmp_path, SHOP, *options).checks
-        checks.call("delete_order", {"order_id": "A"}, lambda *_: next(answers))
-    assert concluded(seen) == expected
+    checks = Draft(tmp_path, SHOP, *options).checks
+    checks.call("delete_order", {"order_id": "A"}, lambda *_: next(answers))
+    assert concluded() == expected
 
 
-def test_a_thing_that_is_only_marked_as_deleted_raises_no_alarm(tmp_path):
-    call = tmp_path, SHOP[:3], {"order_id": "A"}
+def test_a_thing_that_is_only_marked_as_deleted_raises_no_alarm(concluded, tmp_path):
+    call = concluded, tmp_path, SHOP[:3], {"order_id": "A"}
     assert outcome_of(*call, {"deleted": False}, {"deleted": True}) == "changed"
     assert outcome_of(*call, "Error: no order 7", "Error: No order 7") == "changed"
 
@@ -245,12 +255,12 @@ def with_items(signatures, *keys):
         ),
     ],
 )
-def test_an_edit_is_expected_to_make_its_replacement(tmp_path, listed, arguments):
-    call = tmp_path, listed, {"path": "a.txt", **arguments}, "a b c"
+def test_an_edit_is_expected_to_make_its_replacement(concluded, tmp_path, listed, arguments):
+    call = concluded, tmp_path, listed, {"path": "a.txt", **arguments}, "a b c"
     assert [outcome_of(*call, after) for after in ("a x c", "x")] == ["observed", "not_observed"]
 
 
-def replay(folder, command, calls):
+def replay(concluded, folder, command, calls):
     """Draft checks for a server, then make each call under them, and expect its outcome."""
     server = StdioServerParameters(command=command[0], args=command[1:])
 
@@ -259,16 +269,15 @@ def replay(folder, command, calls):
             listed = (await client.list_tools()).model_dump(mode="json", by_alias=True)
             checks = Draft(folder, listed["tools"]).checks
             for name, arguments, _ in calls:
-                with witness() as seen:
-                    await checks.acall(name, arguments, client.call_tool)
-                found.append((name, concluded(seen)))
+                await checks.acall(name, arguments, client.call_tool)
+                found.append((name, concluded()))
 
     found = []
     asyncio.run(outcomes())
     assert found == [(name, expected) for name, _, expected in calls]
 
 
-def test_the_filesystem_server(tmp_path):
+def test_the_filesystem_server(concluded, tmp_path):
     note, folder = str(tmp_path / "note.txt"), str(tmp_path / "folder")
     edits = [{"oldText": "milk", "newText": "tea"}]
     calls = [
@@ -277,10 +286,10 @@ def test_the_filesystem_server(tmp_path):
         ("create_directory", {"path": folder}, "changed"),
         ("move_file", {"source": folder, "destination": folder + "2"}, "changed"),
     ]
-    replay(tmp_path, mcp_servers.filesystem(tmp_path), calls)
+    replay(concluded, tmp_path, mcp_servers.filesystem(tmp_path), calls)
 
 
-def test_the_memory_server(tmp_path):
+def test_the_memory_server(concluded, tmp_path):
     ann = {"name": "Ann", "entityType": "person", "observations": ["likes tea"]}
     bob, more = ann | {"name": "Bob"}, [{"entityName": "Ann", "contents": ["has a cat"]}]
     knows = {"relations": [{"from": "Ann", "to": "Bob", "relationType": "knows"}]}
@@ -293,7 +302,7 @@ def test_the_memory_server(tmp_path):
         ("delete_relations", knows, "changed"),
         ("delete_entities", {"entityNames": ["Eve"]}, "needs_evidence"),
     ]
-    replay(tmp_path, mcp_servers.memory(tmp_path), calls)
+    replay(concluded, tmp_path, mcp_servers.memory(tmp_path), calls)
 
 
 def test_the_git_server_has_no_read_that_is_sure(tmp_path):
@@ -302,8 +311,7 @@ def test_the_git_server_has_no_read_that_is_sure(tmp_path):
     assert '  "git_commit": obs.check(' not in source
 
 
-def test_a_server_may_be_named_by_its_command(tmp_path):
+def test_a_server_may_be_named_by_its_command(tmp_path, agent_trace):
     checks = checks_in(run("suggest", "--", *mcp_servers.memory(tmp_path)).out)
-    with witness() as seen:
-        checks.call("create_entities", {"entities": []}, lambda *call: "{}")
-    assert seen[0].check == "graph"
+    checks.call("create_entities", {"entities": []}, lambda *call: "{}")
+    assert agent_trace.verdicts[0].check == "graph"

@@ -5,7 +5,7 @@ import time
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._drafting import trials
+from tests.support import internals
 from tests.support.sandboxes import Shop, call
 
 ORDER = obs.read_tool("get_order", "order_id")
@@ -79,7 +79,7 @@ def test_a_clock_of_whole_seconds_is_no_difference(workbench, monkeypatch):
             time.sleep(0.1)
             self.get_order(order_id).update(reason=reason, note=f"Cancelled at {int(time.time())}")
 
-    monkeypatch.setattr(trials, "PAUSE", 1)
+    internals.override(monkeypatch, trial_pause=1)
     workbench.use(Stamping)
     assert not workbench.verify(CANCEL, checks=cancelling(obs.has("reason")))["cancel_order"][
         "unseen"

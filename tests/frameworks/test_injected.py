@@ -9,7 +9,7 @@ import pytest
 
 import otel_agent_obs as obs
 from tests.support.frameworks import MCP, SECRET, LangGraph, OpenAIAgents, PydanticAI, in_turn
-from tests.support.recording import digest_of
+from tests.support.internals import digest_of
 
 # Source text, so that each signature is tried with annotations evaluated and postponed.
 MODULE = '''{future}

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import otel_agent_obs as obs
+from tests.support import internals
 from tests.support.stores import sql, sqlite_only
 
 GUARDED = pytest.mark.parametrize("guards", [[obs.no_blind_retry], []], ids=["guarded", "keyed"])
@@ -206,7 +207,7 @@ def test_a_call_that_stopped_to_ask_for_input_comes_again_with_its_key_and_appro
 
 @sqlite_only
 def test_calls_that_await_input_in_other_conversations_do_not_hide_a_payment(store, monkeypatch):
-    monkeypatch.setattr("otel_agent_obs._store.repeats._MOST_EARLIER", 2)
+    internals.override(monkeypatch, earlier_calls_read=2)
     question = {"resultType": "input_required"}
     act = careful(store, identity=["invoice"])(lambda invoice, sure: "ran" if sure else question)
     assert [chat(id, act, "A", False) for id in ("c1", "c2")] == [question] * 2

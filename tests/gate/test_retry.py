@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._store import ledger
+from tests.support import internals
 from tests.support.stores import locked
 
 
@@ -185,8 +185,8 @@ def test_a_call_whose_caller_was_cancelled_is_unsettled(careful, store, where):
 
 
 def test_a_claim_that_commits_after_its_caller_left_is_withdrawn(careful, store, url, monkeypatch):
-    ran, claiming, claim = [], threading.Event(), ledger.claim
-    monkeypatch.setattr(ledger, "claim", lambda *args: claiming.set() or claim(*args))
+    ran, claiming = [], threading.Event()
+    internals.before_each(monkeypatch, "claim", lambda *_: claiming.set())
 
     @careful()
     async def pay():

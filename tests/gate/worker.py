@@ -10,8 +10,9 @@ import threading
 from pathlib import Path
 
 import otel_agent_obs as obs
-from otel_agent_obs._store import dialects
-from otel_agent_obs._store.transaction import Transaction
+
+sys.path.append(str(Path(__file__).parents[2]))
+from tests.support import internals
 
 job, url, folder, place = [*sys.argv[1:], None][:4]
 INCIDENT = {"gather": ["query"], "query": ["query", "report"]}
@@ -30,14 +31,13 @@ def append(name, line):
 
 def die_before_the_nth_outbox_entry(n):
     """Inside a transaction, after its audit row: the one place that no hook can reach."""
-    insert, count = Transaction.insert, iter(range(1, 100))
+    count = iter(range(1, 100))
 
-    def dying(self, table, *rest):
+    def dying(transaction, table, *rest):
         if table == "agent_obs_outbox" and next(count) == n:
             reach(place)
-        return insert(self, table, *rest)
 
-    Transaction.insert = dying
+    internals.before_each(internals.FOR_GOOD, "insert_row", dying)
 
 
 def call():
@@ -162,14 +162,11 @@ def open_together():
 
 
 def open_and_die():
-    run = Transaction.run
-
-    def dying(self, statement, *values):
+    def dying(transaction, statement, *values):
         if place in statement:
             reach(place)
-        return run(self, statement, *values)
 
-    Transaction.run = dying
+    internals.before_each(internals.FOR_GOOD, "run_statement", dying)
     obs.Store(url)
 
 
@@ -181,10 +178,10 @@ def end_while_locked():
     @obs.Gate(store=store)
     def act():
         other.execute("BEGIN IMMEDIATE")
-        dialects.TIMEOUT = 0.05
+        internals.override(internals.FOR_GOOD, store_timeout=0.05)
 
     act()
-    dialects.TIMEOUT = 60
+    internals.override(internals.FOR_GOOD, store_timeout=60)
     unlock = threading.Timer(0.2, other.close)
     unlock.daemon = True
     unlock.start()

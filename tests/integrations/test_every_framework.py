@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._scopes.context import current_run
+from tests.support import internals
 from tests.support.frameworks import (
     MCP,
     LangChain,
@@ -61,9 +61,8 @@ LOOK = ("get_account", {"account": "A"})
 def play(framework, tools, script, checks):
     """What the model read, and the run's tool calls."""
     with obs.agent("support"):
-        return json.loads(
-            asyncio.run(framework.run(tools, script, checks))
-        ), current_run().tool_calls()
+        read = json.loads(asyncio.run(framework.run(tools, script, checks)))
+        return read, internals.remembered_calls()
 
 
 @pytest.fixture

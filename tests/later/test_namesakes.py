@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 import otel_agent_obs as obs
+from tests.support import internals
 from tests.support.stores import sqlite_only
 
 pytestmark = sqlite_only
@@ -13,7 +14,7 @@ OBSERVED = "expected_state_observed"
 
 @pytest.fixture
 def new_process(monkeypatch):
-    return lambda: monkeypatch.setattr("otel_agent_obs._checks.later.registry._defined", {})
+    return lambda: internals.forget_defined_checks(monkeypatch)
 
 
 def look_up(bank, invoice):

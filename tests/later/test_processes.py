@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import forks, jaeger
+from tests.support import forks, internals, jaeger
 from tests.support.command import COMMAND, environment, run
 from tests.support.stores import sqlite_only
 
@@ -103,7 +103,7 @@ def test_the_command_tells_of_what_it_cannot_do(payouts, url, tmp_path, monkeypa
     monkeypatch.setattr(sys, "path", sys.path.copy())
     payouts.check("theirs")(lambda invoice: None)("A")
     payouts.pass_time(2)
-    monkeypatch.setattr("otel_agent_obs._checks.later.registry._defined", {})
+    internals.forget_defined_checks(monkeypatch)
     result = run("recheck", url, "--app", "json")
     assert (result.code, result.out) == (0, "Finished: 0. Still awaited: 1.\n")
     assert "'theirs'" in result.err

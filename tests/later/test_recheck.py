@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._store.outstanding import outstanding
+from tests.support import internals
 from tests.support.stores import sql, sqlite_only
 
 OBSERVED, NOT_OBSERVED = "expected_state_observed", "expected_state_not_observed"
@@ -138,7 +138,7 @@ def test_nor_does_one_whose_baseline_could_not_be_read(payouts):
 def test_an_action_that_raised_is_final_without_reconcile(payouts, store):
     assert verdicts_of(payouts.gate()(payouts.check()(time_out)), "A") == [(UNKNOWN, True)]
     payouts.status["A"] = "paid"
-    assert outstanding(store._database).awaited.size == 0
+    assert internals.backlog(store).awaited.size == 0
     assert "may have taken effect" in payouts.gate()(time_out)("A")
     assert (payouts.after(3601), payouts.rows(), phases(store)) == ([], 0, ["raised"])
 
@@ -361,7 +361,7 @@ def test_the_key_reaches_a_later_read_and_tells_our_write_from_anothers(payouts)
 
 
 def test_every_row_that_is_due_is_read_in_one_round(payouts, monkeypatch):
-    monkeypatch.setattr("otel_agent_obs._store.awaited._FEW", 2)
+    internals.override(monkeypatch, awaited_batch=2)
     pay = payouts.check()(accept)
     for invoice in "ABC":
         pay(invoice)
@@ -369,11 +369,11 @@ def test_every_row_that_is_due_is_read_in_one_round(payouts, monkeypatch):
 
 
 def test_the_backlog_has_the_number_and_age_of_what_is_open(payouts, store):
-    assert outstanding(store._database).awaited == (0, 0)
+    assert internals.backlog(store).awaited == (0, 0)
     payouts.gate()(payouts.check()(accept))("A")
     payouts.pass_time(100)
     payouts.check("another")(accept)("B")
-    found = outstanding(store._database)
+    found = internals.backlog(store)
     assert (found.unsettled.size, found.awaited.size) == (1, 2)
     assert found.awaited.oldest_age >= 100
 

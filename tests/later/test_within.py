@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._store import dialects
+from tests.support import internals
 from tests.support.recording import Recording
 from tests.support.stores import eventually, locked, refuse_inserts, sqlite_only, stored_bytes
 
@@ -103,7 +103,7 @@ def test_a_store_that_is_locked_as_the_action_ends_is_told_later(payouts, url, m
     lock = locked(url)
 
     def pay(invoice):
-        monkeypatch.setattr(dialects, "TIMEOUT", 0.05)
+        internals.override(monkeypatch, store_timeout=0.05)
         lock.__enter__()
 
     assert not first_verdict(payouts.check()(pay), "A").final

@@ -11,10 +11,7 @@ from opentelemetry import trace
 
 import otel_agent_obs as obs
 from otel_agent_obs import live
-from otel_agent_obs._projection.projector import Projector
-from otel_agent_obs._scopes import progress
-from otel_agent_obs._scopes.sidepath import sidepath
-from otel_agent_obs.live import _hub
+from tests.support import internals
 from tests.support.streams import PATIENCE, attached, until, watching
 
 
@@ -56,7 +53,7 @@ def test_a_slow_observer_loses_the_oldest_events_and_is_told_so():
 
 
 def test_events_that_the_stream_itself_cannot_keep_up_with_are_a_gap_too(monkeypatch):
-    monkeypatch.setattr(_hub, "_MAX_HAPPENINGS", 2)
+    internals.override(monkeypatch, waiting_live_events=2)
     with watching(attached(queue_size=10_000)) as events:
         count_to(3000)
     missed = [event.data["missed"] for event in events if event.type == "gap"]
@@ -90,16 +87,12 @@ def test_a_raising_observer_is_counted_and_logged_once(stream, caplog, error):
 
 
 def test_projection_and_observers_stay_off_the_agents_thread(stream, monkeypatch):
-    projecting, observing, project = set(), set(), Projector.project
-
-    def spy(view, ended):
-        projecting.add(threading.get_ident())
-        return project(view, ended)
+    projecting, observing = set(), set()
 
     def observer(event):
         observing.add(threading.get_ident())
 
-    monkeypatch.setattr(Projector, "project", spy)
+    internals.before_each(monkeypatch, "project", lambda *_: projecting.add(threading.get_ident()))
     with stream.subscribe(observer, conversation_id="c1", view="transparent"):
         count_to(1)
     assert len({threading.get_ident(), *projecting, *observing}) == 3
@@ -132,12 +125,12 @@ def test_an_observer_may_unsubscribe_itself(stream):
 
 
 def test_with_no_subscriber_nothing_is_followed_or_captured(stream):
-    before = set(sidepath.readers)
+    before = internals.content_readers()
     with watching(stream):
-        assert progress.listeners
-        assert sidepath.readers > before
-    assert not progress.listeners
-    assert sidepath.readers == before
+        assert internals.progress_listeners()
+        assert internals.content_readers() > before
+    assert not internals.progress_listeners()
+    assert internals.content_readers() == before
 
 
 def test_memory_does_not_grow_with_runs_or_with_subscribers_that_have_left():

@@ -8,7 +8,7 @@ from starlette.routing import Mount, Route
 
 import otel_agent_obs as obs
 from otel_agent_obs import live
-from otel_agent_obs._scopes import progress
+from tests.support import internals
 from tests.support.streams import attached, by_query, events_in, request, serving, until, watching
 
 
@@ -35,7 +35,7 @@ def test_access_is_denied_by_default(stream):
 def test_only_an_access_opens_the_stream(stream, authorize, status):
     with serving(stream.app(authorize)) as port, request(port, "/") as response:
         assert response.status == status
-        assert not progress.listeners
+        assert not internals.progress_listeners()
 
 
 def test_only_get_is_served(stream):
@@ -78,8 +78,8 @@ def test_a_reconnect_opens_with_a_gap_and_the_numbers_go_on_rising(stream, heade
 def test_a_client_that_leaves_is_forgotten(stream):
     with serving(stream.app(by_query)) as port:
         with request(port, "/?c=c1"):
-            assert progress.listeners
-        until(lambda: not progress.listeners)
+            assert internals.progress_listeners()
+        until(lambda: not internals.progress_listeners())
 
 
 def flood(stream, lines):
@@ -105,7 +105,7 @@ def test_a_client_that_stalls_and_then_leaves_is_forgotten(stream):
     with serving(stream.app(by_query)) as port:
         with request(port, "/?c=c1"):
             flood(stream, 1000)
-        until(lambda: not progress.listeners)
+        until(lambda: not internals.progress_listeners())
 
 
 def test_shutdown_ends_the_responses(stream):

@@ -1,10 +1,12 @@
 """The real SDKs against a scripted server: whole and streamed, sync and async."""
 
 import pytest
+from google.protobuf.json_format import MessageToJson
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.trace import SpanKind, StatusCode
 
 import otel_agent_obs as obs
-from otel_agent_obs._traces.sdk import traces_from_sdk
+from tests.support.command import stats_of
 from tests.support.model_clients import (
     ANTHROPIC,
     CHAT,
@@ -201,7 +203,7 @@ def test_a_stream_that_breaks_is_an_error_and_keeps_what_arrived(way, server, tr
     assert message["parts"][0]["content"].startswith("It is on")
 
 
-def test_usage_that_the_sdks_own_span_repeats_is_counted_once(server, summary):
+def test_usage_that_the_sdks_own_span_repeats_is_counted_once(server, summary, tmp_path):
     ask = obs.model(anthropic_client(server, open_telemetry=None).messages.create)
     with obs.agent("support"):
         ask(**ANTHROPIC.arguments)
@@ -210,5 +212,5 @@ def test_usage_that_the_sdks_own_span_repeats_is_counted_once(server, summary):
     assert sdks.attributes["gen_ai.usage.output_tokens"] == 30
     assert summary.parent(sdks) is ours
     assert not any(key.startswith("gen_ai.usage") for key in agent.attributes)
-    [trace] = traces_from_sdk(summary.spans)
-    assert (trace.usage.input_tokens, trace.usage.output_tokens) == (125, 30)
+    stats = stats_of(tmp_path, MessageToJson(encode_spans(summary.spans)))
+    assert (stats["traces"], stats["input_tokens"], stats["output_tokens"]) == (1, 125, 30)

@@ -19,8 +19,7 @@ from opentelemetry import trace
 from opentelemetry.trace import StatusCode
 
 import otel_agent_obs as obs
-from otel_agent_obs._models.replies import openai_chat
-from tests.support import model_servers
+from tests.support import internals, model_servers
 from tests.support.model_clients import ANTHROPIC, CHAT, RESPONSES, Way
 from tests.support.model_servers import Turn
 
@@ -331,7 +330,7 @@ def test_an_internal_error_spares_the_reader_and_withholds_content(
 ):
     stream = returning(iter(CHUNKS))
     start = [next(stream), next(stream)]
-    monkeypatch.setattr(openai_chat, "read_chunk", lambda *_: 1 / 0)
+    internals.override(monkeypatch, read_openai_chunk=lambda *_: 1 / 0)
 
     assert start + list(stream) == CHUNKS
     assert outcome(transparent) == "ok"

@@ -5,7 +5,8 @@ import json
 import pytest
 
 import otel_agent_obs as obs
-from tests.support.recording import Recording, digest_of
+from tests.support.internals import digest_of
+from tests.support.recording import Recording
 
 ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._assessment import states
-from otel_agent_obs._checks.witness import witness
-from otel_agent_obs._gate import freeze
 from otel_agent_obs._payload import canonical
+from tests.support import internals
 
 
 @dataclass
@@ -25,9 +23,9 @@ SHAPES = {"list": lambda *both: list(both), "tuple": lambda *both: both, "object
 @pytest.fixture(params=SHAPES.values(), ids=SHAPES.keys())
 def doubled(request, monkeypatch):
     """A value with 2**40 leaves. The limits are lowered, so that it reaches them at once."""
-    monkeypatch.setattr(canonical, "FOR_SHOWING", 10_000)
-    for module in states, freeze:
-        monkeypatch.setattr(module, "FOR_COMPARING", 10_000)
+    internals.override(
+        monkeypatch, repeats_shown=10_000, repeats_compared=10_000, repeats_frozen=10_000
+    )
     value = 0
     for _ in range(40):
         value = request.param(value, value)
@@ -49,9 +47,9 @@ def test_a_state_that_holds_it_is_still_judged(doubled, expect):
     def pay():
         state["status"] = "paid"
 
-    with witness() as seen:
+    with obs.agent("test"):
         pay()
-    assert [verdict.status for verdict in seen] == ["observed"]
+        assert [verdict.status for verdict in obs.verdicts()] == ["observed"]
 
 
 @pytest.mark.parametrize("doubled", [SHAPES["list"], SHAPES["object"]], indirect=True)

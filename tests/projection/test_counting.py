@@ -7,7 +7,7 @@ import pytest
 from opentelemetry import trace
 
 import otel_agent_obs as obs
-from otel_agent_obs._traces import traces_from_sdk
+from tests.support import internals
 
 CLAIM = {
     "agent_obs.check": "claim refund",
@@ -40,7 +40,7 @@ def counted(recording):
     prefix = "agent_obs.verdicts."
     attributes = recording.one("invoke_agent run").attributes
     counts = {k.removeprefix(prefix): v for k, v in attributes.items() if k.startswith(prefix)}
-    [read] = traces_from_sdk(recording.spans)
+    [read] = internals.read_back(recording.spans)
     unchecked = [step.span.name for step in read.steps if step.unchecked]
     assert counts.pop("unchecked", 0) == len(unchecked)
     assert (read.lost_verdicts, read.lost_unchecked) == ({}, 0)

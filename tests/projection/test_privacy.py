@@ -15,8 +15,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags
 
 import otel_agent_obs as obs
-from otel_agent_obs._projection import content
-from otel_agent_obs._scopes.sidepath import sidepath
+from tests.support import internals
 from tests.support.recording import Recording
 
 # Spans that other libraries really emit, with CANARY_* planted in their content.
@@ -166,7 +165,7 @@ def test_each_destination_gets_its_own_view_and_live_spans_hold_no_content():
 
 def test_no_content_is_kept_while_no_destination_wants_it(summary):
     with obs.tool("t", input="CANARY"):
-        assert not sidepath.contents
+        assert not internals.held_content()
 
 
 @pytest.mark.parametrize("where", ["call", "destination", "credential"])
@@ -239,7 +238,7 @@ def test_when_projection_fails_the_span_leaves_without_content(transparent, monk
     def broken(*args, **kwargs):
         raise RuntimeError(str(args))
 
-    monkeypatch.setattr(content, "mask", broken)
+    internals.override(monkeypatch, mask=broken)
     with span("outer", {"input.value": "CANARY"}):
         assert obs.tool("t")(lambda login: "CANARY")({"password": "CANARY"}) == "CANARY"
     assert transparent.names == ["execute_tool t", "outer"]

@@ -10,7 +10,6 @@ import httpx
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.witness import witness
 
 OUTSIDE = [
     "http://{other}/api/users/1",
@@ -89,10 +88,10 @@ def requested(request, servers):
         async def http_request(method, url, body):
             return reply
 
-        with witness() as seen:
+        with obs.agent("test"):
             await http_request(method, url, {"name": "Bo"})
+            assert "observed" not in [verdict.status for verdict in obs.verdicts()]
         await client.aclose() if is_async else client.close()
-        assert "observed" not in [verdict.status for verdict in seen]
         assert (other.paths, len(sent)) == ([], len(own.paths))
         return set(own.paths)
 

@@ -13,7 +13,7 @@ import pytest
 import trio
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.witness import witness
+from tests.support import internals
 
 BASE = "http://127.0.0.1/api"  # Never dialled: the transport is a mock.
 ANN, BO = {"id": 1, "name": "Ann"}, {"id": 2, "name": "Bo"}
@@ -55,7 +55,7 @@ def results(seen):
 
 def result(request, before, changes, reply=None, **options):
     site = Site(before)
-    with witness() as seen:
+    with internals.conclusions() as seen:
         try:
             site.tool(changes, reply, **options)(*request)
         except Exception as error:
@@ -332,7 +332,7 @@ def test_an_async_tool_may_have_either_client(library, kind, run):
         return library.Response(201, json=BO)
 
     async def main():
-        with witness() as seen:
+        with internals.conclusions() as seen:
             await call(*ADD_BO)
             await call("DELETE", "/users/1")
         return results(seen)
@@ -376,9 +376,9 @@ def test_an_endless_answer_is_given_up(chunk, seconds, expected):
 def test_a_silent_server_is_given_up_though_the_client_has_no_time_limit():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         base = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        with httpx.Client(base_url=base, timeout=None, trust_env=False) as api, witness() as seen:
+        with httpx.Client(base_url=base, timeout=None, trust_env=False) as api, obs.agent("a"):
             obs.http_check(api, read_timeout=0.05)(any_request)(*RENAME)
-    assert [verdict.status for verdict in seen] == ["needs_evidence"]
+            assert [verdict.status for verdict in obs.verdicts()] == ["needs_evidence"]
 
 
 def any_request(method, url, body): ...
@@ -414,7 +414,7 @@ def together(site, changes, *calls):
         return reply
 
     def call(arguments):
-        with witness() as seen:
+        with internals.conclusions() as seen:
             http_request(*arguments)
         return results(seen)[0]
 

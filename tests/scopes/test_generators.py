@@ -7,7 +7,7 @@ import pytest
 from opentelemetry import trace
 
 import otel_agent_obs as obs
-from tests.support.recording import digest_of
+from tests.support.internals import digest_of
 
 
 @pytest.fixture(autouse=True)

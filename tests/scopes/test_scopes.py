@@ -12,7 +12,8 @@ from opentelemetry.sdk.trace import SpanProcessor
 from opentelemetry.trace import StatusCode
 
 import otel_agent_obs as obs
-from tests.support.recording import Recording, digest_of
+from tests.support.internals import digest_of
+from tests.support.recording import Recording
 
 
 def function(a: int, b: "str" = "x", *, c: float = 1.0) -> int:

@@ -11,9 +11,8 @@ from urllib.parse import urlsplit
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._gate import waiting
-from otel_agent_obs._store import dialects, jobs, ledger
 from otel_agent_obs._store.pool import Pool
+from tests.support import internals
 from tests.support.stores import eventually, locked, postgres_only, sqlite_only
 
 
@@ -38,10 +37,9 @@ def test_a_burst_has_few_threads_and_no_denial(store):
 @sqlite_only
 def test_a_wait_behind_others_is_no_fault_and_calls_run_in_order(store, monkeypatch):
     """Together the claims take longer than the limit for one."""
-    clock, claim, ran = Clock(), ledger.claim, []
-    monkeypatch.setattr(jobs, "time", clock)
-    monkeypatch.setattr(waiting, "store_limit", lambda: 0.01 + clock.step)
-    monkeypatch.setattr(ledger, "claim", lambda *args: clock.tick() or claim(*args))
+    clock, ran = Clock(), []
+    internals.override(monkeypatch, store_clock=clock, store_wait=lambda: 0.01 + clock.step)
+    internals.before_each(monkeypatch, "claim", lambda *_: clock.tick())
 
     @obs.Gate(store=store)
     async def pay(n):
@@ -66,8 +64,8 @@ class Clock:
 
 @sqlite_only
 def test_a_burst_on_a_locked_store_is_denied_without_waiting_in_turn(store, url, monkeypatch):
-    claims, claim = [], ledger.claim
-    monkeypatch.setattr(ledger, "claim", lambda *args: claims.append(1) or claim(*args))
+    claims = []
+    internals.before_each(monkeypatch, "claim", lambda *_: claims.append(1))
 
     @obs.Gate(store=store, otherwise=lambda denial: denial.decided_by)
     async def pay(n):
@@ -77,7 +75,7 @@ def test_a_burst_on_a_locked_store_is_denied_without_waiting_in_turn(store, url,
         return await asyncio.gather(*map(pay, range(100)))
 
     with locked(url), monkeypatch.context() as patch:
-        patch.setattr(dialects, "TIMEOUT", 0.1)
+        internals.override(patch, store_timeout=0.1)
         assert set(asyncio.run(main())) == {"store"}
     assert asyncio.run(pay(0)) is None
     assert len(claims) < 100
@@ -104,7 +102,7 @@ def test_an_ending_is_recorded_once_the_store_is_back(gated, store, url, monkeyp
 
         @gated(obs.Gate(guards=[obs.no_blind_retry], store=store))
         def restart():
-            outage.enter_context(monkeypatch.context()).setattr(dialects, "TIMEOUT", 0.1)
+            internals.override(outage.enter_context(monkeypatch.context()), store_timeout=0.1)
             outage.enter_context(locked(url))
             return "ok"
 
@@ -157,7 +155,7 @@ class Proxy:
 
 @pytest.fixture
 def proxy(url, monkeypatch):
-    monkeypatch.setattr("otel_agent_obs._store.postgres.GRACE", 0.2)
+    internals.override(monkeypatch, postgres_grace=0.2)
     proxy = Proxy(f"{url}&sslmode=disable")
     yield proxy
     proxy.close()
@@ -175,7 +173,7 @@ def test_after_a_failover_silent_connections_are_replaced_and_no_call_is_denied(
 @postgres_only
 def test_a_claim_whose_commit_got_no_answer_is_withdrawn(proxy, store, monkeypatch):
     pay = obs.Gate(store=obs.Store(proxy.url), otherwise=lambda denial: "denied")(lambda: "paid")
-    monkeypatch.setattr(dialects, "TIMEOUT", 1.5)
+    internals.override(monkeypatch, store_timeout=1.5)
     proxy.loses_the_answer_to = b"COMMIT\0"
     assert pay() == "denied"
     eventually(lambda: [row.event for row in store.audit()] == ["running", "withdrawn"])

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._gate import waiting
-from otel_agent_obs._store import dialects, ledger
+from tests.support import internals
 from tests.support.recording import Recording
 from tests.support.stores import (
     locked,
@@ -46,8 +45,7 @@ def test_the_audit_row_is_committed_before_the_function_runs(gated, store, url):
 def test_a_locked_store_denies_and_then_recovers(gated, store, url, monkeypatch):
     store.close()  # SQLite takes its time limit when it connects.
     with locked(url), monkeypatch.context() as patch:
-        patch.setattr(dialects, "TIMEOUT", 0.2)
-        patch.setattr(waiting, "store_limit", lambda: 30)
+        internals.override(patch, store_timeout=0.2, store_wait=lambda: 30)
         assert "unavailable" in assert_denies(gated, store)
     store.close()
     assert store.unsettled() == []
@@ -90,9 +88,9 @@ def test_a_deleted_file_denies(gated, store, url):
 
 
 def test_a_store_that_never_answers_denies(gated, store, monkeypatch):
-    monkeypatch.setattr(dialects, "TIMEOUT", 0.05)
+    internals.override(monkeypatch, store_timeout=0.05)
     release = threading.Event()
-    monkeypatch.setattr(ledger, "claim", lambda *args: release.wait() and ledger.Conflict(None))
+    internals.hang_claims(monkeypatch, until=release)
     assert_denies(gated, store)
     release.set()
 
@@ -195,7 +193,7 @@ def test_delivery_refuses_a_function_that_would_not_have_sent(store):
 
 
 def test_pruning_keeps_all_that_is_still_needed(store, url, monkeypatch):
-    monkeypatch.setattr("otel_agent_obs._store.store._BATCH", 2)
+    internals.override(monkeypatch, prune_batch=2)
     act = obs.Gate(store=store, failed=lambda n: n == 0)(lambda n: n)
     for n in range(4):
         act(n)

@@ -6,12 +6,13 @@ import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from io import StringIO
 
-from otel_agent_obs._cli import main
 from tests.support.trace_files import otlp
 
 COMMAND = [sys.executable, "-m", "otel_agent_obs"]
+main = distribution("otel-agent-obs").entry_points["otel-agent-obs"].load()
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,8 @@ from pydantic_ai.models.function import FunctionModel
 
 import otel_agent_obs as obs
 from otel_agent_obs.integrations import langchain, mcp, openai_agents
-from otel_agent_obs.integrations._versions import OLDEST
 from otel_agent_obs.integrations.pydantic_ai import capability
+from tests.support import internals
 
 SECRET = "CANARY_injected"
 
@@ -275,7 +275,7 @@ CLOSED = obs.Gate(guards=[lambda request: obs.Deny("Closed.")])
 
 def is_oldest(package):
     """CI also runs the integrations' tests on the oldest frameworks, which differ in a few ways."""
-    return importlib.metadata.version(package) == OLDEST[package]
+    return importlib.metadata.version(package) == internals.oldest_version(package)
 
 
 def raises_wrong_name(package):

@@ -6,7 +6,6 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_agent_obs as obs
-from otel_agent_obs._scopes.settings import settings
 
 
 class Recording:
@@ -49,8 +48,3 @@ class Recording:
     def clear(self):
         assert obs.flush(30)
         self.exporter.clear()
-
-
-def digest_of(text):
-    """The digest that this process gives to a value whose JSON is `text`."""
-    return settings.digest_key.digest(text.encode())

@@ -3,7 +3,7 @@
 import inspect
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.witness import witness
+from tests.support import internals
 
 
 def conclude(before, after, arguments, taken=(), display=None, expect=None):
@@ -22,7 +22,7 @@ def conclude(before, after, arguments, taken=(), display=None, expect=None):
     def write(**_):
         states.append(after)
 
-    with witness() as seen:
+    with internals.conclusions() as seen:
         write(**arguments)
     [concluded] = [*seen, *seen.findings]
     return concluded

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import httpx
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.witness import witness
+from tests.support import internals
 
 _numbers = itertools.count(1)
 
@@ -132,7 +132,7 @@ def trials(client, workload):
         return act()
 
     def trial(request, fault, act):
-        with witness() as seen:
+        with internals.conclusions() as seen:
             response = http_request(*request, act)
         return response, Trial(request, fault, conclusion_of(seen), "".join(map(str, seen)))
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import create_engine
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.witness import witness
-from otel_agent_obs._scopes.kinds import enclosing_tool
+from tests.support import internals
 from tests.support.stores import is_postgres
 
 ALARMS = ("needs_evidence", "not_observed", "blocked")
@@ -69,11 +68,11 @@ class SqlTool:
 
         def act():
             nonlocal call
-            call = enclosing_tool()
+            call = internals.current_call()
             return runs() if callable(runs) else self.run(query if runs is None else runs)
 
         error = None
-        with witness() as seen:
+        with internals.conclusions() as seen:
             try:
                 self._run_sql(query, act)
             except Exception as caught:

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support import internals
 from tests.support.command import run_on
 
 
@@ -33,7 +34,7 @@ class Draft:
     def load(self, source):
         self.checks = checks_in(source)
         self.read_only = [
-            t["name"] for t in self._tools if self.checks._tools.is_read_only(t["name"])
+            t["name"] for t in self._tools if internals.is_read_only(self.checks, t["name"])
         ]
 
     def reads(self):

@@ -8,7 +8,7 @@ import pytest
 from mcp_types import CallToolResult, TextContent
 
 import otel_agent_obs as obs
-from otel_agent_obs._scopes.context import current_run
+from tests.support import internals
 
 
 class Shop:
@@ -239,7 +239,7 @@ def test_obs_tool_on_the_same_call_keeps_its_masks_and_its_failures(obs_tool_is,
             through_checks("CANARY_card", tool(lambda card: "No."))
         else:
             tool(lambda card: through_checks(card))("CANARY_card")
-        assert [call.outcome for call in current_run().tool_calls()] == ["error"]
+        assert [call.outcome for call in internals.remembered_calls()] == ["error"]
     assert b"CANARY_card" not in transparent.wire
 
 

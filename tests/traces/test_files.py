@@ -6,7 +6,6 @@ import random
 
 import pytest
 
-from otel_agent_obs._traces.sources import MAX_BYTES
 from tests.support.command import run, run_on, spawn, stats_of
 from tests.support.trace_files import jaeger, lines, otlp, refund_run, span, tempo
 
@@ -165,7 +164,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
-        file.truncate(MAX_BYTES + 1)
+        file.truncate(512 * 2**20 + 1)
     result = run("show", tmp_path / "huge")
     assert result.code == 2
     assert "limit of 512 MiB" in result.err

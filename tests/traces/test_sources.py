@@ -13,6 +13,7 @@ from otel_agent_obs._traces import packing, sources, tree_text
 from otel_agent_obs._traces.figures import Tally
 from otel_agent_obs._traces.packing import PackedTraces
 from otel_agent_obs._traces.runs import runs_in
+from tests.support import internals
 from tests.support.command import environment, run, run_on
 from tests.support.trace_files import AGENT, TOOL, lines, otlp, refund_run, span
 
@@ -53,7 +54,7 @@ def test_a_folder_with_damage_or_without_traces_is_an_error(tmp_path, name, cont
 
 
 def test_the_size_limit_holds_for_what_a_gz_file_unpacks_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 2**20)
+    internals.override(monkeypatch, trace_file_bytes=2**20)
     (tmp_path / "large.gz").write_bytes(gzip.compress(b" " * 2**21))
     assert "limit of 1 MiB" in run("show", tmp_path / "large.gz").err
 
@@ -74,7 +75,7 @@ LAYOUTS = {
 def test_where_a_read_ends_changes_nothing(tmp_path, monkeypatch, layout, command):
     whole = run_on(tmp_path, LAYOUTS[layout], command)
     for size in 4, 1500:
-        monkeypatch.setattr(sources, "_CHUNK_BYTES", size)
+        internals.override(monkeypatch, trace_chunk_bytes=size)
         assert run_on(tmp_path, LAYOUTS[layout], command) == whole
 
 
@@ -113,8 +114,9 @@ def test_content_is_not_held_in_memory(tmp_path, monkeypatch, command):
 
 OUT_OF_MEMORY = """
 import resource, sys
-from otel_agent_obs._cli import main
+from importlib.metadata import distribution
 
+main = distribution("otel-agent-obs").entry_points["otel-agent-obs"].load()
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, used + 2**25))
 sys.exit(main(["check", sys.argv[1]]))

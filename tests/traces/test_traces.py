@@ -6,11 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry import trace
 
-from otel_agent_obs._traces import RecordedVerdict, traces_from_sdk, tree_text
 from tests.support.command import environment, run_on, stats_of
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, span
 
@@ -107,21 +104,18 @@ def test_a_chain_5000_deep_is_read_by_every_command(tmp_path):
     assert run_on(tmp_path, chain, "report", "-o", tmp_path / "page.html").code == 0
 
 
-def test_the_sdks_own_spans_give_verdicts_and_a_plain_tree():
-    exporter = InMemorySpanExporter()
-    provider = TracerProvider(shutdown_on_exit=False)
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    tracer = provider.get_tracer("test")
+def test_the_sdks_own_spans_give_verdicts_and_a_plain_tree(agent_trace):
+    tracer = trace.get_tracer("test")
     call, observation = checked_call(1, None, "not_observed")
     with tracer.start_as_current_span(call["name"], attributes=call["attributes"]):
         tracer.start_span(observation["name"], attributes=observation["attributes"]).end()
 
-    [trace] = traces_from_sdk(exporter.get_finished_spans())
-
-    assert trace.verdicts == [
-        RecordedVerdict("not_observed", "order_status", "expected_state_not_observed")
+    assert [(v.status, v.check, v.reason) for v in agent_trace.verdicts] == [
+        ("not_observed", "order_status", "expected_state_not_observed")
     ]
-    assert tree_text(trace).splitlines()[2].startswith("└─ ✗ not_observed order_status")
+    _, _, verdict = agent_trace.tree().splitlines()
+    assert verdict.startswith("└─ ✗ not_observed order_status")
+    assert "expected_state_not_observed" in verdict
 
 
 def test_reading_does_not_import_rich():

@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 
 import otel_agent_obs as obs
-from otel_agent_obs._checks.witness import witness
 from otel_agent_obs._toolsets.proxy.messages import Message
 from otel_agent_obs._toolsets.proxy.relay import Relay
 from otel_agent_obs._toolsets.tool_checks import tool_set_of
@@ -89,7 +88,7 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def statuses(store):
+def statuses(store, agent_trace):
     """Plays a scene, and gives its verdicts."""
 
     async def play(scene, checks, is_listed):
@@ -102,9 +101,9 @@ def statuses(store):
     def after(scene, check=None, *, is_listed=True, **options):
         options.setdefault("gate", obs.Gate(guards=[obs.no_blind_retry], store=store))
         checks = obs.ToolChecks({"refund": check or order()}, **options)
-        with witness() as seen:
-            asyncio.run(play(scene, checks, is_listed))
-        return [verdict.status for verdict in seen]
+        earlier = len(agent_trace.verdicts)
+        asyncio.run(play(scene, checks, is_listed))
+        return [verdict.status for verdict in agent_trace.verdicts[earlier:]]
 
     return after
 

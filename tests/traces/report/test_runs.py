@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from otel_agent_obs._cli import report
+from tests.support import internals
 from tests.support.command import run_on
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, otlp, span
 
@@ -184,7 +184,7 @@ def test_a_run_names_its_release_and_is_found_by_it(view):
 def test_a_page_too_large_for_a_browser_comes_with_advice(tmp_path, monkeypatch):
     command = ("report", "-o", tmp_path / "report.html")
     assert run_on(tmp_path, runs(2), *command).err == ""
-    monkeypatch.setattr(report, "_HEAVY_PAGE_BYTES", 1000)
+    internals.override(monkeypatch, heavy_report_bytes=1000)
     assert "Narrow it with --since" in run_on(tmp_path, runs(2), *command).err
 
 

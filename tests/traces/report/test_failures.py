@@ -12,9 +12,7 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 from playwright.sync_api import expect
 
 import otel_agent_obs as obs
-from otel_agent_obs._traces import sources
-from otel_agent_obs._traces.packing import PackedTraces, for_figures
-from otel_agent_obs._traces.runs import runs_in
+from tests.support import internals
 from tests.support.command import run_on
 from tests.support.frameworks import OpenAIAgents
 from tests.support.streams import until
@@ -124,12 +122,7 @@ def test_each_crash_is_one_entry_that_ended_its_run(view, crashes, detail, is_wr
 @pytest.mark.parametrize("is_wrapped", [False, True], ids=["bare", "in obs.agent"])
 def test_compare_counts_the_same_crashes(crashes, tmp_path, is_wrapped):
     crashes("summary", is_wrapped)
-    assert failed_runs(tmp_path / "crashes.jsonl") == [False, *[True] * 5]
-
-
-def failed_runs(path):
-    traces = PackedTraces(sources.read([str(path)], warn=pytest.fail), for_figures).traces()
-    return [run.failed for trace in traces for run in runs_in(trace)]
+    assert internals.failed_runs(tmp_path / "crashes.jsonl", pytest.fail) == [False, *[True] * 5]
 
 
 def test_an_exception_that_another_library_caught_did_not_end_the_run(view, tmp_path):
@@ -139,7 +132,7 @@ def test_an_exception_that_another_library_caught_did_not_end_the_run(view, tmp_
     spans = [agent, span(2, 1, "parse", chain, failed=True, events=raised, length=1)]
     assert entries(view(spans)) == ["parse | KeyError"]
     (tmp_path / "caught.json").write_text(json.dumps(otlp(spans)))
-    assert failed_runs(tmp_path / "caught.json") == [False]
+    assert internals.failed_runs(tmp_path / "caught.json", pytest.fail) == [False]
 
 
 # --- Our own calls ---

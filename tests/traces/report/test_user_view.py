@@ -15,7 +15,7 @@ from tests.support import chromium
 from tests.support.command import run_on
 from tests.support.trace_files import AGENT, TOOL, span
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "approve_deletion.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "approve_deletion.py"
 ASKING = "Asking for approval"
 
 

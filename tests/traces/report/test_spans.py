@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import otel_agent_obs as obs
 from tests.support.trace_files import AGENT, TOOL, checked_call, model, span
 
-FOREIGN = Path(__file__).parents[1] / "projection" / "foreign"
+FOREIGN = Path(__file__).parents[2] / "projection" / "foreign"
 PHONE = {"width": 360, "height": 640}
 
 
