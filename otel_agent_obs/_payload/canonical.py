@@ -23,6 +23,7 @@ from uuid import UUID
 import orjson
 
 from otel_agent_obs._payload.libraries import TABLES, Opener, data_opener, looked_up, numbers_of
+from otel_agent_obs._payload.plain import plain_size
 from otel_agent_obs._payload.sharing import FOR_SHOWING, SMALL, Sharing
 
 MAX_DEPTH = 100
@@ -126,10 +127,13 @@ def _dumps(value: object, opened: Opener | None, options: int) -> bytes:
     """
     if type(value) in _ATOMS:
         return orjson.dumps(value, None, options)
-    precheck = _Precheck(opened)
-    if precheck.size_of((value,), _MAX_NESTING) > _RUN:
-        value = _in_runs(value, precheck.open, options)
-    return orjson.dumps(value, precheck.open, options)
+    default = None
+    if (size := plain_size(value)) is None:
+        precheck = _Precheck(opened)
+        size, default = precheck.size_of((value,), _MAX_NESTING), precheck.open
+    return orjson.dumps(
+        _in_runs(value, default, options) if size > _RUN else value, default, options
+    )
 
 
 def _in_runs(value: Any, default: Opener | None, options: int) -> Any:

@@ -25,6 +25,7 @@ values = [
     Rows([collections.OrderedDict(a=nested(5000))]),
     {1: nested(5000)},
     Box(nested(5000)),
+    vars(box := Box(nested(5000))),
     {nested(3000)},
     enum.Enum("Deep", {"A": [nested(3000)]}).A,
     nested(100, lambda inner: Box(nested(100, value=inner))),
