@@ -5,6 +5,7 @@ import functools
 import gc
 import logging
 import os
+import signal
 
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -20,6 +21,12 @@ pytest_plugins = ["pytester"]
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+# A run in the background or under `nohup` ignores these. The programs that tests send them to would
+# inherit that, but they do not inherit a handler.
+for number in signal.SIGINT, signal.SIGHUP:
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

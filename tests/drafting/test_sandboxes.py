@@ -170,7 +170,6 @@ def test_a_signal_leaves_no_server_and_no_copy(notes, stop):
         env=variables,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A runner may ignore it.
     ) as process:
         while not (pid.exists() and pid.read_text()) and process.poll() is None:
             time.sleep(0.05)
