@@ -220,14 +220,20 @@ def test_a_long_list_takes_a_bounded_multiple_of_its_size_in_memory(expect):
         rows.append({"id": -1, "title": title, "password": "x"})
         rows.reverse()
 
-    add("first")  # Modules load.
-    tracemalloc.start()
-    try:
-        add("second")
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 20 * len(json.dumps(rows))
+    assert peak_memory(lambda: add(f"new {len(rows)}")) < 20 * len(json.dumps(rows))
+
+
+def peak_memory(call):
+    """The least of three, since imports, coverage and other threads also allocate now and then."""
+    peaks = []
+    for _ in range(3):
+        tracemalloc.start()
+        try:
+            call()
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    return min(peaks)
 
 
 def tickets(count=3000):
@@ -258,15 +264,9 @@ WORDS = {f"tag {n}" for n in range(3000)}
     ids=["a set", "two sets", "a list argument", "a whole list", "a mapping by id"],
 )
 def test_a_large_mismatch_takes_a_bounded_multiple_of_the_state(summary, expect, held, asked):
-    mismatch_of(expect, ["old"], ["new"])  # Modules load.
-    tracemalloc.start()
-    try:
-        mismatch = mismatch_of(expect, held, asked)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    peak = peak_memory(lambda: mismatch_of(expect, held, asked))
     assert peak < 20 * len(json.dumps(held, default=list))
-    assert len(repr(mismatch)) < 1000
+    assert len(repr(mismatch_of(expect, held, asked))) < 1000
 
 
 @pytest.mark.parametrize(

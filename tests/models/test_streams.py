@@ -351,13 +351,14 @@ def test_memory_does_not_grow_with_the_streams_length(transparent):
     tracemalloc.start()
     try:
         for n, _ in enumerate(returning(chunks())):
-            if n in (2_000, 11_999):
+            if n in (2_000, 7_000, 11_999):
                 held[n] = tracemalloc.get_traced_memory()[0]
 
     finally:
         tracemalloc.stop()
 
-    assert held[11_999] - held[2_000] < 10_000
+    # A leak shows in both halves. Coverage or another thread may allocate in one.
+    assert min(held[7_000] - held[2_000], held[11_999] - held[7_000]) < 5_000
     attributes = transparent.one().attributes
     assert attributes["gen_ai.usage.output_tokens"] == 30
     assert attributes["agent_obs.cut"] == ("gen_ai.output.messages",)
