@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support import mcp_servers
@@ -25,8 +26,10 @@ def behind_a_launcher(trap=":"):
 
 
 def has_ended(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
-    return state.strip()[:1] in ("", "Z")
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def hang(host):
