@@ -20,7 +20,7 @@ demo: $(VENV)/.package
 test: $(VENV)/.test
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
-# Needs no framework and no outside program.
+# Needs no framework and no server.
 test-core: $(VENV)/.core
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal $(CORE) $(ARGS)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import otel_agent_obs as obs
+from tests.support.programs import require
 from tests.support.recording import Recording
 
 PASS = r"tests? (?:\w+ )?pass"
@@ -132,6 +133,7 @@ def test_a_mistake_names_its_cause(facts, message):
 
 
 def test_the_coding_agent_is_sent_back_until_its_reply_is_true(tmp_path, capsys):
+    require("git")
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "coding_agent.py"))
     repository = example["Repository"].create(tmp_path)
 
