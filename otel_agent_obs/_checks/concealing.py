@@ -22,7 +22,7 @@ from otel_agent_obs._payload.scan import scan
 from otel_agent_obs._payload.secrets import MASK, Secrets
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._runtime.signatures import Arguments
-from otel_agent_obs._scopes.engine import Call, innermost
+from otel_agent_obs._scopes.engine import enclosing_calls
 from otel_agent_obs._scopes.settings import settings
 
 
@@ -90,7 +90,8 @@ def concealed_target(check: Check, arguments: Arguments, target: str) -> str:
 
 def enclosing_policies() -> list[Policy]:
     """Those that hold something back, from the innermost call out."""
-    return [call.policy for call in _enclosing() if call.policy.conceals or call.policy.previews]
+    policies = (call.policy for call in enclosing_calls())
+    return [policy for policy in policies if policy.conceals or policy.previews]
 
 
 def masked_names(arguments: Arguments) -> set[str]:
@@ -100,17 +101,10 @@ def masked_names(arguments: Arguments) -> set[str]:
     return {name for name, value in arguments.items() if masks.alters(name, value)}
 
 
-def _enclosing() -> Iterator[Call]:
-    call = innermost()
-    while call is not None:
-        yield call
-        call = call.outer
-
-
 class _Masks:
     def __init__(self) -> None:
         self._secrets = Secrets()
-        for call in _enclosing():
+        for call in enclosing_calls():
             if call.recording:
                 self._secrets |= call.secrets
         self._policies = [Policy(settings.display), *enclosing_policies()]

@@ -3,9 +3,10 @@
 import numbers
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import islice
 from types import TracebackType
 from typing import Any, Protocol, Self
 
@@ -215,7 +216,7 @@ class Call:
         """Whatever the enclosing call masks stays masked here, for a span that speaks of it."""
         if not self.recording:
             return
-        for outer in _enclosing():
+        for outer in _out_to_the_tool():
             if outer.recording and outer is not self:
                 self.secrets |= outer.secrets
                 if self.content and outer.content:
@@ -345,21 +346,27 @@ def move_to(place: Place) -> Place:
     return left
 
 
-def _enclosing() -> list[Call]:
+def enclosing_calls() -> Iterator[Call]:
+    """Every call that the present code is inside, from the innermost out."""
+    call = innermost()
+    while call is not None:
+        yield call
+        call = call.outer
+
+
+def _out_to_the_tool() -> list[Call]:
     """The calls from the innermost out to the nearest tool; with no tool, the innermost two."""
     calls: list[Call] = []
-    call = innermost()
-    while call is not None and len(calls) < _MAX_STEPS_IN_TOOL:
+    for call in islice(enclosing_calls(), _MAX_STEPS_IN_TOOL):
         calls.append(call)
         if call.input_key == _names.TOOL_ARGUMENTS:
             return calls
-        call = call.outer
     return calls[:2]
 
 
 def enclosing_policy() -> Policy:
     """The `display=` that governs a span which speaks of the enclosing call."""
-    policies = (call.policy for call in _enclosing())
+    policies = (call.policy for call in _out_to_the_tool())
     return next((p for p in policies if p.conceals or p.previews), NO_POLICY)
 
 

@@ -2,7 +2,7 @@
 
 import numbers
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -15,7 +15,7 @@ from otel_agent_obs._payload.masking import mask
 from otel_agent_obs._payload.secrets import Secrets
 from otel_agent_obs._runtime import faults
 from otel_agent_obs._scopes.context import surroundings
-from otel_agent_obs._scopes.engine import Call, innermost
+from otel_agent_obs._scopes.engine import Call, enclosing_calls
 from otel_agent_obs._scopes.sidepath import Note, sidepath
 
 _MAX_NOTES = 128  # as many events as the SDK keeps on a span
@@ -65,7 +65,7 @@ def progress(message: str, *, done: float | None = None, total: float | None = N
         content = sidepath.content_of(span.get_span_context().span_id)
         if not (content or listeners):
             return
-        calls = list(_enclosing())
+        calls = list(enclosing_calls())
         hint = Hint(context, now, _masked(message, calls), counts, calls)
         if content:
             text = {_names.PROGRESS_MESSAGE: hint.message}
@@ -83,13 +83,6 @@ def _number(count: object) -> float:
     if isinstance(count, numbers.Real | Decimal):
         return float(count)
     raise TypeError(f"progress takes numbers for done and total, not a {type(count).__name__}")
-
-
-def _enclosing() -> Iterator[Call]:
-    call = innermost()
-    while call is not None:
-        yield call
-        call = call.outer
 
 
 def _masked(message: str, calls: Sequence[Call]) -> str:
