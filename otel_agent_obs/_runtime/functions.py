@@ -40,9 +40,14 @@ def _is(test: Callable[[object], bool], fn: object) -> bool:
     return test(fn) or (callable(fn) and test(type(fn).__call__))
 
 
-def name_of(fn: Callable[..., Any]) -> str:
+def without_partials(fn: Any) -> Any:
     while isinstance(fn, partial):
         fn = fn.func
+    return fn
+
+
+def name_of(fn: Callable[..., Any]) -> str:
+    fn = without_partials(fn)
     return getattr(fn, "__name__", type(fn).__name__)
 
 
@@ -63,8 +68,7 @@ def unwrapped(fn: object) -> Iterator[object]:
 def qualified_name(thing: Any) -> str:
     """A function's or class's name, the same whether its file is run as a script or imported."""
     name = getattr(thing, "__name__", None)
-    while isinstance(thing, partial):
-        thing = thing.func
+    thing = without_partials(thing)
     if not hasattr(thing, "__qualname__"):  # An object with __call__.
         thing = type(thing)
     module = thing.__module__

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from otel_agent_obs._runtime.foreign import INJECTED, is_one_of
+from otel_agent_obs._runtime.functions import without_partials
 
 # Too common to be taken for a framework's when an annotation cannot be resolved.
 _COMMON_NAMES = ("Context", "Runtime")
@@ -21,9 +22,7 @@ def injected(fn: object, parameters: Iterable[inspect.Parameter]) -> list[str]:
 
 
 def _namespace(fn: Any) -> Mapping[str, Any]:
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    fn = inspect.unwrap(fn)
+    fn = inspect.unwrap(without_partials(fn))
     return getattr(fn, "__globals__", None) or getattr(type(fn).__call__, "__globals__", {})
 
 

@@ -1,7 +1,8 @@
 """Tells who serves a call when there is no reply to tell by, as after a failure."""
 
-import functools
 import inspect
+
+from otel_agent_obs._runtime.functions import without_partials
 
 # The conventions' names, by the start of a client's or an integration's name.
 _BY_CLIENT = {
@@ -21,8 +22,7 @@ KNOWN = frozenset(_BY_CLIENT.values())
 
 def of_function(fn: object) -> str | None:
     """The vendor whose client `fn` is a method of."""
-    while isinstance(fn, functools.partial):
-        fn = fn.func
+    fn = without_partials(fn)
     owner = getattr(fn, "__self__", None) if inspect.ismethod(fn) else None
     return _of_module(getattr(fn, "__module__", None)) or of_object(owner)
 
